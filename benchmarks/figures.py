@@ -14,7 +14,7 @@ import typer
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from handful.cli import terminal
+from handful import terminal
 from handful.errors import ModelError, TaskError
 from handful.files import writing
 from handful.settings import Settings

@@ -14,8 +14,8 @@ import torch
 from benchmarks.gpu import parts
 from benchmarks.gpu.jobs import SMALL, TEST_TASKS, Command, Training, commands, trainings
 from benchmarks.gpu.offline import ROOT
-from handful.cli.terminal import say
-from handful_training.checkpoint import write_durably
+from handful.files import write_whole
+from handful.terminal import say
 from handful_training.config import load_config
 from handful_training.evaluation.measure import Request, evaluate
 from handful_training.fit import fit
@@ -109,7 +109,7 @@ class Worker:
 
     def _hand_over(self) -> None:
         for folder in (self.state, self.out):
-            write_durably(folder / "results.json", json.dumps(self.results).encode())
+            write_whole(folder / "results.json", json.dumps(self.results).encode())
         parts.pack({".": self.state}, self.out, "state", PART_BYTES)
 
     def _seconds_left(self) -> float:

@@ -1,5 +1,6 @@
 """Paths as users type them, and files that are written whole or not at all."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,13 +24,24 @@ def writing(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A hidden path beside `path` to write to. It takes the place of `path` if the block ends well."""
+def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
+    """A hidden path beside `path` to write to. It takes the place of `path` if the block ends well.
+
+    A kill leaves the old file or the new one. If `durable`, so does a power cut, at the price of a wait for the disk.
+    """
     draft = path.parent / f".{uuid4().hex}.part"
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield draft
+            if durable:
+                with draft.open("rb+") as file:
+                    os.fsync(file.fileno())
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(content)

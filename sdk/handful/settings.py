@@ -28,6 +28,10 @@ class Settings(BaseSettings):
     memory_cache_mib: NonNegativeInt = 256
     disk_cache_mib: NonNegativeInt = 4096
     threads: PositiveInt = Field(default_factory=_usable_cores)
+    decode_memory_mib: PositiveInt = 1024
+    """How much memory the images that are being decoded at one moment may take."""
+    zip_encoding: str = ""
+    """The encoding of names in a ZIP that does not mark them as UTF-8, such as cp932."""
 
     max_classes: PositiveInt = 500
     max_support_images: PositiveInt = 5_000

@@ -1,7 +1,6 @@
 """A checkpoint is one safetensors file with a JSON header, so that one rename replaces all of it."""
 
 import json
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +12,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from handful.errors import ModelError
-from handful.files import replacing
+from handful.files import write_whole
 from handful_training.learner import Learner
 
 FORMAT_VERSION = 1
@@ -41,7 +40,7 @@ class Checkpoint:
             "seconds": self.seconds,
             "history": self.history,
         }
-        write_durably(path, serialize(tensors, {HEADER_KEY: json.dumps(header)}))
+        write_whole(path, serialize(tensors, {HEADER_KEY: json.dumps(header)}))
 
     @classmethod
     def read(cls, path: Path) -> "Checkpoint":
@@ -78,14 +77,6 @@ def load_weights(learner: Learner, weights: Mapping[str, Tensor], source: str | 
 
 def serialize(tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
     return save({name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}, metadata)
-
-
-def write_durably(path: Path, content: bytes) -> None:
-    """A kill or a power cut leaves the old file or the new one."""
-    with replacing(path) as draft, draft.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
 
 
 def refuse_newer(version: int, path: Path) -> None:

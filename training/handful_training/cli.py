@@ -8,10 +8,10 @@ from typing import Annotated
 
 import typer
 
-from handful.cli import terminal
+from handful import terminal
 from handful.cli.options import Device
-from handful.cli.terminal import say
 from handful.render.text import aligned
+from handful.terminal import say
 from handful_training.data.episodes import TARGETS, TASKS, WAYS, Mix
 
 app = typer.Typer(

@@ -12,10 +12,10 @@ from safetensors.torch import load_file
 
 from handful.bundle import Bundle, open_bundle
 from handful.bundle.manifest import WEIGHTS_FILE
-from handful.cli.terminal import say
 from handful.errors import SettingsError
 from handful.runtime import Embedder
 from handful.settings import Settings
+from handful.terminal import say
 from handful_training.checkpoint import load_weights
 from handful_training.config import Config
 from handful_training.data.inputs import read_inputs

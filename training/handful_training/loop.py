@@ -11,8 +11,8 @@ from statistics import fmean
 import torch
 from torch.utils.tensorboard import SummaryWriter
 
-from handful.cli.terminal import progress_bar, say
 from handful.errors import ModelError
+from handful.terminal import progress_bar, say
 from handful_training.checkpoint import Checkpoint, stored_weights
 from handful_training.run import LAST_FILE, Run
 from handful_training.trainer import DivergedError, Trainer

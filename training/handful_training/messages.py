@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from handful.cli.terminal import say
+from handful.terminal import say
 
 
 def warn(message: str) -> None:

@@ -9,9 +9,10 @@ from pydantic import BaseModel
 
 from handful.bundle.manifest import Trunk
 from handful.errors import ModelError
+from handful.files import write_whole
 from handful.runtime import Embedder
 from handful.settings import Settings
-from handful_training.checkpoint import FORMAT_VERSION, Checkpoint, load_weights, refuse_newer, write_durably
+from handful_training.checkpoint import FORMAT_VERSION, Checkpoint, load_weights, refuse_newer
 from handful_training.component import Tensors
 from handful_training.config import Config, validate_config
 from handful_training.ensemble import Ensemble
@@ -42,7 +43,7 @@ class Run:
 
     @staticmethod
     def write(folder: Path, record: RunRecord) -> None:
-        write_durably(folder / RUN_FILE, record.model_dump_json(indent=1).encode())
+        write_whole(folder / RUN_FILE, record.model_dump_json(indent=1).encode())
 
     @classmethod
     def open(cls, folder: Path) -> "Run":

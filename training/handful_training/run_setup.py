@@ -9,11 +9,11 @@ from filelock import FileLock, Timeout
 
 from handful.bundle import Bundle
 from handful.bundle.manifest import EMBED_FILE, Trunk
-from handful.cli.terminal import say
 from handful.errors import OutputError, SettingsError
 from handful.files import writing
 from handful.runtime import Embedder
 from handful.settings import Settings
+from handful.terminal import say
 from handful_training.config import Config
 from handful_training.config_files import flatten
 from handful_training.data.splits import Corpus

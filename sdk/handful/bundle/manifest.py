@@ -34,11 +34,22 @@ class TrunkSource(Record):
     licence: str
 
 
+class TrunkOutput(Record):
+    """A named run of columns in an image's features."""
+
+    name: str
+    width: int = Field(gt=0)
+    in_vectors: bool = False
+    """Whether it is part of `Features.vectors`."""
+
+
 class Trunk(Record):
     """The frozen network. Without a `source`, the `embed` graph holds its own weights."""
 
     source: TrunkSource | None = None
     precision: Literal["float32", "int8"] = "float32"
+    outputs: tuple[TrunkOutput, ...] = ()
+    """In the order of their columns. A manifest of the first release has none."""
 
 
 class Accepts(Record):

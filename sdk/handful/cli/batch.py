@@ -11,9 +11,9 @@ from typing import Annotated
 import typer
 
 from handful.cli.options import CacheOption, Device, DeviceOption, ModelOption, ServerOption, TransductiveOption
-from handful.cli.terminal import FAILED, progress_bar, say
 from handful.files import expand_home
 from handful.settings import Settings
+from handful.terminal import FAILED, progress_bar, say
 
 LOG_SECONDS = 30
 

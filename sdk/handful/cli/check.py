@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from handful.cli.options import CacheOption, Device, DeviceOption, ModelOption, SupportArgument, load_model
-from handful.cli.terminal import progress_bar
 from handful.inputs import read_support
 from handful.render.text import aligned, counted
 from handful.scores import describe
 from handful.settings import Settings
+from handful.terminal import progress_bar
 
 if TYPE_CHECKING:
     from handful.check import Report

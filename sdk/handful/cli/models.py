@@ -5,10 +5,10 @@ import typer
 from handful.bundle import find_bundles, read_bundle
 from handful.bundle.manifest import Accepts
 from handful.cli.options import ServerOption
-from handful.cli.terminal import FAILED, say
 from handful.errors import ModelError
 from handful.render.text import aligned
 from handful.settings import Settings
+from handful.terminal import FAILED, say
 
 HEADER = ["name", "id", "tasks", "description"]
 

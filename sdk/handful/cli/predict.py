@@ -19,7 +19,6 @@ from handful.cli.options import (
     TransductiveOption,
     load_model,
 )
-from handful.cli.terminal import FAILED, progress_bar, say
 from handful.inputs import read_support
 from handful.inputs.readers import read_target_paths
 from handful.render import sorting
@@ -28,6 +27,7 @@ from handful.render.spreadsheet import write_csv
 from handful.render.text import aligned, counted, table_rows, tally
 from handful.result import Result
 from handful.settings import Settings
+from handful.terminal import FAILED, progress_bar, say
 
 
 class Format(StrEnum):

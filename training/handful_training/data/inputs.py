@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from handful.cli.terminal import progress_bar
 from handful.errors import OutputError
 from handful.inputs import Source, decoder
 from handful.runtime import Embedder
 from handful.runtime.disk_store import DiskStore
 from handful.settings import Settings
+from handful.terminal import progress_bar
 from handful.threads import map_in_threads
 from handful_training.data.sets import ImageSet
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from handful.cli.terminal import progress_bar, say
 from handful.errors import TaskError
 from handful.settings import Settings
+from handful.terminal import progress_bar, say
 from handful_training.data.episodes import SHOTS, TARGETS, TASKS, WAYS, Episode, Mix, episodes
 from handful_training.data.fixed_shape import FixedTasks
 from handful_training.data.inputs import read_inputs

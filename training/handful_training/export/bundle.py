@@ -22,9 +22,9 @@ from handful.bundle.manifest import (
     Preprocessing,
 )
 from handful.bundle.trunk import joined_graph
-from handful.cli.terminal import say
 from handful.errors import OutputError
 from handful.files import writing
+from handful.terminal import say
 from handful_training.checkpoint import Checkpoint, serialize
 from handful_training.config import Config, validate_config
 from handful_training.export.card import model_card
