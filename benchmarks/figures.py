@@ -26,10 +26,10 @@ from handful_training.data.sets import find_sets, usable
 from handful_training.evaluation.candidates import load_candidate
 from handful_training.evaluation.measure import unseen_classes
 from handful_training.inner.base import descend
-from handful_training.learner import Learner, split_state
+from handful_training.model.learner import Learner, split_state
 from handful_training.modulators.gates import GatingModulator
-from handful_training.run import Run
-from handful_training.task import Task, target_accuracy
+from handful_training.parts.task import TaskTensors, target_accuracy
+from handful_training.runs.run import Run
 
 # SCA's four cases, by the two highest probabilities before the critic.
 CASES = {
@@ -100,7 +100,7 @@ def fourier(runs: list[Path], data: PathOption, out: PathOption, only: OnlyOptio
 
 
 @torch.no_grad()
-def self_criticised(learner: Learner, critic: SelfCritic, task: Task, target: int) -> tuple[Tensor, Tensor]:
+def self_criticised(learner: Learner, critic: SelfCritic, task: TaskTensors, target: int) -> tuple[Tensor, Tensor]:
     """A target's probabilities before and after the steps."""
     start, context = split_state(adapted(learner, task))
     targets = learner.targets(context, learner.backbone.encode(task.target))
@@ -129,11 +129,11 @@ def load(folder: Path) -> Subject:
     return Subject(run.config.method, run.model(run.last()).members[""])
 
 
-def adapted(learner: Learner, task: Task) -> dict[str, Tensor]:
+def adapted(learner: Learner, task: TaskTensors) -> dict[str, Tensor]:
     return learner.adapt(task.support, task.support_labels)
 
 
-def unseen_tasks(runs: Sequence[Path], learner: Learner, data: Path, only: str | None, count: int) -> list[Task]:
+def unseen_tasks(runs: Sequence[Path], learner: Learner, data: Path, only: str | None, count: int) -> list[TaskTensors]:
     """Seeded tasks of the learner's training shape, from classes that none of the runs trained on."""
     settings = Settings.from_environment()
     candidates = [load_candidate(str(run), settings, "cpu") for run in runs]

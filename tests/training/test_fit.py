@@ -11,11 +11,11 @@ from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from handful.errors import ModelError, OutputError, SettingsError
-from handful_training.checkpoint import Checkpoint
 from handful_training.data.pool import Pool
-from handful_training.learner import Learner
-from handful_training.run import LAST_FILE, Run
-from handful_training.trainer import Trainer
+from handful_training.fitting.trainer import Trainer
+from handful_training.model.learner import Learner
+from handful_training.runs.checkpoint import Checkpoint
+from handful_training.runs.run import LAST_FILE, Run
 from tests.live_server import free_port, wait_until
 from tests.training import tiny
 
@@ -141,9 +141,9 @@ def test_cuda_trains_like_the_cpu_and_the_cpu_resumes_it(train, option):
 def test_a_nan_loss_stops_the_run_and_keeps_its_checkpoint(train, tiny_run, tmp_path, monkeypatch):
     loss = Learner.loss
 
-    def spoiled(self, task, progress):
-        value, metrics = loss(self, task, progress)
-        return value * (torch.nan if progress.epoch == 2 else 1), metrics
+    def spoiled(self, task, stage):
+        value, metrics = loss(self, task, stage)
+        return value * (torch.nan if stage.epoch == 2 else 1), metrics
 
     with monkeypatch.context() as patch, pytest.raises(ModelError, match=r"NaN .* at update 5\. .* keeps update 4"):
         patch.setattr(Learner, "loss", spoiled)
@@ -210,7 +210,7 @@ def test_a_folder_of_other_files_or_in_use_is_left_alone(train, tmp_path):
 def test_a_damaged_or_newer_run_is_refused_by_name(tiny_run, tmp_path, monkeypatch):
     folder = shutil.copytree(tiny_run.folder, tmp_path / "run")
     with monkeypatch.context() as patch:
-        patch.setattr("handful_training.checkpoint.FORMAT_VERSION", 2)
+        patch.setattr("handful_training.runs.checkpoint.FORMAT_VERSION", 2)
         tiny_run.last().write(folder / LAST_FILE)
     with pytest.raises(ModelError, match="checkpoint format version 2"):
         Checkpoint.read(folder / LAST_FILE)

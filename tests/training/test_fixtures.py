@@ -8,8 +8,8 @@ import torch
 
 import handful
 from handful.inputs import Source
-from handful_training.fit import fit
-from handful_training.run import Run
+from handful_training.fitting.fit import fit
+from handful_training.runs.run import Run
 from tests import toy
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

@@ -6,9 +6,9 @@ import sys
 import numpy as np
 import torch
 
-from handful_training.config import load_config
-from handful_training.fit import fit
-from handful_training.run import Run
+from handful_training.fitting.fit import fit
+from handful_training.recipes.config import load_config
+from handful_training.runs.run import Run
 from tests import toy
 
 COMMAND = [sys.executable, "-m", "handful_training"]

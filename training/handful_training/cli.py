@@ -48,8 +48,8 @@ def fit(
     device: DeviceOption = Device.AUTO,
 ) -> None:
     """Meta-train a model, or resume its run."""
-    from handful_training.config import load_config
-    from handful_training.fit import fit
+    from handful_training.fitting.fit import fit
+    from handful_training.recipes.config import load_config
 
     settings = load_config(config, overrides or [])
     fit(settings, data, out, validation=validation, init=init, device=device, minutes=minutes)
@@ -68,7 +68,7 @@ def export(
     from handful.bundle import open_bundle
     from handful.settings import Settings
     from handful_training.export.bundle import export_run, export_self_contained
-    from handful_training.run import Run, is_run
+    from handful_training.runs.run import Run, is_run
 
     if self_contained and not is_run(Path(run)):
         written = export_self_contained(open_bundle(run, Settings.from_environment()), bundle, force=force)
@@ -111,7 +111,7 @@ def evaluate(
 @app.command()
 def configs() -> None:
     """List the shipped configs."""
-    from handful_training.config_files import SHIPPED, read_table, shipped_names
+    from handful_training.recipes.files import SHIPPED, read_table, shipped_names
 
     rows = [(name, read_table(SHIPPED / f"{name}.toml").get("description", "")) for name in shipped_names()]
     print(*aligned(rows), sep="\n")

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from sklearn.kernel_ridge import KernelRidge
 
 from handful.errors import SettingsError
-from handful_training.component import Layout
-from handful_training.learner import LearnerConfig
-from handful_training.task import Task
+from handful_training.model.learner import LearnerConfig
+from handful_training.parts.component import Layout
+from handful_training.parts.task import TaskTensors
 from tests.training.methods import tiny
 
 LAYOUT = Layout((15,), ways=3, shots=2, targets=6)
@@ -39,7 +39,7 @@ def new_task(shots, targets):
     labels = torch.eye(len(shots), dtype=torch.float64).repeat_interleave(torch.tensor(shots), 0)
     support, target = torch.randn(len(labels) + targets, 15, generator=random).double().split([len(labels), targets])
     truth = torch.arange(targets) % (len(shots) + 1) - 1
-    return Task(support, labels, target, truth, torch.zeros(len(labels), dtype=torch.bool))
+    return TaskTensors(support, labels, target, truth, torch.zeros(len(labels), dtype=torch.bool))
 
 
 @pytest.fixture(scope="module")
@@ -92,7 +92,7 @@ def test_before_the_critic_a_target_ignores_the_others(learner, shots, targets):
 
 def test_identical_images_give_finite_answers_and_gradients():
     learner, task = new_learner().float(), new_task([1, 2], 3)
-    same = Task(torch.ones(3, 15), task.support_labels.float(), torch.ones(3, 15), *task[3:])
+    same = TaskTensors(torch.ones(3, 15), task.support_labels.float(), torch.ones(3, 15), *task[3:])
     assert all(each.isfinite().all() for each in tiny.answer(learner, same))
     assert all(each.isfinite().all() for each in tiny.gradients(learner, learner.loss(same, tiny.EARLY)[0]).values())
 

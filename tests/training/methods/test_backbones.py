@@ -7,7 +7,7 @@ from torch import nn
 from handful_training.backbones.conv4 import Conv4Config
 from handful_training.backbones.high_end import HighEndConfig
 from handful_training.backbones.norm import BatchNorm, NormConfig, tracking_statistics
-from handful_training.component import Layout
+from handful_training.parts.component import Layout
 from tests.training.methods import tiny
 
 MINI_IMAGENET = Layout((84, 84, 3), ways=5, shots=1, targets=75)

@@ -5,11 +5,11 @@ import re
 import pytest
 import torch
 
-from handful_training.config import load_config
-from handful_training.config_files import shipped_names
 from handful_training.data.pool import Pool
-from handful_training.distributed import World
-from handful_training.trainer import Trainer
+from handful_training.fitting.distributed import World
+from handful_training.fitting.trainer import Trainer
+from handful_training.recipes.config import load_config
+from handful_training.recipes.files import shipped_names
 
 NAMES = [name for name in shipped_names() if re.search(r"-\d+w\d+s", name)]
 SMALLER = {

@@ -4,10 +4,10 @@ import onnx
 import pytest
 
 from handful.bundle.manifest import ADAPT_FILE, PREDICT_FILE, WEIGHTS_FILE
-from handful_training.checkpoint import serialize
-from handful_training.ensemble import Ensemble
 from handful_training.export.check import check_graphs
 from handful_training.export.graphs import export_graphs
+from handful_training.model.ensemble import Ensemble
+from handful_training.runs.checkpoint import serialize
 from tests.training.methods import tiny
 
 ONE_STEP = {"steps": 1, "rate": 0.1}

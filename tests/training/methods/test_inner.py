@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from handful_training.task import Progress, target_loss
+from handful_training.parts.task import Stage, target_loss
 from tests.training.methods import tiny
 
 
@@ -41,7 +41,7 @@ def test_first_order_maml_applies_the_last_gradient_to_the_start():
 def test_derivative_order_is_annealed():
     def gradient(first_order_epochs, epoch):
         learner = tiny.learner("maml++", inner={"first_order_epochs": first_order_epochs})
-        return tiny.gradients(learner, learner.loss(tiny.task(learner), Progress(epoch, 9))[0])
+        return tiny.gradients(learner, learner.loss(tiny.task(learner), Stage(epoch, 9))[0])
 
     name = "backbone.initial.conv0_weight"
     assert not torch.allclose(gradient(3, epoch=2)[name], gradient(0, epoch=2)[name])
@@ -54,7 +54,7 @@ def test_derivative_order_is_annealed():
 )
 def test_the_multi_step_loss_fades(epoch, expected):
     inner = tiny.learner("maml++", inner={"steps": 5, "multi_step_epochs": 100}).inner
-    assert inner.step_importance(Progress(epoch, 150)) == pytest.approx(expected)
+    assert inner.step_importance(Stage(epoch, 150)) == pytest.approx(expected)
 
 
 def test_the_multi_step_loss_weighs_the_targets_after_each_step():

@@ -9,8 +9,8 @@ import pytest
 import torch
 
 from handful.errors import SettingsError
-from handful_training.learner import LearnerConfig
-from handful_training.task import Task, target_accuracy, target_loss
+from handful_training.model.learner import LearnerConfig
+from handful_training.parts.task import TaskTensors, target_accuracy, target_loss
 from tests.training.methods import tiny
 
 STORED_NAMES = Path(__file__).parents[2] / "fixtures" / "stored-names.json"
@@ -68,7 +68,7 @@ def test_vmap_gives_the_gradients_of_a_loop(method):
     def loss(task):
         return learner.loss(task, tiny.EARLY)[0]
 
-    mapped = torch.func.vmap(loss)(Task(*map(torch.stack, zip(*tasks, strict=True)))).sum()
+    mapped = torch.func.vmap(loss)(TaskTensors(*map(torch.stack, zip(*tasks, strict=True)))).sum()
     torch.testing.assert_close(tiny.gradients(learner, mapped), tiny.gradients(learner, sum(map(loss, tasks))))
 
 
@@ -76,11 +76,11 @@ def test_vmap_gives_the_gradients_of_a_loop(method):
 @each_method
 def test_trains_under_vmap_in_bfloat16(method, device):
     learner = tiny.learner(method)
-    tasks = [Task(*(part.to(device) for part in tiny.task(learner, seed))) for seed in range(2)]
+    tasks = [TaskTensors(*(part.to(device) for part in tiny.task(learner, seed))) for seed in range(2)]
     learner.to(device)
     with torch.autocast(device, torch.bfloat16):
         losses, _ = torch.func.vmap(learner.loss, (0, None))(
-            Task(*map(torch.stack, zip(*tasks, strict=True))), tiny.EARLY
+            TaskTensors(*map(torch.stack, zip(*tasks, strict=True))), tiny.EARLY
         )
     learner.after_update(tasks)
     assert all(gradient.isfinite().all() for gradient in tiny.gradients(learner, losses.sum()).values())
@@ -153,7 +153,7 @@ def test_a_backbone_names_the_inputs_that_it_needs(backbone, layout, message):
 
 def test_targets_from_no_class_are_not_scored():
     logits = torch.tensor([[2.0, 0.0], [5.0, 1.0], [1.0, 0.5]])
-    task = Task(*[torch.empty(0)] * 3, torch.tensor([0, -1, 1]), torch.empty(0))
+    task = TaskTensors(*[torch.empty(0)] * 3, torch.tensor([0, -1, 1]), torch.empty(0))
     expected = torch.nn.functional.cross_entropy(logits, task.target_labels, ignore_index=-1)
     torch.testing.assert_close(target_loss(logits, task), expected)
     assert target_accuracy(logits, task) == 0.5

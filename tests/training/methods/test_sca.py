@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from handful_training.task import Progress, target_loss
+from handful_training.parts.task import Stage, target_loss
 from tests.training.methods import tiny
 
 
@@ -45,7 +45,7 @@ def test_the_loss_before_the_critic_fades(epoch, share):
     task = tiny.task(learner)
     before, after, *_ = tiny.answer(learner, task)
     expected = share * target_loss(before, task) + (1 - share) * target_loss(after, task)
-    torch.testing.assert_close(learner.loss(task, Progress(epoch, 10))[0], expected)
+    torch.testing.assert_close(learner.loss(task, Stage(epoch, 10))[0], expected)
 
 
 def test_five_support_steps_and_a_critic_use_seven_sets_of_batch_norm():

@@ -2,13 +2,13 @@
 
 import torch
 
-from handful_training.component import Layout
-from handful_training.learner import LearnerConfig
-from handful_training.task import Progress, Task
+from handful_training.model.learner import LearnerConfig
+from handful_training.parts.component import Layout
+from handful_training.parts.task import Stage, TaskTensors
 
 PIXELS = Layout((16, 16, 3), ways=3, shots=2, targets=6)
 FEATURES = PIXELS._replace(input_shape=(7,))
-EARLY = Progress(epoch=0, epochs=4)
+EARLY = Stage(epoch=0, epochs=4)
 
 CONV4 = {"kind": "conv4", "filters": 3}
 PER_STEP = CONV4 | {"activation": "leaky-relu", "norm": {"per_step": True}}
@@ -67,7 +67,7 @@ def task(model, seed=0):
 
     labels = torch.eye(ways, dtype=dtype).repeat_interleave(shots, 0)
     mislabelled = torch.zeros(len(labels), dtype=torch.bool)
-    return Task(inputs(len(labels)), labels, inputs(targets), torch.arange(targets) % ways, mislabelled)
+    return TaskTensors(inputs(len(labels)), labels, inputs(targets), torch.arange(targets) % ways, mislabelled)
 
 
 def answer(model, task):

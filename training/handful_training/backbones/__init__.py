@@ -5,8 +5,8 @@ from typing import Annotated
 from pydantic import Field
 
 from handful_training.backbones.conv4 import Conv4Config
-from handful_training.backbones.head import HeadConfig
 from handful_training.backbones.high_end import HighEndConfig
 from handful_training.backbones.kernel_head import KernelHeadConfig
+from handful_training.backbones.linear import LinearConfig
 
-BackboneConfig = Annotated[Conv4Config | HighEndConfig | HeadConfig | KernelHeadConfig, Field(discriminator="kind")]
+BackboneConfig = Annotated[Conv4Config | HighEndConfig | LinearConfig | KernelHeadConfig, Field(discriminator="kind")]

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from torch import Tensor, nn
 
-from handful_training.component import Component, Shapes, Tensors
-from handful_training.task import Task, cross_entropy
+from handful_training.parts.component import Component, Shapes, Tensors
+from handful_training.parts.task import TaskTensors, cross_entropy
 
 
 class Backbone(Component):
@@ -67,5 +67,5 @@ class Backbone(Component):
         """Where `gives_doubt`: the logit [S] that each support image has a wrong label."""
         raise NotImplementedError
 
-    def doubt_loss(self, doubt: Tensor, task: Task) -> Tensor:
+    def doubt_loss(self, doubt: Tensor, task: TaskTensors) -> Tensor:
         return nn.functional.binary_cross_entropy_with_logits(doubt, task.mislabelled.to(doubt.dtype))

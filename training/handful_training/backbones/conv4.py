@@ -10,7 +10,7 @@ from torch.nn import functional
 from handful_training.backbones.base import Backbone
 from handful_training.backbones.layers import Pixels, PixelScale, conv, film, image_size, linear, new_layer
 from handful_training.backbones.norm import TRUNK_NORM, BatchNorm, NormConfig
-from handful_training.component import Layout, Section, Tensors
+from handful_training.parts.component import Layout, Section, Tensors
 
 BLOCKS = 4
 

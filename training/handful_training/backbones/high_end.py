@@ -19,7 +19,7 @@ from handful_training.backbones.layers import (
     new_layer,
 )
 from handful_training.backbones.norm import TRUNK_NORM, BatchNorm, NormConfig
-from handful_training.component import Layout, Section, Tensors
+from handful_training.parts.component import Layout, Section, Tensors
 
 STAGES = 2
 BLOCKS = 2

@@ -13,9 +13,9 @@ from torch import Tensor, nn
 
 from handful.errors import SettingsError
 from handful_training.backbones.base import Backbone
-from handful_training.component import Layout, Section, Shapes, Tensors
-from handful_training.layers import columns, count, identity_like, mlp, split_views
-from handful_training.task import Task, class_means
+from handful_training.parts.component import Layout, Section, Shapes, Tensors
+from handful_training.parts.layers import columns, count, identity_like, mlp, split_views
+from handful_training.parts.task import TaskTensors, class_means
 
 EVIDENCE = 24
 """The width of what the head knows about one image and one class."""
@@ -164,7 +164,7 @@ class KernelHead(Backbone):
         # Nothing can speak against the only example of a class.
         return torch.where(classmates > 0, 3 * self.suspect(evidence.detach())[:, 0] - 3, -12.0)
 
-    def doubt_loss(self, doubt: Tensor, task: Task) -> Tensor:
+    def doubt_loss(self, doubt: Tensor, task: TaskTensors) -> Tensor:
         wrong = task.mislabelled.to(doubt.dtype)
         # A needless warning costs a glance, and a missed one costs accuracy.
         losses = nn.functional.binary_cross_entropy_with_logits(doubt, wrong, reduction="none")

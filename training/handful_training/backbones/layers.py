@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from handful.errors import SettingsError
-from handful_training.component import Layout, Tensors
+from handful_training.parts.component import Layout, Tensors
 
 PixelScale = Literal["unit", "imagenet", "ink"]
 """RGB in [0, 1]; RGB standardised by ImageNet's statistics; or one channel, in which white paper is 0."""

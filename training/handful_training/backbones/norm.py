@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 
-from handful_training.component import Section
+from handful_training.parts.component import Section
 
 MOMENTUM = 0.1
 EPSILON = 1e-5

@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 from torch import Tensor
 
 from handful_training.backbones.base import Backbone
-from handful_training.component import Component, Layout, Section, Tensors
-from handful_training.task import Prediction, Progress, Task, target_loss
+from handful_training.parts.component import Component, Layout, Section, Tensors
+from handful_training.parts.task import Prediction, Stage, TaskTensors, target_loss
 
 
 class Targets(NamedTuple):
@@ -47,5 +47,5 @@ class Critic(Component):
         logits = targets.logits(weights, 0)
         return Prediction(logits, logits)
 
-    def outer_loss(self, prediction: Prediction, task: Task, progress: Progress) -> Tensor:
+    def outer_loss(self, prediction: Prediction, task: TaskTensors, stage: Stage) -> Tensor:
         return target_loss(prediction.after, task)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from handful_training.task import class_means, sorted_places
+from handful_training.parts.task import class_means, sorted_places
 
 WIDTH = 32
 

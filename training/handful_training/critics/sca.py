@@ -10,11 +10,11 @@ from torch import Tensor, nn
 
 from handful_training.backbones.base import Backbone
 from handful_training.backbones.norm import BatchNorm, NormConfig
-from handful_training.component import Layout, Section, Tensors
 from handful_training.critics import relations
 from handful_training.critics.base import Critic, Targets
 from handful_training.inner.base import LearnedRates, descend
-from handful_training.task import Prediction, Progress, Task, target_loss
+from handful_training.parts.component import Layout, Section, Tensors
+from handful_training.parts.task import Prediction, Stage, TaskTensors, target_loss
 
 LAYERS = 5
 FILTERS = 8
@@ -106,7 +106,7 @@ class SelfCritic(Critic):
         columns = [logits, logits.abs(), logits.square(), logits.sign()]
         return self.network(torch.cat(columns + [row.expand(logits.shape[0], -1) for row in shared], 1))
 
-    def outer_loss(self, prediction: Prediction, task: Task, progress: Progress) -> Tensor:
+    def outer_loss(self, prediction: Prediction, task: TaskTensors, stage: Stage) -> Tensor:
         """The support steps' own answer counts too, while the critic is young."""
-        share = (1 - (progress.epoch + 1) / progress.epochs) / 2
+        share = (1 - (stage.epoch + 1) / stage.epochs) / 2
         return share * target_loss(prediction.before, task) + (1 - share) * target_loss(prediction.after, task)

@@ -16,11 +16,18 @@ from torch.nn import functional
 from handful.errors import SettingsError
 from handful_training.backbones.base import Backbone
 from handful_training.backbones.kernel_head import EVIDENCE, KernelHead
-from handful_training.component import Layout, Section, Tensors
 from handful_training.critics.base import Critic, Targets
-from handful_training.critics.pile import PAIR_MEASURES, SHAPE, VIEW_MEASURES, gather_pile, measure_pairs, measure_views
-from handful_training.layers import columns, identity_like, mlp
-from handful_training.task import Prediction, Progress, Task
+from handful_training.critics.geometry import (
+    PAIR_MEASURES,
+    SHAPE,
+    VIEW_MEASURES,
+    measure_geometry,
+    measure_pairs,
+    measure_views,
+)
+from handful_training.parts.component import Layout, Section, Tensors
+from handful_training.parts.layers import columns, identity_like, mlp
+from handful_training.parts.task import Prediction, Stage, TaskTensors
 
 BALANCED_BETWEEN = (70, 130)
 """Pile sizes between which the outer loss comes to count every class alike."""
@@ -70,7 +77,7 @@ class SetCritic(Critic):
 
     def forward(self, weights: Tensors, targets: Targets) -> Prediction:
         context, evidence = targets.context, targets.batch["evidence"]
-        pile = gather_pile(context["prototypes"], context["labels"].sum(0), targets.batch["features"], self.views)
+        pile = measure_geometry(context["prototypes"], context["labels"].sum(0), targets.batch["features"], self.views)
         before = targets.logits(weights, 0)
         first = before.log_softmax(1)
         unknown_before = self.stranger_alone(_by_target(evidence, first.exp()))[:, 0] - 1
@@ -94,7 +101,7 @@ class SetCritic(Critic):
         temperature = 1 if self.training else self.temperature
         return Prediction(before / temperature, logits / temperature, unknown_before, unknown)
 
-    def outer_loss(self, prediction: Prediction, task: Task, progress: Progress) -> Tensor:
+    def outer_loss(self, prediction: Prediction, task: TaskTensors, stage: Stage) -> Tensor:
         assert prediction.unknown is not None and prediction.unknown_before is not None
         ways = torch.arange(prediction.after.shape[1], device=task.target.device)
         truth = (task.target_labels[:, None] == ways).to(prediction.after.dtype)

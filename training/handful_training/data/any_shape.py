@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from handful_training.component import Layout, Section
 from handful_training.data.episodes import NO_CLASS, Episode, Rows, choose, deal, spread_evenly
+from handful_training.parts.component import Layout, Section
 
 SMALL_PILE, LARGE_CLASS, MOST_RARE = 10, 100, 6
 

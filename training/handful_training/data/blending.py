@@ -8,15 +8,15 @@ import numpy as np
 import torch
 
 from handful_training.data.pool import Pool
-from handful_training.layers import split_views
-from handful_training.task import Task
+from handful_training.parts.layers import split_views
+from handful_training.parts.task import TaskTensors
 
 ANGLES, VIEW_SPREAD, WIDEST_ANGLE = (0.3, 1.0), 0.25, 1.35
 """In radians: at 0 a view is all its own, and at a right angle all the other set's."""
 MOST_CLASSES = 8
 
 
-def blend(task: Task, other: Pool, views: int, rng: np.random.Generator) -> Task:
+def blend(task: TaskTensors, other: Pool, views: int, rng: np.random.Generator) -> TaskTensors:
     """Each view keeps its mean and its spread, so that neither gives the blend away."""
     own = split_views(torch.cat([task.support, task.target]), views)
     classes = rng.permutation(len(other.classes))[: rng.integers(2, MOST_CLASSES + 1)]

@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from handful_training.component import Layout, Section
 from handful_training.data.episodes import Episode, Rows, choose, deal
+from handful_training.parts.component import Layout, Section
 
 
 class FixedTasks(Section):

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from handful_training.data.episodes import Episode, Rows
-from handful_training.task import Task
+from handful_training.parts.task import TaskTensors
 
 DEVICE_MEMORY_SHARE = 0.4
 
@@ -20,7 +20,7 @@ class Pool:
     """Features `[n, D]`, or uint8 pixels `[n, size, size, 3]`."""
     classes: list[Rows]
 
-    def task(self, episode: Episode, device: torch.device) -> Task:
+    def task(self, episode: Episode, device: torch.device) -> TaskTensors:
         def gather(rows: Rows, labels: Rows) -> Tensor:
             inputs = self.inputs[torch.from_numpy(rows)].to(device)
             return inputs if episode.turns is None else _turn(inputs, episode.turns[labels])
@@ -28,7 +28,7 @@ class Pool:
         def tensor(array: np.ndarray) -> Tensor:
             return torch.from_numpy(array).to(device)
 
-        return Task(
+        return TaskTensors(
             support=gather(episode.support, episode.support_labels),
             support_labels=tensor(np.eye(episode.ways, dtype=np.float32)[episode.support_labels]),
             target=gather(episode.target, episode.target_labels),

@@ -9,9 +9,9 @@ from typing import Any, Protocol
 from pydantic import Field, PositiveInt, ValidationError
 
 from handful.errors import SettingsError, TaskError
-from handful_training.component import Section
 from handful_training.data.sets import ImageSet, find_sets, usable
 from handful_training.messages import listing, warn
+from handful_training.parts.component import Section
 
 STANDARD_SPLITS = Path(__file__).with_name("standard_splits")
 

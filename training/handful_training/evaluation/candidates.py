@@ -14,9 +14,9 @@ from handful.bundle.manifest import Accepts
 from handful.runtime import Embedder, Head, Model
 from handful.settings import Settings
 from handful_training.data.episodes import Rows
-from handful_training.distributed import pick_device
-from handful_training.ensemble import Ensemble
-from handful_training.run import Run, is_run
+from handful_training.fitting.distributed import pick_device
+from handful_training.model.ensemble import Ensemble
+from handful_training.runs.run import Run, is_run
 
 BASELINE = "nearest centroid"
 

@@ -25,13 +25,13 @@ from handful.bundle.trunk import joined_graph
 from handful.errors import OutputError
 from handful.files import writing
 from handful.terminal import say
-from handful_training.checkpoint import Checkpoint, serialize
-from handful_training.config import Config, validate_config
 from handful_training.export.card import model_card
 from handful_training.export.check import check_graphs
 from handful_training.export.graphs import export_graphs
 from handful_training.messages import warn
-from handful_training.run import Run
+from handful_training.recipes.config import Config, validate_config
+from handful_training.runs.checkpoint import Checkpoint, serialize
+from handful_training.runs.run import Run
 
 CONTENTS = (ADAPT_FILE, EMBED_FILE, PREDICT_FILE, WEIGHTS_FILE, CARD_FILE)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from handful.bundle.manifest import Manifest
-from handful_training.config import Config
+from handful_training.recipes.config import Config
 
 
 def model_card(manifest: Manifest, config: Config) -> str:

@@ -9,9 +9,9 @@ from safetensors.numpy import load_file
 from handful.bundle.manifest import ADAPT_FILE, PREDICT_FILE, WEIGHTS_FILE
 from handful.errors import ModelError
 from handful.runtime.graph import Graph
-from handful_training.component import Tensors
-from handful_training.ensemble import Ensemble
 from handful_training.export.graphs import STATE, WEIGHTS, adapt_outputs, example_task, predict_outputs
+from handful_training.model.ensemble import Ensemble
+from handful_training.parts.component import Tensors
 
 TOLERANCE = 1e-4
 # The shots of each class, and the targets. Tracing likes to assume that a size is not 1, or that two sizes differ.

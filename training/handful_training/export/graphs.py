@@ -6,9 +6,9 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from handful_training.component import Tensors
-from handful_training.ensemble import Ensemble
 from handful_training.export.trace import trace
+from handful_training.model.ensemble import Ensemble
+from handful_training.parts.component import Tensors
 
 STATE, WEIGHTS = "state.", "weights."
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from handful_training.component import Component, Shapes, Tensors
-from handful_training.task import Progress
+from handful_training.parts.component import Component, Shapes, Tensors
+from handful_training.parts.task import Stage
 
 StepLoss = Callable[[Tensors, int], Tensor]
 Rates = Tensors | dict[str, float]
@@ -19,11 +19,11 @@ class InnerLoop(Component):
         """The size of this step for each weight."""
         raise NotImplementedError
 
-    def second_order(self, progress: Progress) -> bool:
+    def second_order(self, stage: Stage) -> bool:
         """Whether the meta-gradient passes through the inner gradients."""
         return True
 
-    def step_importance(self, progress: Progress) -> list[float]:
+    def step_importance(self, stage: Stage) -> list[float]:
         """The outer loss's share for the targets after each step."""
         return [0.0] * (self.steps - 1) + [1.0]
 

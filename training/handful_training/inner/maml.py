@@ -4,9 +4,9 @@ from typing import Literal
 
 from pydantic import PositiveFloat, PositiveInt
 
-from handful_training.component import Section, Shapes
 from handful_training.inner.base import InnerLoop, Rates
-from handful_training.task import Progress
+from handful_training.parts.component import Section, Shapes
+from handful_training.parts.task import Stage
 
 
 class MamlConfig(Section):
@@ -35,5 +35,5 @@ class Maml(InnerLoop):
     def rates(self, step: int) -> Rates:
         return self.fixed_rates
 
-    def second_order(self, progress: Progress) -> bool:
+    def second_order(self, stage: Stage) -> bool:
         return not self.config.first_order

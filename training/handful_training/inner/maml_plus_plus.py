@@ -8,9 +8,9 @@ from typing import ClassVar, Literal
 
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
-from handful_training.component import Section, Shapes
 from handful_training.inner.base import InnerLoop, LearnedRates, Rates
-from handful_training.task import Progress
+from handful_training.parts.component import Section, Shapes
+from handful_training.parts.task import Stage
 
 LEAST_IMPORTANCE = 0.03
 
@@ -42,11 +42,11 @@ class MamlPlusPlus(InnerLoop):
     def rates(self, step: int) -> Rates:
         return self.fixed_rates if self.learned is None else self.learned.at(step)
 
-    def second_order(self, progress: Progress) -> bool:
-        return progress.epoch >= self.config.first_order_epochs
+    def second_order(self, stage: Stage) -> bool:
+        return stage.epoch >= self.config.first_order_epochs
 
-    def step_importance(self, progress: Progress) -> list[float]:
-        if progress.epoch >= self.config.multi_step_epochs:
-            return super().step_importance(progress)
-        earlier = max(1 - progress.epoch / self.config.multi_step_epochs, LEAST_IMPORTANCE) / self.steps
+    def step_importance(self, stage: Stage) -> list[float]:
+        if stage.epoch >= self.config.multi_step_epochs:
+            return super().step_importance(stage)
+        earlier = max(1 - stage.epoch / self.config.multi_step_epochs, LEAST_IMPORTANCE) / self.steps
         return [earlier] * (self.steps - 1) + [1 - earlier * (self.steps - 1)]

@@ -6,8 +6,8 @@ import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import nn
 
-from handful_training.component import Section, Shapes
 from handful_training.inner.base import InnerLoop, Rates
+from handful_training.parts.component import Section, Shapes
 
 
 class MetaSgdConfig(Section):

@@ -7,12 +7,12 @@ from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor
 
 from handful_training.backbones.base import Backbone
-from handful_training.component import Layout, Section
 from handful_training.modulators.autoencoder import SequenceAutoencoder
 from handful_training.modulators.embedders import EmbedderKind, build_embedder
 from handful_training.modulators.gates import GatingModulator
 from handful_training.modulators.knowledge_graph import KnowledgeGraph
-from handful_training.task import class_means
+from handful_training.parts.component import Layout, Section
+from handful_training.parts.task import class_means
 
 
 class ArmlConfig(Section):

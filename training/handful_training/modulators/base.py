@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 from torch import Tensor
 
 from handful_training.backbones.base import Backbone
-from handful_training.component import Component, Layout, Section, Tensors
-from handful_training.task import Task
+from handful_training.parts.component import Component, Layout, Section, Tensors
+from handful_training.parts.task import TaskTensors
 
 
 class Modulation(NamedTuple):
@@ -31,9 +31,9 @@ class Modulator(Component):
         """`support` is the learner's input, not the backbone's encoding of it."""
         return Modulation({})
 
-    def loss_scale(self, task: Task) -> float:
+    def loss_scale(self, task: TaskTensors) -> float:
         """The weight of the targets' loss beside the penalty."""
         return 1.0
 
-    def after_update(self, tasks: Sequence[Task]) -> None:
+    def after_update(self, tasks: Sequence[TaskTensors]) -> None:
         """Move whatever is not learned by gradient. This is the one method that may change the modulator."""

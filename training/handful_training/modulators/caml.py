@@ -7,13 +7,13 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor
 
 from handful_training.backbones.base import Backbone
-from handful_training.component import Layout, Section
 from handful_training.modulators.autoencoder import SequenceAutoencoder
 from handful_training.modulators.distillation import info_nce, summed_negatives
 from handful_training.modulators.embedders import EmbedderKind, build_embedder
 from handful_training.modulators.gates import GatingModulator
 from handful_training.modulators.knowledge_graph import KnowledgeGraph
-from handful_training.task import Task, class_means
+from handful_training.parts.component import Layout, Section
+from handful_training.parts.task import TaskTensors, class_means
 
 
 class CamlConfig(Section):
@@ -55,7 +55,7 @@ class Caml(GatingModulator):
         penalty = self.config.distillation * distil(encoding, enriched, prototypes)
         return encoding, penalty + self.config.reconstruction * error
 
-    def after_update(self, tasks: Sequence[Task]) -> None:
+    def after_update(self, tasks: Sequence[TaskTensors]) -> None:
         self.graph.absorb([self._prototypes(task.support, task.support_labels) for task in tasks], self.config.alpha)
 
     def _prototypes(self, support: Tensor, labels: Tensor) -> Tensor:

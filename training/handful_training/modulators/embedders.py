@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from handful_training.backbones.layers import Pixels
 from handful_training.backbones.norm import BatchNorm, NormConfig
-from handful_training.component import Layout
+from handful_training.parts.component import Layout
 
 EmbedderKind = Literal["resnet", "shallow", "strided"]
 

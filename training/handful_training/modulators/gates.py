@@ -4,9 +4,9 @@ import math
 
 from torch import Tensor, nn
 
-from handful_training.component import Shapes, Tensors
 from handful_training.modulators.base import Modulation, Modulator
-from handful_training.task import Task
+from handful_training.parts.component import Shapes, Tensors
+from handful_training.parts.task import TaskTensors
 
 
 class GatingModulator(Modulator):
@@ -29,7 +29,7 @@ class GatingModulator(Modulator):
         gates: Tensors = {name: part.view(self.adapted[name]) for name, part in zip(self.adapted, parts, strict=True)}
         return Modulation(gates, penalty)
 
-    def loss_scale(self, task: Task) -> float:
+    def loss_scale(self, task: TaskTensors) -> float:
         """These papers weigh their penalties against a loss that is summed over targets and divided by the shots."""
         shown, ways = task.support_labels.shape
         return task.target.shape[0] * ways / shown

@@ -7,11 +7,11 @@ from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 
 from handful_training.backbones.base import Backbone
-from handful_training.component import Layout, Section
 from handful_training.modulators.autoencoder import SequenceAutoencoder
 from handful_training.modulators.embedders import EmbedderKind, build_embedder
 from handful_training.modulators.gates import GatingModulator
-from handful_training.task import sorted_places
+from handful_training.parts.component import Layout, Section
+from handful_training.parts.task import sorted_places
 
 LEAF_TEMPERATURE = 20
 

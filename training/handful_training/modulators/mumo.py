@@ -7,9 +7,9 @@ from torch import Tensor, nn
 
 from handful.errors import SettingsError
 from handful_training.backbones.base import Backbone
-from handful_training.component import Layout, Section, Tensors
 from handful_training.modulators.base import Modulation, Modulator
 from handful_training.modulators.embedders import EmbedderKind, build_embedder
+from handful_training.parts.component import Layout, Section, Tensors
 
 
 class MumoConfig(Section):

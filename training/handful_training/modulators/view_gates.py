@@ -14,12 +14,12 @@ from torch import Tensor, nn
 from handful.errors import SettingsError
 from handful_training.backbones.base import Backbone
 from handful_training.backbones.kernel_head import SETTINGS, KernelHead
-from handful_training.component import Layout, Section
-from handful_training.layers import columns, count, mlp, split_views
 from handful_training.modulators.base import Modulation, Modulator
 from handful_training.modulators.distillation import info_nce
 from handful_training.modulators.knowledge_graph import KnowledgeGraph
-from handful_training.task import Task, class_means
+from handful_training.parts.component import Layout, Section
+from handful_training.parts.layers import columns, count, mlp, split_views
+from handful_training.parts.task import TaskTensors, class_means
 
 HIDDEN = 32
 
@@ -79,7 +79,7 @@ class ViewGates(Modulator):
         enriched = self.graph(prototypes)[0].mean(0)
         return Modulation(tensors, self.config.distillation * info_nce(encoding, enriched, prototypes))
 
-    def after_update(self, tasks: Sequence[Task]) -> None:
+    def after_update(self, tasks: Sequence[TaskTensors]) -> None:
         means = [self.standardise(class_means(task.support, task.support_labels)) for task in tasks]
         self.graph.absorb([self._embed(of_task) for of_task in means], self.config.alpha)
 

@@ -16,19 +16,19 @@ from handful.errors import SettingsError
 from handful.runtime import Embedder
 from handful.settings import Settings
 from handful.terminal import say
-from handful_training.checkpoint import load_weights
-from handful_training.config import Config
 from handful_training.data.inputs import read_inputs
 from handful_training.data.pool import Pool, place
 from handful_training.data.sets import ImageSet
 from handful_training.data.splits import split_corpus
-from handful_training.distributed import join_world
-from handful_training.learner import Learner
-from handful_training.loop import Loop
+from handful_training.fitting.distributed import join_world
+from handful_training.fitting.loop import Loop
+from handful_training.fitting.trainer import Trainer
 from handful_training.messages import listing
-from handful_training.run import LAST_FILE, Run
-from handful_training.run_setup import claimed, create_run, revise_run
-from handful_training.trainer import Trainer
+from handful_training.model.learner import Learner
+from handful_training.recipes.config import Config
+from handful_training.runs.checkpoint import load_weights
+from handful_training.runs.run import LAST_FILE, Run
+from handful_training.runs.setup import claimed, create_run, revise_run
 
 
 def fit(

@@ -2,8 +2,8 @@
 
 import torch
 
-from handful_training.component import Tensors
-from handful_training.config import TrainConfig
+from handful_training.parts.component import Tensors
+from handful_training.recipes.config import TrainConfig
 
 LEAST_MATRIX_SIDE = 8
 MUON_RATE_FACTOR = 2

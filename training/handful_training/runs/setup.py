@@ -14,11 +14,11 @@ from handful.files import writing
 from handful.runtime import Embedder
 from handful.settings import Settings
 from handful.terminal import say
-from handful_training.config import Config
-from handful_training.config_files import flatten
 from handful_training.data.splits import Corpus
 from handful_training.messages import listing
-from handful_training.run import Run, RunRecord, is_run
+from handful_training.recipes.config import Config
+from handful_training.recipes.files import flatten
+from handful_training.runs.run import Run, RunRecord, is_run
 
 LOCK_FILE = ".lock"
 TEXT_SETTINGS = ("method", "description", "notes")

@@ -9,22 +9,22 @@ from torch.nn import functional
 from handful.errors import SettingsError
 from handful_training.backbones.base import Backbone
 from handful_training.backbones.layers import film, linear, new_layer
-from handful_training.component import Layout, Section, Tensors
+from handful_training.parts.component import Layout, Section, Tensors
 
 
-class HeadConfig(Section):
+class LinearConfig(Section):
     kind: Literal["head"] = "head"
     length: PositiveFloat = 10.0
     """Feature vectors are scaled to this length, so that one inner rate suits every trunk."""
 
-    def build(self, layout: Layout, steps: int) -> "Head":
-        return Head(self, layout)
+    def build(self, layout: Layout, steps: int) -> "LinearClassifier":
+        return LinearClassifier(self, layout)
 
 
-class Head(Backbone):
+class LinearClassifier(Backbone):
     fixed_ways = True
 
-    def __init__(self, config: HeadConfig, layout: Layout) -> None:
+    def __init__(self, config: LinearConfig, layout: Layout) -> None:
         if layout.has_pixels:
             raise SettingsError('backbone.kind = "head" reads the features of a frozen network: add a [trunk] section')
         (width,) = layout.input_shape

@@ -13,9 +13,9 @@ from torch.utils.tensorboard import SummaryWriter
 
 from handful.errors import ModelError
 from handful.terminal import progress_bar, say
-from handful_training.checkpoint import Checkpoint, stored_weights
-from handful_training.run import LAST_FILE, Run
-from handful_training.trainer import DivergedError, Trainer
+from handful_training.fitting.trainer import DivergedError, Trainer
+from handful_training.runs.checkpoint import Checkpoint, stored_weights
+from handful_training.runs.run import LAST_FILE, Run
 
 CHECKPOINT_SECONDS = 60
 LOG_EVERY = 10

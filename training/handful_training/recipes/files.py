@@ -10,7 +10,7 @@ from handful.errors import SettingsError
 
 Table = dict[str, Any]
 
-_PACKAGE = Path(__file__).parent
+_PACKAGE = Path(__file__).parents[1]
 # The wheel holds the configs inside the package; a checkout holds them beside it.
 SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 

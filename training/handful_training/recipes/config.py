@@ -9,12 +9,12 @@ import torch
 from pydantic import Field, ValidationError, model_validator
 
 from handful.errors import SettingsError
-from handful_training.component import Section
-from handful_training.config_files import find_config, merge, parse_override, read_table
 from handful_training.data.any_shape import AnyShapeTasks
 from handful_training.data.fixed_shape import FixedTasks
 from handful_training.data.splits import DataConfig
-from handful_training.learner import Learner, LearnerConfig
+from handful_training.model.learner import Learner, LearnerConfig
+from handful_training.parts.component import Section
+from handful_training.recipes.files import find_config, merge, parse_override, read_table
 from handful_training.trunks import TrunkConfig
 
 TasksConfig = Annotated[FixedTasks | AnyShapeTasks, Field(discriminator="kind")]

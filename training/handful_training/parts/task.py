@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 
-class Task(NamedTuple):
+class TaskTensors(NamedTuple):
     """S support images of N classes, and T targets. A tuple, so that `torch.func.vmap` can map over stacked tasks.
 
     Images are uint8 pixels [n, size, size, 3], or a frozen trunk's float32 features [n, D].
@@ -31,7 +31,7 @@ class Prediction(NamedTuple):
     unknown: Tensor | None = None
 
 
-class Progress(NamedTuple):
+class Stage(NamedTuple):
     """How far training has come. `epoch` counts from 0."""
 
     epoch: int
@@ -43,13 +43,13 @@ def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
     return -(labels * logits.log_softmax(-1)).sum(-1).mean()
 
 
-def target_loss(logits: Tensor, task: Task) -> Tensor:
+def target_loss(logits: Tensor, task: TaskTensors) -> Tensor:
     """The mean cross-entropy of the targets that belong to a class."""
     truth = task.target_labels[:, None] == torch.arange(logits.shape[-1], device=logits.device)
     return -(truth * logits.log_softmax(-1)).sum() / truth.sum().clamp(min=1)
 
 
-def target_accuracy(logits: Tensor, task: Task) -> Tensor:
+def target_accuracy(logits: Tensor, task: TaskTensors) -> Tensor:
     """The share labelled rightly of the targets that belong to a class."""
     return (logits.argmax(-1) == task.target_labels).sum() / (task.target_labels >= 0).sum().clamp(min=1)
 

@@ -13,18 +13,18 @@ from torch import Tensor
 
 from handful.errors import ModelError
 from handful_training.backbones.kernel_head import KernelHeadConfig
-from handful_training.checkpoint import stored_weights
-from handful_training.component import Tensors
-from handful_training.config import Config
 from handful_training.data.blending import blend
 from handful_training.data.episodes import NO_CLASS
 from handful_training.data.fixed_shape import FixedTasks
 from handful_training.data.pool import Pool
-from handful_training.distributed import World
 from handful_training.evaluation.report import Z_95
-from handful_training.learner import Learner
-from handful_training.optimizer import Optimizer
-from handful_training.task import Progress, Task, target_accuracy, target_loss
+from handful_training.fitting.distributed import World
+from handful_training.fitting.optimizer import Optimizer
+from handful_training.model.learner import Learner
+from handful_training.parts.component import Tensors
+from handful_training.parts.task import Stage, TaskTensors, target_accuracy, target_loss
+from handful_training.recipes.config import Config
+from handful_training.runs.checkpoint import stored_weights
 
 TRAINING_STREAM, VALIDATION_STREAM = 0, 1
 VALIDATION_BATCH = 16
@@ -65,14 +65,14 @@ class Trainer:
         seeds = [[settings.seed, TRAINING_STREAM, number, i] for i in range(count)]
         tasks = [self._task(self.train_pools, seed, training=True) for seed in seeds]
         torch.manual_seed(hash((settings.seed, number, self.world.rank)))
-        progress = Progress(number // settings.updates_per_epoch, settings.epochs)
+        stage = Stage(number // settings.updates_per_epoch, settings.epochs)
         self.learner.train()
         self.learner.zero_grad(set_to_none=False)
 
         totals: Tensors = {}
         for batch in self._batches(self.world.share(tasks)):
             with torch.autocast(self.world.device.type, torch.bfloat16, enabled=settings.bfloat16):
-                measured = self.measure(batch, progress)
+                measured = self.measure(batch, stage)
             (measured["loss"].sum() / count).backward()
             _accumulate(totals, measured)
         gradients = [parameter.grad for parameter in self.parameters.values() if parameter.grad is not None]
@@ -94,7 +94,7 @@ class Trainer:
         """Mean metrics on tasks of unseen classes. The tasks are the same for every epoch and every seed."""
         self.learner.eval()
         count, pools = self.settings.validation_tasks, self.validation_pools
-        score: Callable[[Task], Tensors] = torch.func.vmap(self._score) if self.in_one_pass else self._score
+        score: Callable[[TaskTensors], Tensors] = torch.func.vmap(self._score) if self.in_one_pass else self._score
         totals: Tensors = {}
         numbers = self.world.share(range(count))
         for start in range(0, len(numbers), VALIDATION_BATCH):
@@ -107,7 +107,7 @@ class Trainer:
         variance = max(0, means.pop("accuracy_squared") - means["accuracy"] ** 2)
         return means | {"accuracy_interval": Z_95 * math.sqrt(variance / count)}
 
-    def _task(self, pools: Sequence[Pool], seed: list[int], *, training: bool) -> Task:
+    def _task(self, pools: Sequence[Pool], seed: list[int], *, training: bool) -> TaskTensors:
         rng = np.random.default_rng(seed)
         pool = pools[int(rng.integers(len(pools)))]
         episode = self.sampler.draw(pool.classes, rng, training=training)
@@ -117,14 +117,14 @@ class Trainer:
             return blend(task, pools[int(rng.integers(len(pools)))], self.views, rng)
         return task
 
-    def _batches(self, tasks: Sequence[Task]) -> Sequence[Task]:
-        return [Task(*map(torch.stack, zip(*tasks, strict=True)))] if self.in_one_pass else tasks
+    def _batches(self, tasks: Sequence[TaskTensors]) -> Sequence[TaskTensors]:
+        return [TaskTensors(*map(torch.stack, zip(*tasks, strict=True)))] if self.in_one_pass else tasks
 
-    def _measure(self, task: Task, progress: Progress) -> Tensors:
-        loss, metrics = self.learner.loss(task, progress)
+    def _measure(self, task: TaskTensors, stage: Stage) -> Tensors:
+        loss, metrics = self.learner.loss(task, stage)
         return {"loss": loss, **metrics}
 
-    def _score(self, task: Task) -> Tensors:
+    def _score(self, task: TaskTensors) -> Tensors:
         prediction = self.learner.predict(self.learner.adapt(task.support, task.support_labels), task.target)
         accuracy = target_accuracy(prediction.after, task)
         scores = {"loss": target_loss(prediction.after, task), "accuracy": accuracy, "accuracy_squared": accuracy**2}

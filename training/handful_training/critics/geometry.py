@@ -9,12 +9,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from handful_training.layers import columns, count, identity_like, split_views
+from handful_training.parts.layers import columns, count, identity_like, split_views
 
 VIEW_MEASURES, PAIR_MEASURES, SHAPE = 11, 22, 4
 
 
-class Pile(NamedTuple):
+class Geometry(NamedTuple):
     cosines: Tensor
     """[views, N + T, N + T], with a zero diagonal."""
     log_distances: Tensor
@@ -25,7 +25,7 @@ class Pile(NamedTuple):
     """[views, 4]: how clustered each view is, whatever the labels."""
 
 
-def gather_pile(prototypes: Tensor, shots: Tensor, targets: Tensor, views: int) -> Pile:
+def measure_geometry(prototypes: Tensor, shots: Tensor, targets: Tensor, views: int) -> Geometry:
     ways, size = prototypes.shape[0], count(targets)
     # The prototypes keep half of the say, or a pile of one class would be centred on itself and lose what it shares.
     centre = torch.lerp(prototypes.mean(0), targets.mean(0), 0.5 * size / (size + 8))
@@ -42,33 +42,33 @@ def gather_pile(prototypes: Tensor, shots: Tensor, targets: Tensor, views: int) 
         distances[:, ways:].mean(1).log() - distances[:, :ways].mean(1).log(),
         4 * cosines[:, ways:, :ways].amax(2).mean(1),
     )
-    return Pile(cosines, distances.log(), shots, structure)
+    return Geometry(cosines, distances.log(), shots, structure)
 
 
-def measure_views(pile: Pile, guess: Tensor, neighbours: Tensor) -> Tensor:
+def measure_views(geometry: Geometry, guess: Tensor, neighbours: Tensor) -> Tensor:
     """How well each view agrees with `guess` [T, N] and with the neighbours found so far: [views, VIEW_MEASURES]."""
     ways, size = guess.shape[1], count(guess)
-    members = _memberships(pile, guess)
+    members = _memberships(geometry, guess)
     members = members / members.sum(0)
     same_class = members @ (members * guess.sum(0) / size).T
-    to_prototype = (pile.cosines[:, ways:, :ways] * (guess - guess.mean(1, keepdim=True))).sum((1, 2)) / size
-    agreement = pile.cosines.flatten(1) @ torch.stack([same_class.flatten(), neighbours.flatten()], 1)
+    to_prototype = (geometry.cosines[:, ways:, :ways] * (guess - guess.mean(1, keepdim=True))).sum((1, 2)) / size
+    agreement = geometry.cosines.flatten(1) @ torch.stack([same_class.flatten(), neighbours.flatten()], 1)
     fit = columns(agreement[:, 0], agreement[:, 1] / count(neighbours), to_prototype)
-    spread = (pile.structure[:, :1] / 2).exp() + 0.02
-    measures = torch.cat([pile.structure, 4 * fit, fit / spread], 1)
+    spread = (geometry.structure[:, :1] / 2).exp() + 0.02
+    measures = torch.cat([geometry.structure, 4 * fit, fit / spread], 1)
     return torch.cat([3 * (measures - measures.mean(0)), 4 * fit[:, :1]], 1)
 
 
-def measure_pairs(pile: Pile, view_weights: Tensor, shape: Tensor, guess: Tensor) -> tuple[Tensor, Tensor]:
+def measure_pairs(geometry: Geometry, view_weights: Tensor, shape: Tensor, guess: Tensor) -> tuple[Tensor, Tensor]:
     """Evidence for each target and class [T, N, PAIR_MEASURES], and each point's neighbours [N + T, N + T].
 
     `shape` holds learned, positive settings: two sharpnesses, a ridge penalty and the weight of the prototypes.
     """
     ways, size = guess.shape[1], count(guess)
     sharp, soft, penalty, anchoring = shape.unbind()
-    cosines = torch.tensordot(view_weights, pile.cosines, 1)
+    cosines = torch.tensordot(view_weights, geometry.cosines, 1)
     identity = identity_like(cosines)
-    members = _memberships(pile, guess)
+    members = _memberships(geometry, guess)
     labels = torch.cat([identity[:ways, :ways], guess])
     others = cosines - 9 * identity
 
@@ -90,7 +90,7 @@ def measure_pairs(pile: Pile, view_weights: Tensor, shape: Tensor, guess: Tensor
     prototype_fit = (to_class[:ways] * identity[:ways, :ways]).sum(0)
 
     # The head, refitted to the prototypes and the guesses by ridge regression.
-    noise = 0.05 + 0.5 * penalty * torch.cat([0.5 / (anchoring * pile.shots), 1.5 - guess.square().sum(1)])
+    noise = 0.05 + 0.5 * penalty * torch.cat([0.5 / (anchoring * geometry.shots), 1.5 - guess.square().sum(1)])
     precision = torch.linalg.inv(cosines + 0.2 + identity * (1 + noise))
     pivots = (precision * identity).sum(1, keepdim=True)
     refit = (labels - precision @ labels / pivots)[ways:]
@@ -119,12 +119,12 @@ def measure_pairs(pile: Pile, view_weights: Tensor, shape: Tensor, guess: Tensor
         3 * density[ways:, None] - 2,
         4 * (density[:ways] - (density[ways:] @ guess) / (guess.sum(0) + 1)),
         3 * novelty - 1,
-        (view_weights @ pile.log_distances)[ways:, None],
+        (view_weights @ geometry.log_distances)[ways:, None],
         size.log() / 2 - 2,
     )
     return evidence, neighbours
 
 
-def _memberships(pile: Pile, guess: Tensor) -> Tensor:
+def _memberships(geometry: Geometry, guess: Tensor) -> Tensor:
     """[N + T, N]. A prototype counts for its shots, and a little of every point keeps an empty class defined."""
-    return torch.cat([identity_like(guess.T @ guess) * pile.shots, guess]) + 1e-3
+    return torch.cat([identity_like(guess.T @ guess) * geometry.shots, guess]) + 1e-3

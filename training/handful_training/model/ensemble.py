@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from handful_training.checkpoint import stored_weights
-from handful_training.component import Tensors
-from handful_training.learner import Learner
-from handful_training.task import Prediction
+from handful_training.model.learner import Learner
+from handful_training.parts.component import Tensors
+from handful_training.parts.task import Prediction
+from handful_training.runs.checkpoint import stored_weights
 
 
 class Ensemble(nn.Module):

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from handful.errors import ModelError
 from handful.files import write_whole
-from handful_training.learner import Learner
+from handful_training.model.learner import Learner
 
 FORMAT_VERSION = 1
 HEADER_KEY = "handful"

@@ -10,14 +10,14 @@ from handful.bundle.manifest import Accepts, Outputs
 from handful_training.backbones import BackboneConfig
 from handful_training.backbones.base import Backbone
 from handful_training.backbones.norm import running_norms, tracking_statistics
-from handful_training.component import Layout, Section, Tensors
 from handful_training.critics import CriticConfig
 from handful_training.critics.base import Critic, NoCriticConfig, Targets
 from handful_training.inner import InnerConfig
 from handful_training.inner.base import InnerLoop
 from handful_training.modulators import ModulatorConfig
 from handful_training.modulators.base import Modulator, NoModulatorConfig
-from handful_training.task import Prediction, Progress, Task, target_accuracy, target_loss
+from handful_training.parts.component import Layout, Section, Tensors
+from handful_training.parts.task import Prediction, Stage, TaskTensors, target_accuracy, target_loss
 
 
 class LearnerConfig(Section):
@@ -98,16 +98,16 @@ class Learner(nn.Module):
         weights, context = split_state(state)
         return self.critic(weights, self.targets(context, self.backbone.encode(target)))
 
-    def loss(self, task: Task, progress: Progress) -> tuple[Tensor, Tensors]:
+    def loss(self, task: TaskTensors, stage: Stage) -> tuple[Tensor, Tensors]:
         """The outer loss of one task, and figures to log."""
         shown = task.support.shape[0]
         features = self.backbone.encode(torch.cat([task.support, task.target]))
-        adapted = self._adapt(task.support, features[:shown], task.support_labels, self.inner.second_order(progress))
+        adapted = self._adapt(task.support, features[:shown], task.support_labels, self.inner.second_order(stage))
         targets = self.targets(adapted.context, features[shown:])
         prediction = self.critic(adapted.path[-1], targets)
 
-        *earlier, last = self.inner.step_importance(progress)
-        loss = last * self.critic.outer_loss(prediction, task, progress)
+        *earlier, last = self.inner.step_importance(stage)
+        loss = last * self.critic.outer_loss(prediction, task, stage)
         for step, importance in enumerate(earlier):
             if importance:
                 logits = self.backbone(adapted.path[step], adapted.context, targets.batch, step)
@@ -122,11 +122,11 @@ class Learner(nn.Module):
         return loss, metrics
 
     @torch.no_grad()
-    def after_update(self, tasks: Sequence[Task]) -> None:
+    def after_update(self, tasks: Sequence[TaskTensors]) -> None:
         """Move what gradients do not: running statistics and knowledge graphs. `tasks` is the whole meta-batch."""
         if norms := running_norms(self):
             with tracking_statistics(norms):
-                self.loss(tasks[0], Progress(epoch=0, epochs=1))
+                self.loss(tasks[0], Stage(epoch=0, epochs=1))
         self.modulator.after_update(tasks)
 
     def targets(self, context: Tensors, features: Tensor) -> Targets:

@@ -1,0 +1,1 @@
+"""Configs: their keys, and the TOML files that hold them."""
