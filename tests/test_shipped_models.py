@@ -18,8 +18,8 @@ import handful
 from handful.bundle.manifest import WEIGHTS_FILE
 from handful.inputs import decode, read_support, read_targets
 from handful.runtime import Embedder
-from handful_training.checkpoint import load_weights
-from handful_training.config import load_config
+from handful_training.recipes.config import load_config
+from handful_training.runs.checkpoint import load_weights
 from handful_training.trunks.dinov2 import SOURCE, WIDTH, Dinov2Views
 from tests.live_server import live_server
 

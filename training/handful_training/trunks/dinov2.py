@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from handful.bundle.manifest import TrunkSource
 from handful.bundle.trunk import WEIGHT_PREFIX, fetch_weights
-from handful_training.onnx_graph import export
+from handful_training.export.onnx_graph import export
 
 SOURCE = TrunkSource(
     repository="facebook/dinov2-small",
