@@ -17,9 +17,9 @@ hypothesis_settings.load_profile("seeded")
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda"):
-        from handful.runtime.graph import has_gpu
+        from handful.runtime.driver import gpu_count
 
-        if not has_gpu():
+        if not gpu_count():
             pytest.skip("needs an NVIDIA GPU")
 
 

@@ -10,7 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import handful
 from handful.inputs import read_support, read_targets
 from handful.runtime import pile
-from handful.runtime.graph import Graph, has_gpu
+from handful.runtime.driver import gpu_count
+from handful.runtime.graph import Graph
 from tests import toy
 
 
@@ -172,7 +173,7 @@ def test_progress_counts_every_image(toy_model, settings):
     assert list(dict.fromkeys(calls)) == [(done, 15) for done in range(16)]
 
 
-@pytest.mark.skipif(has_gpu(), reason="needs a machine without a GPU")
+@pytest.mark.skipif(gpu_count() > 0, reason="needs a machine without a GPU")
 def test_without_a_gpu_auto_says_cpu_and_cuda_fails_loudly(toy_bundle):
     assert handful.load(toy_bundle).device == "cpu"
     with pytest.raises(handful.ModelError, match="needs an NVIDIA GPU"):

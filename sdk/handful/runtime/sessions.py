@@ -1,0 +1,31 @@
+"""ONNX Runtime, imported and set up in one way for all our graphs."""
+
+import os
+from pathlib import Path
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # It is read on import.
+import onnxruntime as ort
+
+CUDA = "CUDAExecutionProvider"
+CPU = "CPUExecutionProvider"
+FATAL_ONLY = 4  # Failures reach the caller as exceptions, so the log would only repeat them.
+
+
+def open_session(source: Path | bytes, gpu: int | None, *, threads: int, fixed_shapes: bool) -> ort.InferenceSession:
+    """A session on that GPU, or on the CPU for None."""
+    options = ort.SessionOptions()
+    options.log_severity_level = FATAL_ONLY
+    options.intra_op_num_threads = threads
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # An arena never shrinks, so one large task would cost its memory for good.
+    options.enable_cpu_mem_arena = options.enable_mem_pattern = fixed_shapes
+    # TF32 keeps 10 bits of a float32 product, which an inner loop's steps would magnify.
+    providers = [CPU] if gpu is None else [(CUDA, {"device_id": str(gpu), "use_tf32": "0"}), CPU]
+    session = ort.InferenceSession(source, options, providers, enable_fallback=False)
+    if gpu is not None and CUDA not in session.get_providers():
+        raise RuntimeError("ONNX Runtime could not start CUDA")  # It falls back to the CPU in silence.
+    return session
+
+
+def one_line(error: Exception) -> str:
+    return " ".join(str(error).split())

@@ -1,0 +1,62 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from onnx.parser import parse_model
+
+from handful import ModelError
+from handful.runtime.graph import Graph, RunOptions
+
+SQUARE = parse_model(
+    '<ir_version: 8, opset_import: ["": 17]> square (float[n, n] x) => (float[n, n] y) { y = MatMul(x, x) }'
+).SerializeToString()
+ONES = {"x": np.ones((300, 300), np.float32)}
+
+FORKS = """
+import os, signal, sys, threading
+import numpy as np
+from pathlib import Path
+from handful.runtime.graph import Graph
+
+graph = Graph(Path(sys.argv[1]), "cpu", threads=4, fixed_shapes=False)
+square = lambda: graph.run({"x": np.ones((300, 300), np.float32)})["y"].numpy()[0, 0]
+kept = graph.run({"x": np.ones((300, 300), np.float32)})
+done = threading.Event()
+def keep_busy():
+    while not done.is_set():
+        square()
+threading.Thread(target=keep_busy).start()
+os.chdir("/")
+for uses_it in (True, False):
+    if os.fork() == 0:
+        signal.alarm(60)
+        print(square() if uses_it else "idle", flush=True)
+        del graph
+        sys.exit()
+    print(os.wait()[1], flush=True)
+done.set()
+print(square())
+"""
+
+
+def test_bytes_run_like_a_file_and_errors_name_them():
+    assert (Graph(SQUARE, "cpu", threads=1, fixed_shapes=False).run(ONES)["y"].numpy() == 300).all()
+    with pytest.raises(ModelError, match="the trunk cannot be loaded"):
+        Graph(SQUARE[:-9], "cpu", threads=1, fixed_shapes=False, name="the trunk")
+
+
+def test_a_run_can_be_ended_and_the_graph_goes_on():
+    graph, options = Graph(SQUARE, "cpu", threads=1, fixed_shapes=False), RunOptions()
+    options.terminate = True
+    with pytest.raises(ModelError, match="terminate"):
+        graph.run(ONES, options=options)
+    assert graph.run(ONES)["y"].numpy()[0, 0] == 300
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_process_runs_the_graph_and_exits(tmp_path):
+    (tmp_path / "square.onnx").write_bytes(SQUARE)
+    printed = subprocess.check_output([sys.executable, "-c", FORKS, "square.onnx"], cwd=tmp_path, text=True)
+    assert printed.split() == ["300.0", "0", "idle", "0", "300.0"]
