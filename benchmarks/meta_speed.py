@@ -21,18 +21,18 @@ from torch import Tensor, nn
 
 from handful.render.text import aligned
 from handful_training.backbones.conv4 import BLOCKS, Conv4
-from handful_training.config import Config, load_config
 from handful_training.evaluation.report import estimate
-from handful_training.learner import Learner
-from handful_training.task import Progress, Task
+from handful_training.model.learner import Learner
+from handful_training.parts.task import Stage, TaskTensors
+from handful_training.recipes.config import Config, load_config
 
 Contenders = dict[str, Callable[[], Tensor]]
 """Each takes a meta-gradient and returns the summed loss. The first is the reference."""
 
-PROGRESS = Progress(epoch=0, epochs=100)
+PROGRESS = Stage(epoch=0, epochs=100)
 
 
-def random_tasks(config: Config, device: str) -> list[Task]:
+def random_tasks(config: Config, device: str) -> list[TaskTensors]:
     shape, ways, shots, targets = config.tasks.layout((config.data.size, config.data.size, 3))
     pixels = partial(torch.randint, 256, dtype=torch.uint8)
     labels = torch.eye(ways).repeat_interleave(shots, 0)
@@ -41,14 +41,14 @@ def random_tasks(config: Config, device: str) -> list[Task]:
         (pixels((ways * shots, *shape)), labels, pixels((targets, *shape)), *rest)
         for _ in range(config.train.tasks_per_update)
     ]
-    return [Task(*(tensor.to(device) for tensor in task)) for task in tasks]
+    return [TaskTensors(*(tensor.to(device) for tensor in task)) for task in tasks]
 
 
 def new_learner(config: Config, device: str) -> Learner:
     return config.new_learner((config.data.size, config.data.size, 3)).to(device)
 
 
-def meta_gradient(loss: Callable[[Task], Tensor], batches: list[Task]) -> Tensor:
+def meta_gradient(loss: Callable[[TaskTensors], Tensor], batches: list[TaskTensors]) -> Tensor:
     total = torch.zeros((), device=batches[0].support.device)
     for batch in batches:
         summed = loss(batch).sum()
@@ -57,11 +57,11 @@ def meta_gradient(loss: Callable[[Task], Tensor], batches: list[Task]) -> Tensor
     return total
 
 
-def our_loss(learner: Learner, task: Task) -> Tensor:
+def our_loss(learner: Learner, task: TaskTensors) -> Tensor:
     return learner.loss(task, PROGRESS)[0]
 
 
-def higher_loss(learner: Learner) -> Callable[[Task], Tensor]:
+def higher_loss(learner: Learner) -> Callable[[TaskTensors], Tensor]:
     """The same network, weights and steps, written the way that `higher` documents."""
     import higher
 
@@ -83,7 +83,7 @@ def higher_loss(learner: Learner) -> Callable[[Task], Tensor]:
     rate = learner.inner.rates(0)["output_weight"]
     optimizer = torch.optim.SGD(nn.ModuleDict(adapted).parameters(), lr=rate)
 
-    def loss(task: Task) -> Tensor:
+    def loss(task: TaskTensors) -> Tensor:
         support = backbone.pixels(task.support)
         with higher.innerloop_ctx(network, optimizer, copy_initial_weights=False) as (model, steps):
             for _ in range(learner.inner.steps):
@@ -97,7 +97,7 @@ def beside_higher(device: str, overrides: list[str]) -> Iterator[tuple[str, int,
     for name in ("maml-omniglot-5w1s", "maml-mini-imagenet-5w1s"):
         config = load_config(name, overrides)
         learner, tasks = new_learner(config, device), random_tasks(config, device)
-        stacked = [Task(*map(torch.stack, zip(*tasks, strict=True)))]
+        stacked = [TaskTensors(*map(torch.stack, zip(*tasks, strict=True)))]
         mapped = torch.func.vmap(partial(our_loss, learner))
         contenders: Contenders = {
             "higher": partial(meta_gradient, higher_loss(learner), tasks),

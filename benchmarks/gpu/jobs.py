@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.gpu.offline import ROOT
-from handful_training.config_files import shipped_names
+from handful_training.recipes.files import shipped_names
 
 FIRST = [
     "mamlpp-mini-imagenet-5w1s",

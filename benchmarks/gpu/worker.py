@@ -16,10 +16,10 @@ from benchmarks.gpu.jobs import SMALL, TEST_TASKS, Command, Training, commands, 
 from benchmarks.gpu.offline import ROOT
 from handful.files import write_whole
 from handful.terminal import say
-from handful_training.config import load_config
 from handful_training.evaluation.measure import Request, evaluate
-from handful_training.fit import fit
-from handful_training.run import Run
+from handful_training.fitting.fit import fit
+from handful_training.recipes.config import load_config
+from handful_training.runs.run import Run
 
 PART_BYTES = 15 << 20
 RESERVE_SECONDS = 30  # for the last update or validation, the checkpoint and the parts
