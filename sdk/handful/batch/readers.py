@@ -10,7 +10,8 @@ from handful.batch.json_tasks import read_json_tasks, task_from_fields
 from handful.batch.task import Task
 from handful.errors import TaskError
 from handful.files import expand_home
-from handful.inputs.folders import is_clutter, path_text
+from handful.inputs.folders import is_clutter
+from handful.inputs.paths import path_text
 from handful.inputs.table import Row, read_table
 
 TasksLike: TypeAlias = str | os.PathLike[str] | Iterable[Mapping[str, Any]]

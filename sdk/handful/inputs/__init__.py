@@ -2,13 +2,15 @@
 
 from handful.inputs.decoder import decode, shrink
 from handful.inputs.folders import list_classes, list_images
+from handful.inputs.labels import Label, LabelsLike
 from handful.inputs.readers import SupportLike, TargetLike, read_support, read_targets
 from handful.inputs.source import ImageLike, Source
-from handful.inputs.support import Label, Support
+from handful.inputs.support import Support
 
 __all__ = [
     "ImageLike",
     "Label",
+    "LabelsLike",
     "Source",
     "Support",
     "SupportLike",

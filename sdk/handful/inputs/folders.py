@@ -10,6 +10,7 @@ from zipfile import ZipFile
 
 from handful.errors import TaskError
 from handful.inputs.formats import is_image
+from handful.inputs.paths import path_text
 from handful.inputs.source import Opener, Source
 
 logger = logging.getLogger(__name__)
@@ -83,11 +84,6 @@ def list_zip(archive: ZipFile, name: str, role: str) -> Listing:
 
 def is_clutter(name: str) -> bool:
     return name.startswith(".") or name.lower() in SYSTEM_NAMES
-
-
-def path_text(path: str) -> str:
-    """Spell out the bytes of a file name that are not UTF-8, since no terminal or JSON file takes them."""
-    return os.fsencode(path).decode(errors="backslashreplace")
 
 
 def _visible_entries(folder: Path) -> list[os.DirEntry[str]]:

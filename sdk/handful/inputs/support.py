@@ -8,10 +8,12 @@ from typing import Self, TypeAlias
 import numpy as np
 
 from handful.errors import TaskError
+from handful.inputs.labels import Label, checked_label
 from handful.inputs.source import Source
 from handful.settings import Settings
 
-Label: TypeAlias = str | int
+Pair: TypeAlias = tuple[Source, object]
+"""An example with its label as it was given, not checked yet."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,12 +27,12 @@ class Support:
     """From a classifier file: given an embedder's fingerprint, the features that it made, if the file has them."""
 
     @classmethod
-    def from_pairs(cls, pairs: Iterable[tuple[Source, object]], settings: Settings) -> Self:
+    def from_pairs(cls, pairs: Iterable[Pair], settings: Settings, *, least_classes: int = 2) -> Self:
         sources = []
         class_numbers = []
         seen: dict[str, tuple[int, Label]] = {}
         for source, given in pairs:
-            label = _checked_label(given, source)
+            label = checked_label(given, source)
             # macOS stores an accent apart from its letter, so one name can come in two forms.
             number, first = seen.setdefault(unicodedata.normalize("NFC", str(label)), (len(seen), label))
             if isinstance(first, str) != isinstance(label, str):
@@ -41,7 +43,7 @@ class Support:
         classes = [label for _, label in seen.values()]
         if not classes:
             raise TaskError("the support has no images: give at least one for each of two or more classes")
-        if len(classes) == 1:
+        if len(classes) < least_classes:
             raise TaskError(f"the support has only one class, {classes[0]!r}: add examples of at least one other")
         settings.enforce("max_classes", len(classes), f"the support has {len(classes):,} classes")
         settings.enforce("max_support_images", len(sources), f"the support has {len(sources):,} images")
@@ -51,13 +53,3 @@ class Support:
     def labels(self) -> list[Label]:
         """The label of each source."""
         return [self.classes[number] for number in self.class_numbers]
-
-
-def _checked_label(label: object, source: Source) -> Label:
-    if isinstance(label, np.generic):
-        label = label.item()
-    if not isinstance(label, str | int):
-        raise TaskError(f"the label of {source} is of type {type(label).__name__}: a label is text or an integer")
-    if not str(label).strip():
-        raise TaskError(f"the label of {source} is empty: name its class")
-    return label

@@ -1,0 +1,54 @@
+"""Labels as people hold them: text, integers, and the numbers and columns of other libraries."""
+
+import math
+from collections.abc import Iterable, Mapping, Set
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from handful.errors import TaskError
+from handful.inputs.source import Source
+
+Label: TypeAlias = str | int
+LabelsLike: TypeAlias = Iterable[Any]
+
+
+def checked_label(given: object, source: Source) -> Label:
+    label = _plain(given)
+    if isinstance(label, list) and len(label) == 1:  # A row of a table with one column.
+        label = label[0]
+    if is_missing(label):
+        raise TaskError(f"the label of {source} is missing ({label}): name its class, or leave the image out")
+    if isinstance(label, list):
+        raise TaskError(
+            f"the label of {source} is a row of {len(label)} values: an image has one class, so turn one-hot rows"
+            " into numbers with argmax"
+        )
+    if isinstance(label, float) and label.is_integer():  # One gap turns a column of integers into floats.
+        label = int(label)
+    if not isinstance(label, str | int):
+        raise TaskError(f"the label of {source} is of type {type(label).__name__}: a label is text or an integer")
+    if not str(label).strip():
+        raise TaskError(f"the label of {source} is empty: name its class")
+    return label
+
+
+def label_list(labels: object) -> list[object]:
+    """The values of a sequence, array, tensor or column, in order."""
+    values = _plain(labels)
+    if isinstance(values, str | bytes | Mapping | Set) or not isinstance(values, Iterable):
+        raise TaskError(f"labels is of type {type(labels).__name__}: pass a list with one label for each image")
+    return list(values)
+
+
+def is_missing(value: object) -> bool:
+    """What data frames hold in an empty cell."""
+    is_nan = isinstance(value, float) and math.isnan(value)
+    return value is None or is_nan or type(value).__name__ in ("NAType", "NaTType")
+
+
+def _plain(value: Any) -> object:
+    """Python's own values for those of NumPy, PyTorch, pandas, Polars and Arrow."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return np.asarray(value).tolist() if hasattr(value, "__array__") else value
