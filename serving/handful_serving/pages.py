@@ -1,5 +1,6 @@
 """What a browser opens: the API's documentation, the playground and its example. None of it needs the API key."""
 
+import mimetypes
 from collections.abc import Callable
 from pathlib import Path
 
@@ -16,6 +17,15 @@ EXAMPLE = PACKAGE / "example" if (PACKAGE / "example").is_dir() else PACKAGE.par
 OWN_CONTENT_ONLY = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:; style-src 'self' 'unsafe-inline'"
 }
+MEDIA_TYPES = {".css": "text/css", ".html": "text/html", ".js": "text/javascript", ".svg": "image/svg+xml"}
+
+
+def static_route() -> BaseRoute:
+    # Python takes media types from the Windows registry, where .js is often plain text, which no browser will run.
+    # The table is the process's own, so this also mends the scripts that BentoML serves for the API's page.
+    for suffix, media_type in MEDIA_TYPES.items():
+        mimetypes.add_type(media_type, suffix)
+    return Mount("/static", StaticFiles(directory=STATIC))
 
 
 def page(name: str) -> Callable[[Request], Response]:
@@ -36,5 +46,5 @@ def page_routes() -> list[BaseRoute]:
         Route("/playground", page("playground.html")),
         Route("/playground/example", list_example),
         Mount("/playground/example", StaticFiles(directory=EXAMPLE, check_dir=False)),
-        Mount("/static", StaticFiles(directory=STATIC)),
+        static_route(),
     ]

@@ -37,7 +37,7 @@ def test_usage_reports_are_off_even_though_the_command_has_looked_already(monkey
     monkeypatch.delenv("BENTOML_DO_NOT_TRACK", raising=False)
     script = (
         "from bentoml._internal.utils.analytics.usage_stats import do_not_track;"
-        "print(do_not_track()); import handful_serving; print(do_not_track())"
+        "print(do_not_track()); from handful_serving import Handful; print(do_not_track())"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["False", "True"]
 
