@@ -1,5 +1,7 @@
 """Arrays of any depth and layout, as 8-bit images."""
 
+from typing import Any
+
 import numpy as np
 from PIL import Image
 
@@ -10,6 +12,23 @@ CHANNEL_COUNTS = (1, 2, 3, 4)
 WHITE_LEVELS = (255, 4095, 65535)
 # Filters and resampling overshoot the range 0 to 1 a little.
 OVERSHOOT = 0.25
+
+
+def as_array(value: Any) -> np.ndarray:
+    """The numbers of any library's array or tensor, on any device. A mask is kept."""
+    if hasattr(value, "detach"):  # PyTorch hands over only plain tensors, of types that NumPy has.
+        value = value.detach().cpu()
+        if value.is_quantized:
+            value = value.dequantize()
+        elif value.is_floating_point() and value.element_size() < 4:
+            value = value.float()
+        value = value.to_dense().numpy(force=True)
+    elif hasattr(value, "__cuda_array_interface__") and hasattr(value, "get"):  # CuPy
+        value = value.get()
+    array = value if isinstance(value, np.ma.MaskedArray) else np.asarray(value)
+    if array.dtype.type.__module__ == "ml_dtypes":  # JAX's and TensorFlow's narrow types
+        return array.astype(np.float32 if "float" in array.dtype.name else np.int16)
+    return array
 
 
 def image_from_array(array: np.ndarray, subject: str) -> Image.Image:
