@@ -17,7 +17,9 @@ from handful.bundle.manifest import WEIGHTS_FILE
 from handful.inputs import Source
 from handful.runtime import Embedder
 from handful_training.data.episodes import Episode
-from handful_training.trunks.dinov2 import VIEWS, WIDTH
+from handful_training.trunks.records import DINOV2_SMALL
+
+WIDTH = DINOV2_SMALL.network.width
 
 
 class Answer(NamedTuple):
@@ -63,7 +65,7 @@ def class_tokens(model: handful.Model) -> Callable[[list[Source]], np.ndarray]:
     manifest = model.bundle.manifest
     trunk = manifest.trunk.model_copy(update={"precision": "float32"})
     embedder = Embedder(model.bundle.folder, trunk, manifest.preprocessing.size, model.settings, disk_cache=True)
-    view = [pooling for poolings in VIEWS.values() for pooling in poolings].index("class")
+    view = [output.name for output in DINOV2_SMALL.outputs].index("block12.class")
     return lambda images: normalize(embedder.embed(images)[:, view * WIDTH : (view + 1) * WIDTH])
 
 

@@ -20,7 +20,7 @@ from handful.inputs import decode, read_support, read_targets
 from handful.runtime import Embedder
 from handful_training.recipes.config import load_config
 from handful_training.runs.checkpoint import load_weights
-from handful_training.trunks.dinov2 import SOURCE, WIDTH, Dinov2Views
+from handful_training.trunks.records import DINOV2_SMALL
 from tests.live_server import live_server
 
 ROOT = Path(__file__).parents[1]
@@ -86,10 +86,12 @@ def test_the_trunk_matches_transformers(model, settings):
     pixels = torch.from_numpy(np.stack([decode(image, 224, settings) for image in images]))
     trunk = model.bundle.manifest.trunk.model_copy(update={"precision": "float32"})
     features = Embedder(model.bundle.folder, trunk, 224, settings, device="cpu").embed(images)
-    reference, ours = AutoModel.from_pretrained(SOURCE.repository, revision=SOURCE.revision), Dinov2Views(224)
+    source, width = DINOV2_SMALL.source, DINOV2_SMALL.network.width
+    reference = AutoModel.from_pretrained(source.repository, revision=source.revision)
+    normal = (pixels / 255 - torch.tensor(DINOV2_SMALL.mean)) / torch.tensor(DINOV2_SMALL.deviation)
     with torch.no_grad():
-        tokens = reference((pixels.permute(0, 3, 1, 2) - ours.mean) / ours.deviation).last_hidden_state
-    last_block = features[:, -5 * WIDTH : -2 * WIDTH]
+        tokens = reference(normal.permute(0, 3, 1, 2)).last_hidden_state
+    last_block = features[:, -5 * width : -2 * width]
     np.testing.assert_allclose(
         last_block, torch.cat([tokens[:, 0], tokens[:, 1:].mean(1), tokens[:, 1:].amax(1)], 1), atol=5e-4
     )

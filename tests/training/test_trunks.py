@@ -1,12 +1,19 @@
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
-from handful.errors import ModelError
+from handful.bundle.catalog import file_checksum
+from handful.errors import ModelError, SettingsError
+from handful.inputs import read_targets
+from handful.runtime import Embedder
 from handful.runtime.graph import Graph
+from handful_training.recipes.config import load_config
 from handful_training.trunks.hub import HubConfig
+from handful_training.trunks.records import DINOV2_BASE, RECORDS, SIGLIP2_BASE
 from handful_training.trunks.timm import TimmConfig
 
 PIXELS = np.random.default_rng(0).integers(256, size=(3, 16, 16, 3), dtype=np.uint8)
@@ -14,6 +21,59 @@ PIXELS = np.random.default_rng(0).integers(256, size=(3, 16, 16, 3), dtype=np.ui
 
 def features(path):
     return Graph(path, "cpu", threads=1, fixed_shapes=True).run({"pixels": PIXELS})["features"].numpy()
+
+
+def tiny_network(family):
+    import transformers
+
+    sizes = {"hidden_size": 8, "num_hidden_layers": 2, "num_attention_heads": 2, "image_size": 12, "patch_size": 4}
+    torch.manual_seed(0)
+    if family is DINOV2_BASE:
+        model = transformers.Dinov2Model(transformers.Dinov2Config(**sizes))
+    else:
+        text = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
+        vision = {**sizes, "intermediate_size": 8}
+        model = transformers.SiglipModel(transformers.SiglipConfig(vision_config=vision, text_config=text))
+    for weight in model.parameters():  # Zero biases and unit scales would hide a wrong name.
+        torch.nn.init.normal_(weight, std=0.5)
+    return model.eval()
+
+
+@pytest.mark.parametrize("family", [DINOV2_BASE, SIGLIP2_BASE], ids=["dinov2", "siglip"])
+def test_a_new_record_is_all_that_a_new_trunk_needs(family, tmp_path, monkeypatch, settings):
+    model, weights = tiny_network(family), tmp_path / "hub/model.safetensors"
+    model.save_pretrained(weights.parent)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *arguments, **options: str(weights))
+    record = replace(
+        family,
+        source=family.source.model_copy(update={"repository": "tests/tiny", "sha256": file_checksum(weights)}),
+        network=replace(family.network, patch=4, width=8, heads=2, pretrained_grid=3),
+        views={2: ("class", "mean")},
+        in_vectors=("block2.class",),
+    )
+    monkeypatch.setitem(RECORDS, "tests/tiny", record)
+    config = load_config("own-data", ["trunk.kind=views", "trunk.name=tests/tiny", "trunk.precision=float32"])
+    trunk = config.trunk.write(16, tmp_path / "embed.onnx")
+    sources = read_targets([Image.fromarray(each) for each in PIXELS], settings)
+    rows = Embedder(tmp_path, trunk, 16, settings, device="cpu").embed(sources)
+
+    images = torch.tensor((PIXELS / 255 - record.mean) / record.deviation).float().permute(0, 3, 1, 2)
+    with torch.no_grad():
+        expected = model(images) if family is DINOV2_BASE else model.vision_model(images, interpolate_pos_encoding=True)
+    patches = expected.last_hidden_state[:, -16:]
+    np.testing.assert_allclose(rows, torch.cat([expected.pooler_output, patches.mean(1)], 1), atol=1e-4)
+    described = [(each.name, each.width, each.in_vectors) for each in trunk.outputs]
+    assert described == [("block2.class", 8, True), ("block2.mean", 8, False)]
+
+
+def test_every_record_names_its_own_outputs_as_vectors():
+    for record in RECORDS.values():
+        assert {each.name for each in record.outputs if each.in_vectors} == set(record.in_vectors)
+
+
+def test_a_name_without_a_record_gets_the_choices():
+    with pytest.raises(SettingsError, match=r"trunk\.name: choose from facebook/dinov2-small"):
+        load_config("own-data", ["trunk.kind=views", "trunk.name=someone/else"])
 
 
 def test_a_hub_transformer_gives_its_class_token_at_another_size(tmp_path):
@@ -31,6 +91,7 @@ def test_a_hub_transformer_gives_its_class_token_at_another_size(tmp_path):
     expected = model.vit(images, interpolate_pos_encoding=True).last_hidden_state[:, 0].detach()
     np.testing.assert_allclose(features(tmp_path / "embed.onnx"), expected, atol=1e-4)
     assert trunk.source is None
+    assert [(each.name, each.width) for each in trunk.outputs] == [("pooled", 8)]
 
 
 def test_a_timm_model_gives_its_pooled_features(tmp_path, monkeypatch):

@@ -1,14 +1,14 @@
 """Frozen pretrained networks. Each kind writes the `embed` graph that both training and serving run.
 
-To add one, write its file and list its config class here.
+A new trunk of a known family is a record in `records.py`. A new family is a file beside `dinov2.py` as well.
 """
 
 from typing import Annotated
 
 from pydantic import Field
 
-from handful_training.trunks.base import Dinov2ViewsConfig
 from handful_training.trunks.hub import HubConfig
 from handful_training.trunks.timm import TimmConfig
+from handful_training.trunks.views import Dinov2ViewsConfig, ViewsConfig
 
-TrunkConfig = Annotated[Dinov2ViewsConfig | HubConfig | TimmConfig, Field(discriminator="kind")]
+TrunkConfig = Annotated[ViewsConfig | Dinov2ViewsConfig | HubConfig | TimmConfig, Field(discriminator="kind")]

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import Literal
 
 import numpy as np
 import onnx
 import torch
 from torch import Tensor, nn
 
-from handful.bundle.manifest import Trunk
+from handful.bundle.manifest import Trunk, TrunkOutput
 from handful.errors import ModelError
 from handful.runtime.graph import Graph
 from handful_training.export.onnx_graph import export_module
@@ -25,16 +25,6 @@ class TrunkSection(Section):
     def write(self, size: int, path: Path) -> Trunk:
         """Write the graph from `pixels` uint8 [B, size, size, 3] to `features` float32 [B, D]."""
         raise NotImplementedError
-
-
-class Dinov2ViewsConfig(TrunkSection):
-    kind: Literal["dinov2-views"] = "dinov2-views"
-    name: ClassVar[str] = "facebook/dinov2-small"
-
-    def write(self, size: int, path: Path) -> Trunk:
-        from handful_training.trunks.dinov2 import write_graph
-
-        return Trunk(source=write_graph(size, path), precision=self.precision)
 
 
 class Normalised(nn.Module):
@@ -54,8 +44,8 @@ class Normalised(nn.Module):
 
 
 @torch.no_grad()
-def write_with_weights(trunk: Normalised, name: str, size: int, path: Path) -> None:
-    """Export the trunk, and check it against PyTorch on another batch size."""
+def write_with_weights(trunk: Normalised, name: str, size: int, path: Path) -> tuple[TrunkOutput]:
+    """Export the trunk, and check it against PyTorch on another batch size. Returns its one output."""
     pixels = torch.randint(256, (3, size, size, 3), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
     try:
         expected = trunk.eval()(pixels[2:]).numpy()
@@ -72,3 +62,4 @@ def write_with_weights(trunk: Normalised, name: str, size: int, path: Path) -> N
     features = Graph(path, "cpu", threads=1, fixed_shapes=True).run({"pixels": pixels[2:].numpy()})["features"].numpy()
     if not np.linalg.norm(features - expected) <= TOLERANCE * np.linalg.norm(expected):
         raise ModelError(f"the trunk {name} gives other features in ONNX than in PyTorch: choose another")
+    return (TrunkOutput(name="pooled", width=features.shape[1], in_vectors=True),)

@@ -31,8 +31,8 @@ class HubConfig(TrunkSection):
             raise ModelError(f"cannot load the trunk {self.name} with transformers: {first_line(error)}") from error
         network = Pooled(getattr(model, "vision_model", model))
         trunk = Normalised(network, processor.get("image_mean", [0.0]), processor.get("image_std", [1.0]))
-        write_with_weights(trunk, self.name, size, path)
-        return Trunk(precision=self.precision)
+        outputs = write_with_weights(trunk, self.name, size, path)
+        return Trunk(precision=self.precision, outputs=outputs)
 
 
 class Pooled(nn.Module):

@@ -27,5 +27,5 @@ class TimmConfig(TrunkSection):
             network = timm.create_model(name, pretrained=True, num_classes=0, **sized)
         except (OSError, RuntimeError, ValueError) as error:
             raise ModelError(f"cannot load the trunk {self.name} with timm: {first_line(error)}") from error
-        write_with_weights(Normalised(network, settings.mean, settings.std), self.name, size, path)
-        return Trunk(precision=self.precision)
+        outputs = write_with_weights(Normalised(network, settings.mean, settings.std), self.name, size, path)
+        return Trunk(precision=self.precision, outputs=outputs)

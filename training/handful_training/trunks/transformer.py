@@ -1,0 +1,74 @@
+"""What vision transformers share, as functions of the hub's tensors, so that a graph can be written without them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+Weights = dict[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Transformer:
+    """A family of networks. A subclass knows its family's layout and tensor names, and a record gives the sizes."""
+
+    patch: int
+    width: int
+    heads: int
+    pretrained_grid: int
+    """Patches along a side, in the position embeddings."""
+    prefix: ClassVar[str] = ""
+    """Of the tensors that belong to the image network."""
+
+    def embed(self, image: Tensor, weights: Weights, resize: Tensor) -> Tensor:
+        """[B, 3, size, size] to tokens [B, n, width], the patches last. `resize` is from `resize_matrix`."""
+        raise NotImplementedError
+
+    def block(self, tokens: Tensor, weights: Weights, number: int) -> Tensor:
+        """`number` counts from 0."""
+        raise NotImplementedError
+
+    def final_norm(self, tokens: Tensor, weights: Weights) -> Tensor:
+        raise NotImplementedError
+
+    def summary(self, tokens: Tensor, weights: Weights) -> Tensor:
+        """The vector [B, width] that pretraining read, from tokens after `final_norm`."""
+        raise NotImplementedError
+
+    def resize_matrix(self, grid: int) -> Tensor:
+        """Bicubic resizing is linear, so one matrix resizes the position embeddings along either axis."""
+        identity = torch.eye(self.pretrained_grid)[None, None]
+        return F.interpolate(identity, (grid, self.pretrained_grid), mode="bicubic")[0, 0]
+
+    def placed_patches(self, image: Tensor, projection: Weights, places: Tensor, resize: Tensor) -> Tensor:
+        patches = F.conv2d(image, projection["weight"], projection["bias"], self.patch).flatten(2).transpose(1, 2)
+        square = places.T.reshape(self.width, self.pretrained_grid, self.pretrained_grid)
+        return patches + (resize @ square @ resize.T).flatten(1).T
+
+    def attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        query, key, value = (each.unflatten(2, (self.heads, -1)).transpose(1, 2) for each in (query, key, value))
+        attention = (query @ key.transpose(2, 3) * (self.width // self.heads) ** -0.5).softmax(-1)
+        return (attention @ value).transpose(1, 2).flatten(2)
+
+
+def part(weights: Weights, prefix: str) -> Weights:
+    return {name.removeprefix(prefix): tensor for name, tensor in weights.items() if name.startswith(prefix)}
+
+
+def norm(tokens: Tensor, weights: Weights, name: str) -> Tensor:
+    return F.layer_norm(tokens, tokens.shape[-1:], weights[f"{name}.weight"], weights[f"{name}.bias"], 1e-6)
+
+
+def linear(inputs: Tensor, weights: Weights, name: str, scale: Tensor | None = None) -> Tensor:
+    weight, bias = weights[f"{name}.weight"], weights[f"{name}.bias"]
+    # Scaling the weights, not the output, costs nothing once the graph's constants are folded.
+    return F.linear(inputs, weight, bias) if scale is None else F.linear(inputs, weight * scale[:, None], bias * scale)
+
+
+def feed_forward(
+    inputs: Tensor, weights: Weights, activation: Callable[[Tensor], Tensor], scale: Tensor | None = None
+) -> Tensor:
+    return linear(activation(linear(inputs, weights, "mlp.fc1")), weights, "mlp.fc2", scale)

@@ -1,0 +1,116 @@
+"""A record's network, read at several depths and pooled in several ways.
+
+No one summary suits every domain: the last class token tells breeds apart, the middle of the frame tells blood cells
+apart, and early blocks keep the colour and grain that later ones drop. The trunk offers them all as views, and the
+model learns which to trust in each task.
+"""
+
+from pathlib import Path
+from typing import ClassVar, Literal
+
+import onnx
+import torch
+from pydantic import field_validator
+from safetensors import safe_open
+from torch import Tensor, nn
+
+from handful.bundle.manifest import Trunk
+from handful.bundle.trunk import WEIGHT_PREFIX, fetch_weights
+from handful_training.export.onnx_graph import export
+from handful_training.trunks.base import TrunkSection
+from handful_training.trunks.records import DINOV2_SMALL, RECORDS, TrunkRecord
+from handful_training.trunks.transformer import Weights, part
+
+WINDOWS = {  # Gaussian windows as (x, y, standard deviation), in frame widths from the centre
+    "centre": (0.0, 0.0, 0.2),
+    "core": (0.0, 0.0, 0.11),
+    "upper_left": (-0.13, -0.13, 0.1),
+    "upper_right": (0.13, -0.13, 0.1),
+    "lower_left": (-0.13, 0.13, 0.1),
+    "lower_right": (0.13, 0.13, 0.1),
+}
+
+
+class ViewsConfig(TrunkSection):
+    kind: Literal["views"] = "views"
+    name: str
+    """A record's repository."""
+
+    @field_validator("name")
+    @classmethod
+    def _has_record(cls, name: str) -> str:
+        if name not in RECORDS:
+            raise ValueError(f'choose from {", ".join(RECORDS)}, or set trunk.kind = "hub" for any other')
+        return name
+
+    def write(self, size: int, path: Path) -> Trunk:
+        return _write(RECORDS[self.name], self, size, path)
+
+
+class Dinov2ViewsConfig(TrunkSection):
+    """Short for the views of DINOv2-S."""
+
+    kind: Literal["dinov2-views"] = "dinov2-views"
+    name: ClassVar[str] = DINOV2_SMALL.source.repository
+
+    def write(self, size: int, path: Path) -> Trunk:
+        return _write(DINOV2_SMALL, self, size, path)
+
+
+class Views(nn.Module):
+    """uint8 pixels [B, size, size, 3] -> the record's outputs, side by side. The hub's weights are an argument."""
+
+    def __init__(self, record: TrunkRecord, size: int) -> None:
+        super().__init__()
+        self.network, self.views = record.network, record.views
+        self.grid = size // self.network.patch
+        self.resize = self.network.resize_matrix(self.grid)
+        self.mean, self.deviation = (255 * torch.tensor(each).view(3, 1, 1) for each in (record.mean, record.deviation))
+        place = (torch.arange(self.grid) + 0.5) / self.grid - 0.5
+        self.windows = {
+            name: (-((place[None] - x) ** 2 + (place[:, None] - y) ** 2) / (2 * width**2)).flatten().softmax(0)[None]
+            for name, (x, y, width) in WINDOWS.items()
+        }
+
+    def forward(self, pixels: Tensor, weights: Weights) -> Tensor:
+        weights = part(weights, self.network.prefix)
+        image = (pixels.permute(0, 3, 1, 2).float() - self.mean) / self.deviation
+        tokens = self.network.embed(image, weights, self.resize)
+        views = []
+        for block in range(max(self.views)):
+            tokens = self.network.block(tokens, weights, block)
+            if poolings := self.views.get(block + 1):
+                normal = self.network.final_norm(tokens, weights)
+                views += [self.pool(normal, weights, pooling) for pooling in poolings]
+        return torch.cat(views, 1)
+
+    def pool(self, tokens: Tensor, weights: Weights, pooling: str) -> Tensor:
+        patches = tokens[:, -(self.grid**2) :]
+        match pooling:
+            case "class":
+                return self.network.summary(tokens, weights)
+            case "mean":
+                return patches.mean(1)
+            case "max":
+                return patches.amax(1)
+            case "spread":
+                return (patches - patches.mean(1, keepdim=True)).square().mean(1).sqrt()
+            case _:
+                return torch.bmm(self.windows[pooling].expand(patches.shape[0], 1, -1), patches)[:, 0]
+
+
+def _write(record: TrunkRecord, section: TrunkSection, size: int, path: Path) -> Trunk:
+    """The graph is weightless: its further inputs are named after the hub's tensors that it reads."""
+    with safe_open(fetch_weights(record.source), "pt") as file:
+        names = [name for name in file.keys() if name.startswith(record.network.prefix)]  # noqa: SIM118
+        weights = {name: file.get_tensor(name) for name in names}
+    graph = export(
+        Views(record, size),
+        kwargs={"pixels": torch.zeros(2, size, size, 3, dtype=torch.uint8), "weights": weights},
+        input_names=["pixels", *(WEIGHT_PREFIX + name for name in weights)],
+        output_names=["features"],
+        dynamic_shapes={"pixels": {0: torch.export.Dim.DYNAMIC}, "weights": dict.fromkeys(weights)},
+        opset_version=20,
+    )
+    onnx.save(graph, path)
+    return Trunk(source=record.source, precision=section.precision, outputs=record.outputs)
