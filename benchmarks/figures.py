@@ -26,7 +26,7 @@ from handful_training.data.sets import find_sets, usable
 from handful_training.evaluation.candidates import load_candidate
 from handful_training.evaluation.measure import unseen_classes
 from handful_training.inner.base import descend
-from handful_training.model.learner import Learner, split_state
+from handful_training.model.learner import Learner
 from handful_training.modulators.gates import GatingModulator
 from handful_training.parts.task import TaskTensors, target_accuracy
 from handful_training.runs.run import Run
@@ -102,9 +102,10 @@ def fourier(runs: list[Path], data: PathOption, out: PathOption, only: OnlyOptio
 @torch.no_grad()
 def self_criticised(learner: Learner, critic: SelfCritic, task: TaskTensors, target: int) -> tuple[Tensor, Tensor]:
     """A target's probabilities before and after the steps."""
-    start, context = split_state(adapted(learner, task))
-    targets = learner.targets(context, learner.backbone.encode(task.target))
-    gradient = torch.func.grad(lambda weights: critic.values(targets.logits(weights, 0), weights, context)[target])
+    start, targets = learner.restore(adapted(learner, task), task.target)
+    gradient = torch.func.grad(
+        lambda weights: critic.values(targets.logits(weights, 0), weights, targets.summary)[target]
+    )
     weights = start
     for _ in range(CRITIC_STEPS):
         weights = descend(weights, gradient(weights), critic.rates.at(0))

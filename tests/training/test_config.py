@@ -22,6 +22,15 @@ def test_another_kind_starts_its_table_afresh_and_an_empty_value_removes_a_key(t
     assert (config.tasks.max_ways, config.train.final_learning_rate, config.critic.kind) == (20, None, "none")
 
 
+def test_a_kind_alone_stands_for_its_table(tiny_config, tmp_path):
+    (tmp_path / "alone.toml").write_text(f"extends = '{tiny_config}'\ninner = 'none'\nobjective = 'open-set'")
+    (tmp_path / "table.toml").write_text(f"extends = '{tiny_config}'\nobjective = 'open-set'\n[inner]\nkind = 'none'")
+    assert load_config(tmp_path / "alone.toml") == load_config(tmp_path / "table.toml")
+    config = load_config(tmp_path / "alone.toml", ["objective.before=0"])
+    assert (config.inner.steps, config.objective.kind, config.objective.before) == (0, "open-set", 0)
+    assert load_config(tiny_config, ["inner=maml++"]) == load_config(tiny_config)
+
+
 def test_a_file_may_extend_the_shipped_config_of_its_own_name(tmp_path):
     path = tmp_path / "maml-omniglot-5w1s.toml"
     path.write_text("extends = 'maml-omniglot-5w1s'\ntrain.seed = 7")
@@ -49,6 +58,7 @@ def test_every_shipped_config_is_whole_and_survives_being_stored(handful_train):
         ("train.learning_rate=0,01", "train.learning_rate = '0,01'"),
         ("train.learning_rate=nan", "train.learning_rate = nan"),
         ("backbone.kind=resnet", "backbone.kind must be one of 'conv4'"),
+        ("objective=best", "objective.kind must be one of 'targets'"),
         ("trunk.name=resnet", "trunk.kind must be set"),
         ("data.size=", "data.size must be set"),
         ("train.epochs", "write KEY=VALUE"),

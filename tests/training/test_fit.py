@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 from filelock import FileLock
@@ -12,8 +13,10 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from handful.errors import ModelError, OutputError, SettingsError
 from handful_training.data.pool import Pool
+from handful_training.fitting.distributed import World
 from handful_training.fitting.trainer import Trainer
 from handful_training.model.learner import Learner
+from handful_training.recipes.config import load_config
 from handful_training.runs.checkpoint import Checkpoint
 from handful_training.runs.run import LAST_FILE, Run
 from tests.live_server import free_port, wait_until
@@ -29,6 +32,13 @@ def train(tiny_config, tiny_data, tmp_path):
     return lambda *overrides, out="run", **options: tiny.train(
         tiny_config, tiny_data, tmp_path / out, *overrides, **options
     )
+
+
+class Unconnected(World):
+    """One process of several, which keeps its own share of the gradient."""
+
+    def add_up(self, tensors):
+        pass
 
 
 def assert_same_run(one, other):
@@ -108,6 +118,26 @@ def test_two_gloo_processes_take_the_update_of_one(train, tiny_config, tiny_data
     torch.testing.assert_close(first_gradient(two), first_gradient(one), **SAME_GRADIENT)
     for part in ("train", "validation"):
         assert two.last().history[0][part] == pytest.approx(one.last().history[0][part], rel=1e-3)
+
+
+@pytest.mark.parametrize("vmap", [False, True])
+def test_dropout_gives_the_same_gradient_however_the_tasks_are_shared(vmap):
+    pool = Pool(
+        "noise", torch.randn(40, 12, generator=torch.Generator().manual_seed(0)), list(np.arange(40).reshape(8, 5))
+    )
+
+    def gradient(processes, dropout=0.5):
+        small = ["backbone.views=3", "critic=", "inner=none", "tasks={kind='fixed', targets=2}", "train.clip_norm="]
+        config = load_config("own-data", [*small, f"modulator.dropout={dropout}", f"train.vmap={str(vmap).lower()}"])
+        total = 0
+        for rank in range(processes):
+            learner = config.new_learner((12,))
+            Trainer(config, learner, [pool], [], Unconnected(torch.device("cpu"), rank, processes)).update(0)
+            total += learner.modulator.from_encoding.weight.grad
+        return total
+
+    torch.testing.assert_close(gradient(3), gradient(1))
+    assert not torch.allclose(gradient(1, dropout=0), gradient(1))
 
 
 def test_tasks_in_one_pass_give_the_gradient_of_a_loop(train):

@@ -9,7 +9,6 @@ from typing import Annotated
 import typer
 
 from handful import terminal
-from handful.cli.options import Device
 from handful.render.text import aligned
 from handful.terminal import say
 from handful_training.data.episodes import TARGETS, TASKS, WAYS, Mix
@@ -21,6 +20,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+class Device(StrEnum):
+    AUTO = "auto"
+    CPU = "cpu"
+    CUDA = "cuda"
 
 
 class Format(StrEnum):

@@ -1,7 +1,5 @@
 """The default model's design: the kernel head, the view gates and the set critic."""
 
-from copy import deepcopy
-
 import pytest
 import torch
 from hypothesis import given, settings
@@ -11,6 +9,7 @@ from sklearn.kernel_ridge import KernelRidge
 from handful.errors import SettingsError
 from handful_training.model.learner import LearnerConfig
 from handful_training.parts.component import Layout
+from handful_training.parts.modulation import Modulation
 from handful_training.parts.task import TaskTensors
 from tests.training.methods import tiny
 
@@ -39,7 +38,7 @@ def new_task(shots, targets):
     labels = torch.eye(len(shots), dtype=torch.float64).repeat_interleave(torch.tensor(shots), 0)
     support, target = torch.randn(len(labels) + targets, 15, generator=random).double().split([len(labels), targets])
     truth = torch.arange(targets) % (len(shots) + 1) - 1
-    return TaskTensors(support, labels, target, truth, torch.zeros(len(labels), dtype=torch.bool))
+    return TaskTensors(support, labels, target, truth, torch.zeros(len(labels), dtype=torch.bool), noise=torch.ones(4))
 
 
 @pytest.fixture(scope="module")
@@ -52,17 +51,16 @@ def test_meta_gradients_match_finite_differences():
 
     def loss(model):
         # Without the doubt's loss, which by design reaches only its own layers.
-        penalty = model.modulator(task.support, task.support_labels).penalty
-        return model.critic.outer_loss(tiny.answer(model, task), task, tiny.EARLY) + penalty
+        penalty = model.modulate(task.support, task.support_labels).penalty
+        return model.objective.score(tiny.answer(model, task), task, tiny.EARLY) + penalty
 
     for name, gradient in tiny.gradients(learner, loss(learner)).items():
         if name.startswith("backbone.suspect"):
             continue
         direction, losses = torch.randn_like(gradient), []
         for sign in (1, -1):
-            nudged = deepcopy(learner)
-            nudged.get_parameter(name).data.add_(sign * 1e-6 * direction)
-            losses.append(loss(nudged).item())
+            with tiny.nudged(learner, {name: sign * 1e-6 * direction}):
+                losses.append(loss(learner).item())
         expected = (gradient * direction).sum().item()
         assert (losses[0] - losses[1]) / 2e-6 == pytest.approx(expected, rel=1e-4, abs=1e-8), name
 
@@ -99,12 +97,12 @@ def test_identical_images_give_finite_answers_and_gradients():
 
 def test_held_out_scores_are_those_of_refitting_without_each_image(learner):
     task = new_task([3, 3], 1)
-    _, context = learner.backbone.start(task.support, task.support_labels, {})
-    noisy_kernel, labels = context["precision"].inverse().detach().numpy(), task.support_labels.numpy()
+    _, context = learner.backbone.start(task.support, task.support_labels, Modulation())
+    noisy_kernel, labels = context.precision.inverse().detach().numpy(), task.support_labels.numpy()
     for row in range(6):
         rest = [other for other in range(6) if other != row]
         refit = KernelRidge(alpha=0, kernel="precomputed").fit(noisy_kernel[rest][:, rest], labels[rest])
-        assert context["held_out"][row].tolist() == pytest.approx(refit.predict(noisy_kernel[[row]][:, rest])[0])
+        assert context.held_out[row].tolist() == pytest.approx(refit.predict(noisy_kernel[[row]][:, rest])[0])
 
 
 def test_the_knowledge_graph_moves_only_after_an_update():
@@ -117,11 +115,45 @@ def test_the_knowledge_graph_moves_only_after_an_update():
     assert not torch.equal(nodes, before)
 
 
+def test_without_support_steps_the_influence_gives_the_ridge_regression():
+    torch.manual_seed(0)
+    learner = LearnerConfig(backbone=SECTIONS["backbone"], inner="none").build(LAYOUT).double().eval()
+    task = new_task([3, 1, 2], 4)
+    state = learner.adapt(task.support, task.support_labels)
+    prediction = learner.predict(state, task.target)
+    noisy_kernel = state["context.precision"].inverse().detach()
+    ridge = KernelRidge(alpha=0, kernel="precomputed").fit(noisy_kernel, task.support_labels)
+    expected = ridge.predict(prediction.influence.detach() @ noisy_kernel)
+    torch.testing.assert_close(prediction.after, state["adapted.dual"].max() * torch.from_numpy(expected))
+    assert not learner.inner.state_dict()
+
+
+@pytest.mark.parametrize("where", [{"temperature": 2}, {"critic": SECTIONS["critic"] | {"temperature": 2}}])
+def test_the_temperature_divides_the_logits_outside_training(learner, where):
+    warm, task = LearnerConfig(**SECTIONS | where).build(LAYOUT).double(), new_task([2, 1], 3)
+    warm.load_state_dict(learner.state_dict())
+    expected = tiny.answer(learner, task)
+    torch.testing.assert_close(tiny.answer(warm, task), expected)
+    halved = expected._replace(before=expected.before / 2, after=expected.after / 2)
+    torch.testing.assert_close(tiny.answer(warm.eval(), task), halved)
+
+
+def test_the_objective_is_the_critics_unless_the_config_names_one():
+    def loss(**sections):
+        torch.manual_seed(0)
+        return LearnerConfig(**SECTIONS | sections).build(LAYOUT).double().loss(new_task([2, 2], 8), tiny.EARLY)[0]
+
+    assert loss() == loss(objective="open-set") != loss(objective="targets")
+    assert (
+        loss() != loss(critic=SECTIONS["critic"] | {"balance": 1}) == loss(objective={"kind": "open-set", "balance": 1})
+    )
+
+
 def test_calibration_evens_out_the_channels():
     head = new_learner().backbone
     classes = [100 * number + torch.randn(500, 15).double() * torch.linspace(5, 10, 15) for number in range(3)]
     head.calibrate(classes)
-    assert head.encode(classes[0]).std(0).tolist() == pytest.approx([1] * 15, abs=0.15)
+    assert head.standardise(classes[0]).std(0).tolist() == pytest.approx([1] * 15, abs=0.15)
 
 
 @pytest.mark.parametrize(

@@ -32,11 +32,8 @@ def test_meta_gradients_match_finite_differences(method):
         direction = {key: torch.randn_like(weight) for key, weight in group}
         losses = []
         for sign in (1, -1):
-            nudged = deepcopy(learner)
-            with torch.no_grad():
-                for key, change in direction.items():
-                    nudged.get_parameter(key).add_(sign * nudge * change)
-                losses.append(nudged.loss(task, tiny.EARLY)[0].item())
+            with tiny.nudged(learner, {key: sign * nudge * change for key, change in direction.items()}):
+                losses.append(learner.loss(task, tiny.EARLY)[0].item())
         expected = sum((gradients[key] * change).sum().item() for key, change in direction.items())
         assert abs(expected) > 1e-6, f"{name} does not learn"
         assert (losses[0] - losses[1]) / (2 * nudge) == pytest.approx(expected, rel=1e-4, abs=5e-7), name

@@ -70,9 +70,8 @@ def test_distillation_losses_on_a_worked_example():
 def test_caml_gates_every_adapted_element():
     learner = tiny.learner("caml")
     task = tiny.task(learner)
-    gates = learner.modulator(task.support, task.support_labels).tensors
-    weights, context = learner.backbone.start(task.support, task.support_labels, gates)
-    assert not context
+    modulation = learner.modulate(task.support, task.support_labels)
+    gates, (weights, _) = modulation.gates, learner.backbone.start(task.support, task.support_labels, modulation)
     for name, initial in learner.backbone.initial.items():
         assert gates[name].shape == initial.shape
         assert ((gates[name] > 0) & (gates[name] < 1)).all()

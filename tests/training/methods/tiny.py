@@ -1,5 +1,7 @@
 """Every method of the papers at toy size, and random tasks for them."""
 
+from contextlib import contextmanager
+
 import torch
 
 from handful_training.model.learner import LearnerConfig
@@ -67,11 +69,24 @@ def task(model, seed=0):
 
     labels = torch.eye(ways, dtype=dtype).repeat_interleave(shots, 0)
     mislabelled = torch.zeros(len(labels), dtype=torch.bool)
-    return TaskTensors(inputs(len(labels)), labels, inputs(targets), torch.arange(targets) % ways, mislabelled)
+    drawn = TaskTensors(inputs(len(labels)), labels, inputs(targets), torch.arange(targets) % ways, mislabelled)
+    return drawn._replace(noise=torch.rand(sum(model.noise_sizes), generator=random, dtype=dtype))
 
 
 def answer(model, task):
     return model.predict(model.adapt(task.support, task.support_labels), task.target)
+
+
+@contextmanager
+def nudged(model, changes):
+    """With each change added to the parameter of its name, and without gradients."""
+    originals = {name: model.get_parameter(name).data for name in changes}
+    for name, change in changes.items():
+        model.get_parameter(name).data = originals[name] + change
+    with torch.no_grad():
+        yield
+    for name, original in originals.items():
+        model.get_parameter(name).data = original
 
 
 def gradients(model, loss):

@@ -1,27 +1,40 @@
 """The network that classifies, and whose weights adapt."""
 
 from collections.abc import Iterable
+from typing import Generic, TypeVar
 
 from torch import Tensor, nn
 
 from handful_training.parts.component import Component, Shapes, Tensors
-from handful_training.parts.task import TaskTensors, cross_entropy
+from handful_training.parts.modulation import Film, Modulation
+from handful_training.parts.task import cross_entropy
+
+Context = TypeVar("Context")
+"""A named tuple of tensors: what a backbone keeps of the support besides its weights. The steps leave it alone."""
+Batch = TypeVar("Batch")
+"""A set of images, prepared for repeated passes."""
 
 
-class Backbone(Component):
-    """A task passes through `encode`, `start` (support only), `prepare`, and then `forward` once for each step.
+class Backbone(Component, Generic[Context, Batch]):
+    """A task passes through `standardise`, `encode`, `start` (support only), `prepare`, and `forward` for each step.
 
-    `weights` are the tensors that the inner steps move. `context` is whatever else the backbone keeps from the
-    support, and stays fixed. `batch` is a set of images, prepared for repeated passes.
+    `weights` are the tensors that the steps move. The attributes say what other parts may ask of this one.
     """
 
+    context_type: type[Context]
     independent_targets = True
     """False where an image's logits depend on the rest of its batch."""
     gives_doubt = False
     targets_per_pass = 512
-    block_widths: tuple[int, ...] = ()
-    """The channels of each block that a modulator may scale and shift, by `scale<i>` and `shift<i>`."""
-    description_size: int
+    views = 1
+    """How many summaries of equal width a row of features holds."""
+    film_shape = (0, 0)
+    """The blocks that a `Film` may scale and shift, and their width."""
+    tunable_settings = 0
+    """How many settings a `Tuning` may shift."""
+    evidence_size = 0
+    """The width of a batch's `evidence` on each image and class."""
+    description_size = 0
     """The width of what `describe` returns."""
 
     def __init__(self, initial: Tensors) -> None:
@@ -36,36 +49,51 @@ class Backbone(Component):
     def calibrate(self, classes: Iterable[Tensor]) -> None:
         """Take fixed statistics from the inputs of each training class, once, before a new learner's first update."""
 
+    def standardise(self, inputs: Tensor) -> Tensor:
+        """Apply those statistics. The modulator reads the result too."""
+        return inputs
+
     def encode(self, inputs: Tensor) -> Tensor:
         """The layers that do not adapt. In training they see the support and the targets together."""
         return inputs
 
-    def start(self, features: Tensor, labels: Tensor, modulation: Tensors) -> tuple[Tensors, Tensors]:
-        """The first weights and the context. A modulation that is named after a weight gates it."""
-        weights = {
-            name: weight * modulation[name] if name in modulation else weight for name, weight in self.initial.items()
-        }
-        return weights, {name: value for name, value in modulation.items() if name not in weights}
+    def start(self, features: Tensor, labels: Tensor, modulation: Modulation) -> tuple[Tensors, Context]:
+        """The first weights, and the context."""
+        raise NotImplementedError
 
-    def prepare(self, context: Tensors, features: Tensor) -> Tensors:
+    def prepare(self, context: Context, features: Tensor) -> Batch:
         """Work on a set of images that every step would repeat."""
-        return {"features": features}
+        raise NotImplementedError
 
-    def forward(self, weights: Tensors, context: Tensors, batch: Tensors, step: int) -> Tensor:
+    def forward(self, weights: Tensors, context: Context, batch: Batch, step: int) -> Tensor:
         """Logits [n, N]. `step` picks the set of per-step batch norm."""
         raise NotImplementedError
 
-    def support_loss(self, weights: Tensors, context: Tensors, batch: Tensors, labels: Tensor, step: int) -> Tensor:
+    def support_loss(self, weights: Tensors, context: Context, batch: Batch, labels: Tensor, step: int) -> Tensor:
         """What the support steps descend."""
         return cross_entropy(self(weights, context, batch, step), labels)
 
-    def describe(self, weights: Tensors, context: Tensors, batch: Tensors) -> Tensor:
+    def describe(self, weights: Tensors, context: Context, batch: Batch) -> Tensor:
         """One vector for each image, [n, description_size], for a critic's task embedding."""
         raise NotImplementedError
 
-    def doubt(self, weights: Tensors, context: Tensors, batch: Tensors, labels: Tensor) -> Tensor:
-        """Where `gives_doubt`: the logit [S] that each support image has a wrong label."""
-        raise NotImplementedError
+    def influence(self, batch: Batch) -> Tensor | None:
+        """How much each support image counts for each image, [n, S], where the backbone can tell."""
+        return None
 
-    def doubt_loss(self, doubt: Tensor, task: TaskTensors) -> Tensor:
-        return nn.functional.binary_cross_entropy_with_logits(doubt, task.mislabelled.to(doubt.dtype))
+    def doubt(self, context: Context) -> Tensor | None:
+        """Where `gives_doubt`: the logit [S] that each support image has a wrong label."""
+        return None
+
+
+class Network(Backbone[Film, Tensor]):
+    """Layers whose meta-learned weights a modulator may gate, and whose blocks it may scale and shift."""
+
+    context_type = Film
+    fixed_ways = True
+
+    def start(self, features: Tensor, labels: Tensor, modulation: Modulation) -> tuple[Tensors, Film]:
+        return modulation.gated(dict(self.initial)), modulation.film
+
+    def prepare(self, context: Film, features: Tensor) -> Tensor:
+        return features

@@ -7,10 +7,11 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
-from handful_training.backbones.base import Backbone
-from handful_training.backbones.layers import Pixels, PixelScale, conv, film, image_size, linear, new_layer
+from handful_training.backbones.base import Network
+from handful_training.backbones.layers import Pixels, PixelScale, conv, image_size, linear, new_layer
 from handful_training.backbones.norm import TRUNK_NORM, BatchNorm, NormConfig
 from handful_training.parts.component import Layout, Section, Tensors
+from handful_training.parts.modulation import Film
 
 BLOCKS = 4
 
@@ -32,10 +33,8 @@ class Conv4Config(Section):
         return Conv4(self, layout, steps)
 
 
-class Conv4(Backbone):
+class Conv4(Network):
     """4 x (3x3 conv, batch norm, activation, halving), then a linear layer to the classes."""
-
-    fixed_ways = True
 
     def __init__(self, config: Conv4Config, layout: Layout, steps: int) -> None:
         strided = config.downsample == "stride"
@@ -62,25 +61,25 @@ class Conv4(Backbone):
         self.trunk = nn.ParameterDict(list(trunk.items()))
         self.norms = nn.ModuleList(norms)
         self.independent_targets = config.norm.running_statistics
-        self.block_widths = (config.filters,) * (BLOCKS - config.trunk_blocks)
+        self.film_shape = (BLOCKS - config.trunk_blocks, config.filters)
         self.description_size = config.filters
 
     def encode(self, inputs: Tensor) -> Tensor:
-        return self._blocks(range(self.config.trunk_blocks), dict(self.trunk), {}, self.pixels(inputs), step=0)
+        return self._blocks(range(self.config.trunk_blocks), dict(self.trunk), Film(), self.pixels(inputs), step=0)
 
-    def forward(self, weights: Tensors, context: Tensors, batch: Tensors, step: int) -> Tensor:
-        maps = self._blocks(range(self.config.trunk_blocks, BLOCKS), weights, context, batch["features"], step)
+    def forward(self, weights: Tensors, context: Film, batch: Tensor, step: int) -> Tensor:
+        maps = self._blocks(range(self.config.trunk_blocks, BLOCKS), weights, context, batch, step)
         return linear(weights, "output", maps.flatten(1) if self.config.readout == "flatten" else maps.mean((2, 3)))
 
-    def describe(self, weights: Tensors, context: Tensors, batch: Tensors) -> Tensor:
+    def describe(self, weights: Tensors, context: Film, batch: Tensor) -> Tensor:
         adapting = range(self.config.trunk_blocks, BLOCKS)
-        return self._blocks(adapting, weights, context, batch["features"], step=0).mean((2, 3))
+        return self._blocks(adapting, weights, context, batch, step=0).mean((2, 3))
 
-    def _blocks(self, blocks: range, weights: Tensors, context: Tensors, maps: Tensor, step: int) -> Tensor:
+    def _blocks(self, blocks: range, weights: Tensors, context: Film, maps: Tensor, step: int) -> Tensor:
         strided = self.config.downsample == "stride"
         for number, block in enumerate(blocks):
             maps = conv(weights, f"conv{block}", maps, stride=2 if strided else 1)
-            maps = film(context, number, self.norms[block](maps, step))
+            maps = context.apply(number, self.norms[block](maps, step))
             # The activations rise with their input, so pooling first gives the same result for a quarter of the work.
             maps = maps if strided else functional.max_pool2d(maps, 2)
             maps = maps.relu() if self.config.activation == "relu" else functional.leaky_relu(maps)

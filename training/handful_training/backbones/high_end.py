@@ -7,19 +7,11 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
-from handful_training.backbones.base import Backbone
-from handful_training.backbones.layers import (
-    Pixels,
-    PixelScale,
-    channel_gate,
-    conv,
-    film,
-    image_size,
-    linear,
-    new_layer,
-)
+from handful_training.backbones.base import Network
+from handful_training.backbones.layers import Pixels, PixelScale, channel_gate, conv, image_size, linear, new_layer
 from handful_training.backbones.norm import TRUNK_NORM, BatchNorm, NormConfig
 from handful_training.parts.component import Layout, Section, Tensors
+from handful_training.parts.modulation import Film
 
 STAGES = 2
 BLOCKS = 2
@@ -41,10 +33,9 @@ class HighEndConfig(Section):
         return HighEnd(self, layout, steps)
 
 
-class HighEnd(Backbone):
+class HighEnd(Network):
     """The trunk is meta-learned end to end. With `adapt = "head"` it runs once for a task, not once for each step."""
 
-    fixed_ways = True
     pooling: Tensor
 
     def __init__(self, config: HighEndConfig, layout: Layout, steps: int) -> None:
@@ -74,23 +65,23 @@ class HighEnd(Backbone):
             "pooling", functional.adaptive_avg_pool1d(torch.eye(side), config.pooled_size), persistent=False
         )
         self.independent_targets = config.norm.running_statistics
-        self.block_widths = (config.filters,)
+        self.film_shape = (1, config.filters)
         self.description_size = width
 
     def encode(self, inputs: Tensor) -> Tensor:
         maps = self.pixels(inputs)
         return maps if self.trunk_adapts else self._trunk(dict(self.trunk), maps)
 
-    def forward(self, weights: Tensors, context: Tensors, batch: Tensors, step: int) -> Tensor:
+    def forward(self, weights: Tensors, context: Film, batch: Tensor, step: int) -> Tensor:
         maps = conv(weights, "conv", channel_gate(weights, "gate_in", self._head_input(weights, batch)))
-        maps = functional.leaky_relu(functional.max_pool2d(film(context, 0, self.norm(maps, step)), 2))
+        maps = functional.leaky_relu(functional.max_pool2d(context.apply(0, self.norm(maps, step)), 2))
         return linear(weights, "output", channel_gate(weights, "gate_out", maps).mean((2, 3)))
 
-    def describe(self, weights: Tensors, context: Tensors, batch: Tensors) -> Tensor:
+    def describe(self, weights: Tensors, context: Film, batch: Tensor) -> Tensor:
         return self._head_input(weights, batch).mean((2, 3))
 
-    def _head_input(self, weights: Tensors, batch: Tensors) -> Tensor:
-        return self._trunk(weights, batch["features"]) if self.trunk_adapts else batch["features"]
+    def _head_input(self, weights: Tensors, batch: Tensor) -> Tensor:
+        return self._trunk(weights, batch) if self.trunk_adapts else batch
 
     def _trunk(self, weights: Tensors, images: Tensor) -> Tensor:
         def unit(name: str, maps: Tensor) -> Tensor:

@@ -1,28 +1,39 @@
 """A head for any number of classes and shots, on a frozen trunk's features: kernel ridge regression in dual form.
 
 Its adapted weights are one value for each support image and class, so it treats all classes alike. They start at the
-ridge solution, and a small network adds what ridge regression misses, such as the effect of unequal shots.
+ridge solution, so it needs no support steps. A small network adds what ridge regression misses, such as the effect of
+unequal shots.
 """
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from handful.errors import SettingsError
+from handful_training.backbones import ridge
 from handful_training.backbones.base import Backbone
+from handful_training.backbones.ridge import RidgeFit, RidgeSettings
 from handful_training.parts.component import Layout, Section, Shapes, Tensors
-from handful_training.parts.layers import columns, count, identity_like, mlp, split_views
-from handful_training.parts.task import TaskTensors, class_means
+from handful_training.parts.layers import GAIN, columns, count, mlp, split_views
+from handful_training.parts.modulation import Modulation, Tuning
 
-EVIDENCE = 24
-"""The width of what the head knows about one image and one class."""
-SETTINGS = 5
-"""Ridge penalty, its growth with shots, temperature, and the weight and sharpness of the kernel's local part."""
-LEAST_PENALTY = 0.02
-"""Bounds the condition of the kernel matrix."""
+USUAL_SETTINGS = {"penalty": 0.1, "growth": 0.5, "sharpness": 8, "local weight": 0.3, "local sharpness": 2}
+"""Training and the modulator multiply each by a factor, whose logarithm is at most `WIDEST_LOG_FACTOR`."""
+WIDEST_LOG_FACTOR = 3
+VARIANCE_FLOOR, LEAST_VARIANCE = 0.05, 1e-8
+"""Added to each channel's variance: a share of its view's mean, and a constant."""
+
+PAIR_MEASURES, HIDDEN, EVIDENCE = 11, 32, 24
+"""The layers' widths, from the measures of one image and one class to what the head knows about them."""
+NEAREST_SHARPNESS = 10
+"""Of the soft maximum that stands for a class's nearest example."""
+
+DOUBT_MEASURES, DOUBT_HIDDEN = 7, 24
+USUAL_DOUBT, NO_DOUBT = -3, -12.0
+"""Logits."""
 
 
 class KernelHeadConfig(Section):
@@ -33,15 +44,24 @@ class KernelHeadConfig(Section):
     def build(self, layout: Layout, passes: int) -> "KernelHead":
         if layout.has_pixels:
             raise SettingsError("the kernel head reads a frozen trunk's features: add a [trunk] section")
-        (size,) = layout.input_shape
-        if size % self.views:
-            raise SettingsError(f"the trunk's {size} features are not {self.views} equal views: change backbone.views")
-        return KernelHead(self.views, size // self.views)
+        return KernelHead(self.views, layout.view_width(self.views))
 
 
-class KernelHead(Backbone):
+class KernelBatch(NamedTuple):
+    features: Tensor
+    smoother: Tensor
+    """[n, S], from the support's weights to the logits."""
+    evidence: Tensor
+    """[n, N, EVIDENCE]"""
+    correction: Tensor
+
+
+class KernelHead(Backbone[RidgeFit, KernelBatch]):
+    context_type = RidgeFit
     gives_doubt = True
     targets_per_pass = 256
+    tunable_settings = len(USUAL_SETTINGS)
+    evidence_size = EVIDENCE
     mean: Tensor
     scale: Tensor
 
@@ -51,11 +71,11 @@ class KernelHead(Backbone):
         self.register_buffer("mean", torch.zeros(views * width))
         self.register_buffer("scale", torch.ones(views * width))
         self.view_weights = nn.Parameter(torch.zeros(views))
-        self.settings = nn.Parameter(torch.zeros(SETTINGS))
-        self.weigh = nn.Sequential(mlp(17, 32, EVIDENCE), nn.SiLU())
+        self.settings = nn.Parameter(torch.zeros(self.tunable_settings))
+        self.weigh = nn.Sequential(mlp(PAIR_MEASURES + ridge.TASK_MEASURES, HIDDEN, EVIDENCE), nn.SiLU())
         self.correct = nn.Linear(EVIDENCE, 1, bias=False)
         nn.init.zeros_(self.correct.weight)
-        self.suspect = mlp(13, 24, 1)
+        self.suspect = mlp(DOUBT_MEASURES + ridge.TASK_MEASURES, DOUBT_HIDDEN, 1)
 
     @property
     def adapted(self) -> Shapes:
@@ -66,140 +86,80 @@ class KernelHead(Backbone):
         """Give every channel the same spread within a class. A few channels of early blocks would drown the rest."""
         variances, means = zip(*(torch.var_mean(rows, 0, correction=0) for rows in classes), strict=True)
         variance = split_views(torch.stack(variances).mean(0), self.views)
+        floor = VARIANCE_FLOOR * variance.mean(1, keepdim=True) + LEAST_VARIANCE
         self.mean.copy_(torch.stack(means).mean(0))
-        self.scale.copy_((variance + 0.05 * variance.mean(1, keepdim=True) + 1e-8).rsqrt().flatten())
+        self.scale.copy_((variance + floor).rsqrt().flatten())
 
-    def encode(self, inputs: Tensor) -> Tensor:
+    def standardise(self, inputs: Tensor) -> Tensor:
         return (inputs - self.mean) * self.scale
 
-    def start(self, features: Tensor, labels: Tensor, modulation: Tensors) -> tuple[Tensors, Tensors]:
-        shots, prototypes = labels.sum(0), class_means(features, labels)
-        centre = prototypes.mean(0)
-        view_weights = (3 * self.view_weights + modulation.get("views", 0)).softmax(0)
-        gates = (view_weights[:, None] * modulation.get("channels", torch.ones_like(centre[: self.width]))).flatten()
-        settings = (self.settings + modulation.get("settings", 0)).clamp(-3, 3).exp()
-        penalty, growth, temperature, local_weight, sharpness = settings.unbind()
+    def start(self, features: Tensor, labels: Tensor, modulation: Modulation) -> tuple[Tensors, RidgeFit]:
+        tuning = modulation.tuning or Tuning(
+            features.new_zeros(()), features.new_ones(self.width), features.new_zeros(())
+        )
+        view_weights = (GAIN * self.view_weights + tuning.views).softmax(0)
+        gates = (view_weights[:, None] * tuning.channels).flatten()
+        factors = (self.settings + tuning.settings).clamp(-WIDEST_LOG_FACTOR, WIDEST_LOG_FACTOR).exp()
+        penalty, growth, sharpness, *local = (
+            usual * factor for usual, factor in zip(USUAL_SETTINGS.values(), factors.unbind(), strict=True)
+        )
+        settings = RidgeSettings(penalty, growth.clamp(max=1), torch.stack(local))
+        return {"dual": sharpness * labels}, ridge.fit_ridge(features, labels, view_weights, gates, settings)
 
-        directions, _ = self._directions(features, centre)
-        keys = directions * gates / _lengths(directions, gates)
-        cosines = directions @ keys.T / _lengths(directions, gates)
-        local = torch.stack([0.3 * local_weight, 2 * sharpness])
-        identity = identity_like(cosines)
-        noise = LEAST_PENALTY + 0.1 * penalty * (labels @ shots) ** (0.5 * growth).clamp(max=1)
-        precision = torch.linalg.inv(_kernel(cosines, local) + identity * noise)
-
-        held_out = labels - precision @ labels / (precision * identity).sum(1, keepdim=True)
-        pair_sums = (labels * ((cosines * (1 - identity)) @ labels)).sum(0)
-        tightness = pair_sums / (shots * (shots - 1)).clamp(min=1)
-        context = {
-            "centre": centre,
-            "gates": gates,
-            "view_weights": view_weights,
-            "keys": keys,
-            "local": local,
-            "precision": precision,
-            "labels": labels,
-            "prototypes": prototypes,
-            "held_out": held_out,
-            "tightness": tightness,
-            "task": _describe_task(labels, held_out, tightness),
-        }
-        return {"dual": 8 * temperature * labels}, context
-
-    def prepare(self, context: Tensors, features: Tensor) -> Tensors:
-        labels, shots = context["labels"], context["labels"].sum(0)
-        directions, log_distances = self._directions(features, context["centre"])
-        cosines = directions @ context["keys"].T / _lengths(directions, context["gates"])
-        kernel = _kernel(cosines, context["local"])
-        smoother = kernel @ context["precision"]
+    def prepare(self, context: RidgeFit, features: Tensor) -> KernelBatch:
+        labels, shots = context.labels, context.labels.sum(0)
+        directions, log_distances = ridge.view_directions(features, context.centre, self.views)
+        cosines = directions @ context.keys.T / ridge.gated_lengths(directions, context.gates)
+        kernel = ridge.kernel(cosines, context.local)
+        smoother = kernel @ context.precision
         scores = smoother @ labels
-        nearest = ((10 * (cosines - 1)).exp() @ labels).log() / 10 + 1
+        nearest = ((NEAREST_SHARPNESS * (cosines - 1)).exp() @ labels).log() / NEAREST_SHARPNESS + 1
         mean_cosine = cosines @ labels / shots
         evidence = self.weigh(
             columns(
-                3 * scores,
-                3 * (scores - scores.amax(1, keepdim=True)),
-                3 * mean_cosine,
-                3 * (mean_cosine - context["tightness"]),
-                3 * nearest,
-                3 * (nearest - nearest.amax(1, keepdim=True)),
+                GAIN * scores,
+                GAIN * (scores - scores.amax(1, keepdim=True)),
+                GAIN * mean_cosine,
+                GAIN * (mean_cosine - context.tightness),
+                GAIN * nearest,
+                GAIN * (nearest - nearest.amax(1, keepdim=True)),
                 (smoother * kernel).sum(1, keepdim=True),
-                log_distances @ context["view_weights"][:, None],
+                log_distances @ context.view_weights[:, None],
                 shots.log(),
                 shots.log() - shots.log().mean(),
-                3 * context["tightness"],
-                *context["task"].unbind(),
+                GAIN * context.tightness,
+                *context.task.unbind(),
             )
         )
-        return {
-            "features": features,
-            "smoother": smoother,
-            "evidence": evidence,
-            "correction": 3 * self.correct(evidence)[..., 0],
-        }
+        return KernelBatch(features, smoother, evidence, GAIN * self.correct(evidence)[..., 0])
 
-    def forward(self, weights: Tensors, context: Tensors, batch: Tensors, step: int) -> Tensor:
-        return batch["smoother"] @ weights["dual"] + batch["correction"]
+    def forward(self, weights: Tensors, context: RidgeFit, batch: KernelBatch, step: int) -> Tensor:
+        return batch.smoother @ weights["dual"] + batch.correction
 
-    def support_loss(self, weights: Tensors, context: Tensors, batch: Tensors, labels: Tensor, step: int) -> Tensor:
+    def support_loss(
+        self, weights: Tensors, context: RidgeFit, batch: KernelBatch, labels: Tensor, step: int
+    ) -> Tensor:
         """A sum, since each image has values of its own, whose step must not shrink as the support grows."""
         return -(labels * self(weights, context, batch, step).log_softmax(1)).sum()
 
-    def doubt(self, weights: Tensors, context: Tensors, batch: Tensors, labels: Tensor) -> Tensor:
+    def influence(self, batch: KernelBatch) -> Tensor:
+        return batch.smoother
+
+    def doubt(self, context: RidgeFit) -> Tensor:
         """From how the other support images would label each one."""
-        held_out, shots = context["held_out"], labels.sum(0)
-        own, rival = (held_out * labels).sum(1), (held_out - 9 * labels).amax(1)
-        classmates = labels @ shots - 1
+        labels = context.labels
+        own, rival = ridge.own_and_rival(context.held_out, labels)
+        classmates = labels @ labels.sum(0) - 1
         their_own = (labels @ (own @ labels) - own) / classmates.clamp(min=1)
-        evidence = columns(
-            3 * own,
-            3 * rival,
-            3 * their_own,
-            3 * (own - rival),
+        measures = columns(
+            GAIN * own,
+            GAIN * rival,
+            GAIN * their_own,
+            GAIN * (own - rival),
             (classmates + 1).log(),
-            3 * labels @ context["tightness"],
+            GAIN * labels @ context.tightness,
             count(labels).log(),
-            *context["task"].unbind(),
+            *context.task.unbind(),
         )
         # Nothing can speak against the only example of a class.
-        return torch.where(classmates > 0, 3 * self.suspect(evidence.detach())[:, 0] - 3, -12.0)
-
-    def doubt_loss(self, doubt: Tensor, task: TaskTensors) -> Tensor:
-        wrong = task.mislabelled.to(doubt.dtype)
-        # A needless warning costs a glance, and a missed one costs accuracy.
-        losses = nn.functional.binary_cross_entropy_with_logits(doubt, wrong, reduction="none")
-        return (losses * (1 + 2 * wrong)).sum() / 10
-
-    def _directions(self, features: Tensor, centre: Tensor) -> tuple[Tensor, Tensor]:
-        """Each view as a unit vector from the centre, [n, D], and the log of its squared distance, [n, views]."""
-        offsets = split_views(features - centre, self.views)
-        distances = offsets.square().mean(2) + 1e-3
-        return (offsets * (distances * self.width).rsqrt()[..., None]).flatten(1), distances.log()
-
-
-def _lengths(directions: Tensor, gates: Tensor) -> Tensor:
-    return (directions.square() @ gates[:, None] + 1e-4).sqrt()
-
-
-def _kernel(cosines: Tensor, local: Tensor) -> Tensor:
-    """Linear, plus a Gaussian part for classes of several looks, plus a constant for the bias."""
-    return cosines + local[0] * (local[1] * (cosines - 1)).exp() + 0.2
-
-
-def _describe_task(labels: Tensor, held_out: Tensor, tightness: Tensor) -> Tensor:
-    """How large the task is, and how well its support predicts itself."""
-    shots = labels.sum(0)
-    testable = labels @ (shots > 1).to(labels.dtype)
-    own = (held_out * labels).sum(1)
-    margin = own - (held_out - 9 * labels).amax(1)
-    weights = testable / (testable.sum() + 1)
-    return torch.stack(
-        [
-            count(labels.T).log() - 1.5,
-            shots.log().mean() - 1,
-            testable.mean(),
-            3 * (weights * own).sum(),
-            2 * (weights * (8 * margin).tanh()).sum(),
-            3 * tightness.mean(),
-        ]
-    )
+        return torch.where(classmates > 0, GAIN * self.suspect(measures.detach())[:, 0] + USUAL_DOUBT, NO_DOUBT)

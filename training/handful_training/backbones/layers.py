@@ -68,11 +68,3 @@ def conv(weights: Tensors, name: str, maps: Tensor, stride: int = 1) -> Tensor:
 def channel_gate(weights: Tensors, name: str, maps: Tensor) -> Tensor:
     """Scale each channel by a sigmoid of all channels' averages."""
     return maps * linear(weights, name, maps.mean((2, 3))).sigmoid()[:, :, None, None]
-
-
-def film(context: Tensors, block: int, values: Tensor) -> Tensor:
-    """A modulator's scale and shift of a block's channels (Perez et al. 2018), if it gave any."""
-    if f"scale{block}" not in context:
-        return values
-    per_channel = (-1,) + (1,) * (values.dim() - 2)
-    return values * context[f"scale{block}"].view(per_channel) + context[f"shift{block}"].view(per_channel)

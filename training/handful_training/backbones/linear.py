@@ -7,9 +7,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from handful.errors import SettingsError
-from handful_training.backbones.base import Backbone
-from handful_training.backbones.layers import film, linear, new_layer
+from handful_training.backbones.base import Network
+from handful_training.backbones.layers import linear, new_layer
 from handful_training.parts.component import Layout, Section, Tensors
+from handful_training.parts.modulation import Film
 
 
 class LinearConfig(Section):
@@ -21,26 +22,24 @@ class LinearConfig(Section):
         return LinearClassifier(self, layout)
 
 
-class LinearClassifier(Backbone):
-    fixed_ways = True
-
+class LinearClassifier(Network):
     def __init__(self, config: LinearConfig, layout: Layout) -> None:
         if layout.has_pixels:
             raise SettingsError('backbone.kind = "head" reads the features of a frozen network: add a [trunk] section')
         (width,) = layout.input_shape
         super().__init__(new_layer("output", layout.ways, width))
         self.length = config.length
-        self.block_widths = (width,)
+        self.film_shape = (1, width)
         self.description_size = width
 
     def encode(self, inputs: Tensor) -> Tensor:
         return self.length * functional.normalize(inputs, dim=1)
 
-    def prepare(self, context: Tensors, features: Tensor) -> Tensors:
-        return {"features": film(context, 0, features)}
+    def prepare(self, context: Film, features: Tensor) -> Tensor:
+        return context.apply(0, features)
 
-    def forward(self, weights: Tensors, context: Tensors, batch: Tensors, step: int) -> Tensor:
-        return linear(weights, "output", batch["features"])
+    def forward(self, weights: Tensors, context: Film, batch: Tensor, step: int) -> Tensor:
+        return linear(weights, "output", batch)
 
-    def describe(self, weights: Tensors, context: Tensors, batch: Tensors) -> Tensor:
-        return batch["features"]
+    def describe(self, weights: Tensors, context: Film, batch: Tensor) -> Tensor:
+        return batch

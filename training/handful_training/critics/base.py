@@ -1,27 +1,46 @@
 """What goes on adapting after the support steps, on the unlabelled targets."""
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import Generic, Literal, NamedTuple
 
 from torch import Tensor
 
-from handful_training.backbones.base import Backbone
+from handful_training.backbones.base import Backbone, Batch, Context
+from handful_training.objectives import ObjectiveConfig
+from handful_training.objectives.targets import TargetsConfig
 from handful_training.parts.component import Component, Layout, Section, Tensors
-from handful_training.parts.task import Prediction, Stage, TaskTensors, target_loss
+from handful_training.parts.task import Prediction
 
 
-class Targets(NamedTuple):
+class Targets(NamedTuple, Generic[Context, Batch]):
     """The targets as a critic sees them: without their labels."""
 
     logits: Callable[[Tensors, int], Tensor]
     """[T, N] under some weights, after some number of critic steps."""
-    batch: Tensors
-    """From `Backbone.prepare`."""
-    context: Tensors
-    """From `Backbone.start` and `Critic.summarise`."""
+    batch: Batch
+    context: Context
+    summary: Tensor | None
+    """From `Critic.summarise`."""
 
 
-class NoCriticConfig(Section):
+class Guess(NamedTuple):
+    """Logits: [T, N] for the classes, and [T] for "none of these"."""
+
+    classes: Tensor
+    unknown: Tensor | None = None
+
+
+class CriticSection(Section):
+    """A critic says what holds where the config has no `objective` or no `temperature`."""
+
+    def usual_objective(self) -> ObjectiveConfig:
+        return TargetsConfig()
+
+    def usual_temperature(self) -> float:
+        return 1
+
+
+class NoCriticConfig(CriticSection):
     kind: Literal["none"] = "none"
 
     @property
@@ -38,14 +57,14 @@ class Critic(Component):
     steps = 0
     gives_unknown = False
 
-    def summarise(self, describe_support: Callable[[], Tensor], labels: Tensor) -> Tensors:
-        """What to add to the context. `describe_support` gives a vector for each support image, and costs a pass."""
-        return {}
+    def summarise(self, describe_support: Callable[[], Tensor], labels: Tensor) -> Tensor | None:
+        """What to keep of the support. `describe_support` gives a vector for each image, and costs a pass."""
+        return None
+
+    def guesses(self, weights: Tensors, targets: Targets) -> list[Guess]:
+        """Under `weights`, which the support steps gave, and after each of the critic's steps."""
+        return [Guess(targets.logits(weights, 0))]
 
     def forward(self, weights: Tensors, targets: Targets) -> Prediction:
-        """Take the critic's steps from `weights`, which the support steps gave."""
-        logits = targets.logits(weights, 0)
-        return Prediction(logits, logits)
-
-    def outer_loss(self, prediction: Prediction, task: TaskTensors, stage: Stage) -> Tensor:
-        return target_loss(prediction.after, task)
+        guesses = self.guesses(weights, targets)
+        return Prediction(guesses[0].classes, guesses[-1].classes, guesses[0].unknown, guesses[-1].unknown)

@@ -11,17 +11,17 @@ from torch import Tensor, nn
 from handful_training.backbones.base import Backbone
 from handful_training.backbones.norm import BatchNorm, NormConfig
 from handful_training.critics import relations
-from handful_training.critics.base import Critic, Targets
+from handful_training.critics.base import Critic, CriticSection, Guess, Targets
 from handful_training.inner.base import LearnedRates, descend
-from handful_training.parts.component import Layout, Section, Tensors
-from handful_training.parts.task import Prediction, Stage, TaskTensors, target_loss
+from handful_training.objectives.targets import AnnealedConfig
+from handful_training.parts.component import Layout, Tensors
 
 LAYERS = 5
 FILTERS = 8
 HIDDEN = 16
 
 
-class ScaConfig(Section):
+class ScaConfig(CriticSection):
     kind: Literal["sca"] = "sca"
     steps: PositiveInt = 1
     rate: PositiveFloat = 0.01
@@ -32,6 +32,9 @@ class ScaConfig(Section):
     """Also show the critic the adapted weights."""
     running_statistics: bool = True
     """Test with running statistics in the critic's batch norm."""
+
+    def usual_objective(self) -> AnnealedConfig:
+        return AnnealedConfig()
 
     def build(self, layout: Layout, backbone: Backbone) -> "SelfCritic":
         return SelfCritic(self, layout, backbone)
@@ -81,32 +84,27 @@ class SelfCritic(Critic):
         self.network = CriticNetwork(length, NormConfig(running_statistics=config.running_statistics))
         self.rates = LearnedRates(backbone.adapted, config.steps, config.rate)
 
-    def summarise(self, describe_support: Callable[[], Tensor], labels: Tensor) -> Tensors:
-        return {} if self.embedding is None else {"task_embedding": self.embedding(describe_support(), labels)}
+    def summarise(self, describe_support: Callable[[], Tensor], labels: Tensor) -> Tensor | None:
+        return None if self.embedding is None else self.embedding(describe_support(), labels)
 
-    def forward(self, weights: Tensors, targets: Targets) -> Prediction:
+    def guesses(self, weights: Tensors, targets: Targets) -> list[Guess]:
         def criticise(weights: Tensors, step: int) -> tuple[Tensor, Tensor]:
             logits = targets.logits(weights, step)
             # The paper sums over targets. This equals its sum in training, and keeps the step's size for other counts.
-            return self.training_targets * self.values(logits, weights, targets.context).mean(), logits
+            return self.training_targets * self.values(logits, weights, targets.summary).mean(), logits
 
         # These gradients keep their graph even in first-order epochs: it is the only way from the loss to the critic.
         criticised = []
         for step in range(self.steps):
             gradients, logits = torch.func.grad(criticise, has_aux=True)(weights, step)
             weights = descend(weights, gradients, self.rates.at(step))
-            criticised.append(logits)
-        return Prediction(criticised[0], targets.logits(weights, self.steps))
+            criticised.append(Guess(logits))
+        return [*criticised, Guess(targets.logits(weights, self.steps))]
 
-    def values(self, logits: Tensor, weights: Tensors, context: Tensors) -> Tensor:
+    def values(self, logits: Tensor, weights: Tensors, summary: Tensor | None) -> Tensor:
         """The critic's loss for each target, [T]."""
-        shared = [] if self.embedding is None else [context["task_embedding"]]
+        shared = [] if summary is None else [summary]
         if self.reads_weights:
             shared += [weights[name].flatten() for name in self.rates]
         columns = [logits, logits.abs(), logits.square(), logits.sign()]
         return self.network(torch.cat(columns + [row.expand(logits.shape[0], -1) for row in shared], 1))
-
-    def outer_loss(self, prediction: Prediction, task: TaskTensors, stage: Stage) -> Tensor:
-        """The support steps' own answer counts too, while the critic is young."""
-        share = (1 - (stage.epoch + 1) / stage.epochs) / 2
-        return share * target_loss(prediction.before, task) + (1 - share) * target_loss(prediction.after, task)

@@ -7,7 +7,6 @@ Between steps the views are weighed again and the head is refitted to the new pr
 
 from typing import Literal
 
-import numpy as np
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
@@ -15,8 +14,9 @@ from torch.nn import functional
 
 from handful.errors import SettingsError
 from handful_training.backbones.base import Backbone
-from handful_training.backbones.kernel_head import EVIDENCE, KernelHead
-from handful_training.critics.base import Critic, Targets
+from handful_training.backbones.kernel_head import KernelBatch
+from handful_training.backbones.ridge import RidgeFit
+from handful_training.critics.base import Critic, CriticSection, Guess, Targets
 from handful_training.critics.geometry import (
     PAIR_MEASURES,
     SHAPE,
@@ -25,101 +25,100 @@ from handful_training.critics.geometry import (
     measure_pairs,
     measure_views,
 )
-from handful_training.parts.component import Layout, Section, Tensors
-from handful_training.parts.layers import columns, identity_like, mlp
-from handful_training.parts.task import Prediction, Stage, TaskTensors
+from handful_training.objectives.open_set import OpenSetConfig
+from handful_training.parts.component import Layout, Tensors
+from handful_training.parts.layers import EXCLUDED, GAIN, IDENTITY_SPREAD, columns, identity_like, mlp
 
-BALANCED_BETWEEN = (70, 130)
-"""Pile sizes between which the outer loss comes to count every class alike."""
+BELIEFS = 4
+"""Of a pair: its first and its present log probability, its probability, and that of its target being unknown."""
+PROBABILITY_GAIN, SQUASHED_BELOW = 2, 6
+USUAL_UNKNOWN = -1
+"""A logit."""
+FIRST_SHARPNESS = 15
+"""Of the choice of neighbours before the first step."""
+SHAPE_GAIN, WIDEST_LOG_SHAPE = 2, 2
+LEAST_VIEW_WEIGHT, USUAL_VIEW_LOGIT, VIEW_LOGIT_SPREAD = 1e-4, -3, 2
 
 
-class SetCriticConfig(Section):
+class SetCriticConfig(CriticSection):
     kind: Literal["set"] = "set"
     steps: PositiveInt = 5
     width: PositiveInt = 32
     balance: float = Field(default=0.3, ge=0, le=1)
-    """In the outer loss of a small pile, 0 counts every target alike and 1 every class. A large pile always has 1."""
+    """For a config without an `objective`."""
     temperature: PositiveFloat = 1
-    """Divides the logits outside training, since new domains are harder than the ones that were learned."""
+    """For a config without a `temperature`."""
+
+    def usual_objective(self) -> OpenSetConfig:
+        return OpenSetConfig(balance=self.balance)
+
+    def usual_temperature(self) -> float:
+        return self.temperature
 
     def build(self, layout: Layout, backbone: Backbone) -> "SetCritic":
-        if not isinstance(backbone, KernelHead):
+        if not backbone.evidence_size:
             raise SettingsError('the critic "set" reads the backbone "kernel-head": use "sca" with others')
-        return SetCritic(self, backbone.views)
+        return SetCritic(self, backbone.views, backbone.evidence_size)
 
 
 class SetCritic(Critic):
     gives_unknown = True
 
-    def __init__(self, config: SetCriticConfig, views: int) -> None:
+    def __init__(self, config: SetCriticConfig, views: int, evidence_size: int) -> None:
         super().__init__()
-        self.steps, self.balance, self.views, width = config.steps, config.balance, views, config.width
-        self.temperature = config.temperature
+        self.steps, self.views, width = config.steps, views, config.width
         self.shapes = nn.Parameter(torch.zeros(config.steps, SHAPE))
         self.rates = nn.Parameter(torch.ones(config.steps))
         self.step_codes = nn.Parameter(torch.zeros(config.steps, width))
 
-        self.view_identities = nn.Parameter(0.3 * torch.randn(views, width))
+        self.view_identities = nn.Parameter(IDENTITY_SPREAD * torch.randn(views, width))
         self.read_view = nn.Linear(VIEW_MEASURES + 1, width)
         self.view_context = nn.Linear(width, width, bias=False)
         self.reweigh = mlp(width, width, 1, silent=True)
 
-        self.first_state = nn.Linear(EVIDENCE, width)
-        self.read_pair = nn.Linear(PAIR_MEASURES + 4, width)
+        self.first_state = nn.Linear(evidence_size, width)
+        self.read_pair = nn.Linear(PAIR_MEASURES + BELIEFS, width)
         self.own = nn.Linear(2 * width, width, bias=False)
         self.of_target, self.of_class, self.of_task = (nn.Linear(width, width, bias=False) for _ in range(3))
         self.update = nn.Sequential(nn.SiLU(), mlp(width, width, width))
         self.norm = nn.LayerNorm(width)
-        self.cost = nn.Linear(width + PAIR_MEASURES + 4, 1, bias=False)
+        self.cost = nn.Linear(width + PAIR_MEASURES + BELIEFS, 1, bias=False)
         nn.init.zeros_(self.cost.weight)
-        self.stranger_alone = mlp(2 * EVIDENCE, width, 1)
+        self.stranger_alone = mlp(2 * evidence_size, width, 1)
         self.stranger = mlp(2 * width, width, 1, silent=True)
 
-    def forward(self, weights: Tensors, targets: Targets) -> Prediction:
-        context, evidence = targets.context, targets.batch["evidence"]
-        pile = measure_geometry(context["prototypes"], context["labels"].sum(0), targets.batch["features"], self.views)
+    def guesses(self, weights: Tensors, targets: Targets[RidgeFit, KernelBatch]) -> list[Guess]:
+        fit, evidence = targets.context, targets.batch.evidence
         before = targets.logits(weights, 0)
         first = before.log_softmax(1)
-        unknown_before = self.stranger_alone(_by_target(evidence, first.exp()))[:, 0] - 1
+        unknown = self.stranger_alone(_by_target(evidence, first.exp()))[:, 0] + USUAL_UNKNOWN
+        guesses = [Guess(before, unknown)]
 
-        logits, unknown, state = first, unknown_before, self.norm(self.first_state(evidence))
-        view_logits = (context["view_weights"] + 1e-4).log()
-        cosines = torch.tensordot(context["view_weights"], pile.cosines, 1)
-        neighbours = (15 * (cosines - 9 * identity_like(cosines))).softmax(1)
+        geometry = measure_geometry(fit.prototypes, fit.labels.sum(0), targets.batch.features, self.views)
+        logits, state = first, self.norm(self.first_state(evidence))
+        view_logits = (fit.view_weights + LEAST_VIEW_WEIGHT).log()
+        cosines = torch.tensordot(fit.view_weights, geometry.cosines, 1)
+        neighbours = (FIRST_SHARPNESS * (cosines - EXCLUDED * identity_like(cosines))).softmax(1)
         for step in range(self.steps):
             probabilities = logits.exp()
-            guess = probabilities * (-unknown).sigmoid()[:, None]
-            view_logits = self._reweigh(view_logits, measure_views(pile, guess, neighbours), state, step)
-            shape = (2 * self.shapes[step]).clamp(-2, 2).exp()
-            measures, neighbours = measure_pairs(pile, view_logits.exp(), shape, guess)
-            beliefs = columns(_squash(first), _squash(logits), 2 * probabilities, unknown.sigmoid()[:, None])
+            shares = probabilities * (-unknown).sigmoid()[:, None]
+            view_logits = self._reweigh(view_logits, measure_views(geometry, shares, neighbours), state, step)
+            shape = (SHAPE_GAIN * self.shapes[step]).clamp(-WIDEST_LOG_SHAPE, WIDEST_LOG_SHAPE).exp()
+            measures, neighbours = measure_pairs(geometry, view_logits.exp(), shape, shares)
+            beliefs = columns(
+                _squash(first), _squash(logits), PROBABILITY_GAIN * probabilities, unknown.sigmoid()[:, None]
+            )
             measures = torch.cat([measures, beliefs], 2)
             state = self._think(state, measures, probabilities, neighbours, step)
             cost = self.cost(torch.cat([state, measures], 2))[..., 0]
             logits = (logits - self.rates[step] * cost).log_softmax(1)
             unknown = unknown + self.stranger(_by_target(state, logits.exp()))[:, 0]
-        temperature = 1 if self.training else self.temperature
-        return Prediction(before / temperature, logits / temperature, unknown_before, unknown)
-
-    def outer_loss(self, prediction: Prediction, task: TaskTensors, stage: Stage) -> Tensor:
-        assert prediction.unknown is not None and prediction.unknown_before is not None
-        ways = torch.arange(prediction.after.shape[1], device=task.target.device)
-        truth = (task.target_labels[:, None] == ways).to(prediction.after.dtype)
-        even = truth / truth.sum().clamp(min=1)
-        # Someone with a large, lopsided pile is looking for the rare classes, which plain accuracy would give up.
-        balance = np.interp(len(truth), BALANCED_BETWEEN, (self.balance, 1))
-        balanced = truth * truth.sum(0).clamp(min=1) ** -float(balance)
-        balanced = balanced / balanced.sum().clamp(min=1e-6)
-        strangers = 1 - truth.sum(1)
-        return (
-            -(balanced * prediction.after.log_softmax(1)).sum()
-            - 0.3 * (even * prediction.before.log_softmax(1)).sum()
-            + 0.6 * functional.binary_cross_entropy_with_logits(prediction.unknown, strangers)
-            + 0.2 * functional.binary_cross_entropy_with_logits(prediction.unknown_before, strangers)
-        )
+            guesses.append(Guess(logits, unknown))
+        return guesses
 
     def _reweigh(self, view_logits: Tensor, measures: Tensor, state: Tensor, step: int) -> Tensor:
-        views = self.read_view(torch.cat([measures, view_logits[:, None] / 2 + 1.5], 1)) + self.view_identities
+        standing = (view_logits[:, None] - USUAL_VIEW_LOGIT) / VIEW_LOGIT_SPREAD
+        views = self.read_view(torch.cat([measures, standing], 1)) + self.view_identities
         views = functional.silu(views + self.view_context(state.mean((0, 1))) + self.step_codes[step])
         return (view_logits + self.reweigh(views)[:, 0]).log_softmax(0)
 
@@ -144,4 +143,4 @@ def _by_target(pairs: Tensor, probabilities: Tensor) -> Tensor:
 
 
 def _squash(log_probabilities: Tensor) -> Tensor:
-    return 3 * (log_probabilities / 6).tanh() + 1
+    return GAIN * (log_probabilities / SQUASHED_BELOW).tanh() + 1

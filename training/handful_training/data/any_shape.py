@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -10,13 +10,22 @@ from pydantic import Field
 from handful_training.data.episodes import NO_CLASS, Episode, Rows, choose, deal, spread_evenly
 from handful_training.parts.component import Layout, Section
 
-SMALL_PILE, LARGE_CLASS, MOST_RARE = 10, 100, 6
+SMALL_PILE, ORDINARY_PILE, LARGE_CLASS, MOST_RARE = 10, 20, 100, 6
+PILE_SHARES = {"even": 0.28, "skewed": 0.32, "absent": 0.2, "dominated": 0.1, "one class": 0.1}
+SKEWED_CONCENTRATIONS, PRESENT_CONCENTRATION = (0.5, 1.0, 2.0, 4.0), 8.0
+"""Of the Dirichlet distributions that spread a pile over its classes. The lower, the more lopsided."""
+EQUAL_SHOTS_SHARE = 0.5
+LEAST_TO_MERGE = 4
+# Ranges, from which a task draws evenly.
+STRANGERS_IN_PILE, DOMINANT_IN_PILE, LOOKS_IN_CLASS = (0.05, 0.6), (0.7, 0.97), (1.3, 2.5)
 
 
 class AnyShapeTasks(Section):
     """Each `_share` is the share of tasks that have that trait."""
 
     kind: Literal["any-shape"] = "any-shape"
+    one_shape: ClassVar[bool] = False
+    rotate: ClassVar[bool] = False
     max_ways: int = Field(default=20, ge=2)
     max_shots: int = Field(default=20, ge=1)
     max_targets: int = Field(default=300, ge=1)
@@ -42,7 +51,7 @@ class AnyShapeTasks(Section):
 
     def draw(self, classes: Sequence[Rows], rng: np.random.Generator, *, training: bool) -> Episode:
         with_strangers = len(classes) > 2 and rng.random() < self.stranger_share
-        if training and not with_strangers and len(classes) >= 4 and rng.random() < self.merged_share:
+        if training and not with_strangers and len(classes) >= LEAST_TO_MERGE and rng.random() < self.merged_share:
             classes = _merge(classes, rng)
         # The larger of two draws, or sets of few classes would give mostly two-way tasks.
         ways = max(_log_uniform(2, min(self.max_ways, len(classes) - with_strangers), rng) for _ in range(2))
@@ -52,7 +61,7 @@ class AnyShapeTasks(Section):
         # At least half of each class is left for targets.
         shots = np.minimum(self._shots(ways, rng), [len(rows) // 2 for rows in chosen[:ways]])
         targets = self._pile_size(rng)
-        strangers = rng.binomial(targets - 1, rng.uniform(0.05, 0.6)) if with_strangers else 0
+        strangers = rng.binomial(targets - 1, rng.uniform(*STRANGERS_IN_PILE)) if with_strangers else 0
         pile = _pile(targets - strangers, ways, rng)
         if min(len(chosen[0]), self.max_targets) >= LARGE_CLASS and rng.random() < self.flooded_share:
             pile = rng.integers(1, rng.integers(2, MOST_RARE + 1), ways, endpoint=True)
@@ -66,33 +75,33 @@ class AnyShapeTasks(Section):
         if rng.random() < self.one_shot_share:
             return [1] * ways
         most = _log_uniform(min(2, self.max_shots), self.max_shots, rng)
-        return [most] * ways if rng.random() < 0.5 else [_log_uniform(1, most, rng) for _ in range(ways)]
+        return [most] * ways if rng.random() < EQUAL_SHOTS_SHARE else [_log_uniform(1, most, rng) for _ in range(ways)]
 
     def _pile_size(self, rng: np.random.Generator) -> int:
         small = min(SMALL_PILE, self.max_targets)
         if rng.random() < self.small_pile_share:
             return _log_uniform(1, small, rng)
-        return _log_uniform(min(2 * small, self.max_targets), self.max_targets, rng)
+        return _log_uniform(min(ORDINARY_PILE, self.max_targets), self.max_targets, rng)
 
 
 def _merge(classes: Sequence[Rows], rng: np.random.Generator) -> list[Rows]:
-    groups = np.array_split(rng.permutation(len(classes)), max(2, int(len(classes) / rng.uniform(1.3, 2.5))))
+    groups = np.array_split(rng.permutation(len(classes)), max(2, int(len(classes) / rng.uniform(*LOOKS_IN_CLASS))))
     return [np.concatenate([classes[number] for number in group]) for group in groups]
 
 
 def _pile(targets: int, ways: int, rng: np.random.Generator) -> Rows:
     """How many targets each class gives."""
     shares = np.zeros(ways)
-    match rng.choice(["even", "skewed", "absent", "dominated", "one class"], p=[0.28, 0.32, 0.2, 0.1, 0.1]):
+    match rng.choice(list(PILE_SHARES), p=list(PILE_SHARES.values())):
         case "even":
             return rng.permutation(spread_evenly(targets, ways))
         case "skewed":
-            shares = rng.dirichlet(np.full(ways, rng.choice([0.5, 1.0, 2.0, 4.0])))
+            shares = rng.dirichlet(np.full(ways, rng.choice(SKEWED_CONCENTRATIONS)))
         case "absent":
             present = _log_uniform(1, ways - 1, rng)
-            shares[:present] = rng.dirichlet(np.full(present, 8.0))
+            shares[:present] = rng.dirichlet(np.full(present, PRESENT_CONCENTRATION))
         case "dominated":
-            shares[0] = rng.uniform(0.7, 0.97)
+            shares[0] = rng.uniform(*DOMINANT_IN_PILE)
             shares[1:] = (1 - shares[0]) / (ways - 1)
         case "one class":
             shares[0] = 1

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from fractions import Fraction
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,7 @@ Rows = NDArray[np.integer]
 
 NO_CLASS = -1
 WAYS, SHOTS, TARGETS, TASKS = 5, (1, 5), 75, 100
+SKEWED_CONCENTRATION, MOST_PRESENT, PRESENT_SHARE = 2.0, 2, Fraction(2, 5)
 
 
 @dataclass(frozen=True)
@@ -79,9 +81,9 @@ def _target_counts(mix: Mix, ways: int, targets: int, rng: np.random.Generator) 
     if mix is Mix.EVEN:
         return spread_evenly(targets, ways)
     if mix is Mix.SKEWED:
-        return rng.multinomial(targets, rng.dirichlet(np.full(ways, 2.0)))
-    present = rng.choice(ways, rng.integers(1, min(3, ways)), replace=False)
-    return np.isin(np.arange(ways), present) * max(1, targets * 2 // 5)
+        return rng.multinomial(targets, rng.dirichlet(np.full(ways, SKEWED_CONCENTRATION)))
+    present = rng.choice(ways, rng.integers(1, min(MOST_PRESENT + 1, ways)), replace=False)
+    return np.isin(np.arange(ways), present) * max(1, int(targets * PRESENT_SHARE))
 
 
 def _labels(groups: Sequence[Rows]) -> Rows:

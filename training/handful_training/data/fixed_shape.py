@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -13,6 +13,7 @@ from handful_training.parts.component import Layout, Section
 
 class FixedTasks(Section):
     kind: Literal["fixed"] = "fixed"
+    one_shape: ClassVar[bool] = True
     ways: int = Field(default=5, ge=2)
     shots: int = Field(default=1, ge=1)
     targets: int = Field(default=15, ge=1)

@@ -63,8 +63,9 @@ def baseline_for(candidate: Candidate) -> Candidate:
 @torch.no_grad()
 def _from_run(model: Ensemble, device: torch.device, support: np.ndarray, labels: Rows, target: np.ndarray) -> Answer:
     one_hot = torch.nn.functional.one_hot(torch.from_numpy(labels)).float()
-    state = model.adapt(torch.from_numpy(support).to(device), one_hot.to(device))
-    prediction = model.predict(state, torch.from_numpy(target).to(device))
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):  # as exact as the run's bundle
+        state = model.adapt(torch.from_numpy(support).to(device), one_hot.to(device))
+        prediction = model.predict(state, torch.from_numpy(target).to(device))
     return prediction.before.cpu().numpy(), prediction.after.cpu().numpy()
 
 

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from handful_training.export.trace import trace
 from handful_training.model.ensemble import Ensemble
+from handful_training.model.state import DOUBT, under
 from handful_training.parts.component import Tensors
 
 STATE, WEIGHTS = "state.", "weights."
@@ -16,17 +17,16 @@ STATE, WEIGHTS = "state.", "weights."
 def adapt_outputs(model: Ensemble, inputs: Tensors) -> Tensors:
     state = model.adapt(inputs["support"], inputs["labels"])
     return {STATE + name: value for name, value in state.items()} | (
-        {"doubt": state["doubt"]} if model.outputs.doubt else {}
+        {"doubt": state[DOUBT]} if model.outputs.doubt else {}
     )
 
 
 def predict_outputs(model: Ensemble, inputs: Tensors) -> Tensors:
-    state = {name.removeprefix(STATE): value for name, value in inputs.items() if name.startswith(STATE)}
-    before, after, unknown_before, unknown = model.predict(state, inputs["target"])
+    before, after, unknown_before, unknown, influence = model.predict(under(STATE, inputs), inputs["target"])
     outputs = {"before": before.softmax(1), "after": after.softmax(1)}
     if unknown_before is not None and unknown is not None:
         outputs |= {"unknown_before": unknown_before.sigmoid(), "unknown": unknown.sigmoid()}
-    return outputs
+    return outputs if influence is None else outputs | {"influence": influence}
 
 
 def example_task(model: Ensemble, shots: Sequence[int], targets: int, seed: int = 0) -> Tensors:

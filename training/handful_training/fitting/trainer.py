@@ -12,10 +12,8 @@ import torch
 from torch import Tensor
 
 from handful.errors import ModelError
-from handful_training.backbones.kernel_head import KernelHeadConfig
 from handful_training.data.blending import blend
 from handful_training.data.episodes import NO_CLASS
-from handful_training.data.fixed_shape import FixedTasks
 from handful_training.data.pool import Pool
 from handful_training.evaluation.report import Z_95
 from handful_training.fitting.distributed import World
@@ -41,7 +39,6 @@ class Trainer:
         self.settings = config.train
         self.sampler = config.tasks
         self.blend_share = config.data.blend_share
-        self.views = config.backbone.views if isinstance(config.backbone, KernelHeadConfig) else 1
         self.learner = learner.to(world.device)
         self.train_pools = [pool for pool in train for _ in range(config.data.repeats_of(pool.name))]
         self.validation_pools = validation
@@ -52,11 +49,9 @@ class Trainer:
             parameter.grad = torch.zeros_like(parameter)
         self.optimizer = Optimizer(self.parameters, self.settings)
 
-        suits_vmap = world.device.type == "cuda" and isinstance(self.sampler, FixedTasks)
+        suits_vmap = world.device.type == "cuda" and self.sampler.one_shape
         self.in_one_pass = suits_vmap if self.settings.vmap is None else self.settings.vmap
-        measure = (
-            torch.func.vmap(self._measure, (0, None), randomness="different") if self.in_one_pass else self._measure
-        )
+        measure = torch.func.vmap(self._measure, (0, None)) if self.in_one_pass else self._measure
         self.measure = torch.compile(measure) if self.settings.compile else measure
 
     def update(self, number: int) -> dict[str, float]:
@@ -64,7 +59,6 @@ class Trainer:
         settings, count = self.settings, self.settings.tasks_per_update
         seeds = [[settings.seed, TRAINING_STREAM, number, i] for i in range(count)]
         tasks = [self._task(self.train_pools, seed, training=True) for seed in seeds]
-        torch.manual_seed(hash((settings.seed, number, self.world.rank)))
         stage = Stage(number // settings.updates_per_epoch, settings.epochs)
         self.learner.train()
         self.learner.zero_grad(set_to_none=False)
@@ -114,8 +108,9 @@ class Trainer:
         task = pool.task(episode, self.world.device)
         # In a blend, strangers could not be told from the rest, and `unknown` would learn to give up.
         if training and NO_CLASS not in episode.target_labels and rng.random() < self.blend_share:
-            return blend(task, pools[int(rng.integers(len(pools)))], self.views, rng)
-        return task
+            task = blend(task, pools[int(rng.integers(len(pools)))], self.learner.backbone.views, rng)
+        noise = rng.random(sum(self.learner.noise_sizes), np.float32)
+        return task._replace(noise=torch.from_numpy(noise).to(self.world.device))
 
     def _batches(self, tasks: Sequence[TaskTensors]) -> Sequence[TaskTensors]:
         return [TaskTensors(*map(torch.stack, zip(*tasks, strict=True)))] if self.in_one_pass else tasks

@@ -13,9 +13,11 @@ Rates = Tensors | dict[str, float]
 
 
 class InnerLoop(Component):
-    steps: int
+    """As it stands, this takes no step."""
 
-    def rates(self, step: int) -> Rates:
+    steps = 0
+
+    def rates(self, step: int, noise: Tensor | None = None) -> Rates:
         """The size of this step for each weight."""
         raise NotImplementedError
 
@@ -27,14 +29,14 @@ class InnerLoop(Component):
         """The outer loss's share for the targets after each step."""
         return [0.0] * (self.steps - 1) + [1.0]
 
-    def forward(self, weights: Tensors, loss: StepLoss, second_order: bool = True) -> list[Tensors]:
-        """Descend `loss(weights, step)`, and return the weights after each step."""
-        path = []
+    def forward(self, weights: Tensors, loss: StepLoss, second_order: bool, noise: Tensor | None) -> list[Tensors]:
+        """Descend `loss(weights, step)`, and return the weights at the start and after each step."""
+        path = [weights]
         for step in range(self.steps):
             gradients = torch.func.grad(loss)(weights, step)
             if not second_order:
                 gradients = {name: gradient.detach() for name, gradient in gradients.items()}
-            weights = descend(weights, gradients, self.rates(step))
+            weights = descend(weights, gradients, self.rates(step, noise))
             path.append(weights)
         return path
 

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor
 
 from handful_training.inner.base import InnerLoop, Rates
 from handful_training.parts.component import Section, Shapes
@@ -32,7 +33,7 @@ class Maml(InnerLoop):
         self.steps = self.config.steps if mode else self.config.test_steps or self.config.steps
         return super().train(mode)
 
-    def rates(self, step: int) -> Rates:
+    def rates(self, step: int, noise: Tensor | None = None) -> Rates:
         return self.fixed_rates
 
     def second_order(self, stage: Stage) -> bool:

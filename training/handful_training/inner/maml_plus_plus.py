@@ -7,6 +7,7 @@ backbone's `norm` settings, and the cosine schedule is the trainer's.
 from typing import ClassVar, Literal
 
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from torch import Tensor
 
 from handful_training.inner.base import InnerLoop, LearnedRates, Rates
 from handful_training.parts.component import Section, Shapes
@@ -39,7 +40,7 @@ class MamlPlusPlus(InnerLoop):
         self.fixed_rates = dict.fromkeys(adapted, config.rate)
         self.learned = LearnedRates(adapted, config.steps, config.rate) if config.learned_rates else None
 
-    def rates(self, step: int) -> Rates:
+    def rates(self, step: int, noise: Tensor | None = None) -> Rates:
         return self.fixed_rates if self.learned is None else self.learned.at(step)
 
     def second_order(self, stage: Stage) -> bool:

@@ -4,7 +4,7 @@ from typing import ClassVar, Literal
 
 import torch
 from pydantic import PositiveFloat, PositiveInt
-from torch import nn
+from torch import Tensor, nn
 
 from handful_training.inner.base import InnerLoop, Rates
 from handful_training.parts.component import Section, Shapes
@@ -28,5 +28,5 @@ class MetaSgd(InnerLoop):
         self.steps = config.steps
         self.learned = nn.ParameterDict([(name, torch.full(shape, config.rate)) for name, shape in adapted.items()])
 
-    def rates(self, step: int) -> Rates:
+    def rates(self, step: int, noise: Tensor | None = None) -> Rates:
         return dict(self.learned)

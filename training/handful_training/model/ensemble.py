@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from handful_training.model.learner import Learner
+from handful_training.model.state import DOUBT, under
 from handful_training.parts.component import Tensors
 from handful_training.parts.task import Prediction
 from handful_training.runs.checkpoint import stored_weights
@@ -34,19 +35,14 @@ class Ensemble(nn.Module):
             for prefix, member in self.members.items()
             for name, value in member.adapt(support, labels).items()
         }
-        if "doubt" in state:
-            state["doubt"] = _mean([state[f"{prefix}doubt"] for prefix in self.members])
+        if self.outputs.doubt:
+            state[DOUBT] = _mean([state[prefix + DOUBT] for prefix in self.members])
         return state
 
     def predict(self, state: Tensors, target: Tensor) -> Prediction:
-        predictions = [
-            member.predict(
-                {name.removeprefix(prefix): state[name] for name in state if name.startswith(prefix)}, target
-            )
-            for prefix, member in self.members.items()
-        ]
-        before, after, *unknowns = zip(*predictions, strict=True)
-        return Prediction(_mean(before), _mean(after), *(None if each[0] is None else _mean(each) for each in unknowns))
+        predictions = [member.predict(under(prefix, state), target) for prefix, member in self.members.items()]
+        before, after, *optional = zip(*predictions, strict=True)
+        return Prediction(_mean(before), _mean(after), *(None if each[0] is None else _mean(each) for each in optional))
 
 
 def _mean(tensors: Sequence[Tensor]) -> Tensor:

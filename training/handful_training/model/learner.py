@@ -1,9 +1,10 @@
 """Every method is one `Learner`: modulate a backbone, step on the support, then step on a critic of the targets."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any
 
 import torch
+from pydantic import PositiveFloat, field_validator
 from torch import Tensor, nn
 
 from handful.bundle.manifest import Accepts, Outputs
@@ -14,10 +15,16 @@ from handful_training.critics import CriticConfig
 from handful_training.critics.base import Critic, NoCriticConfig, Targets
 from handful_training.inner import InnerConfig
 from handful_training.inner.base import InnerLoop
+from handful_training.model.state import Adaptation, from_state, to_state
 from handful_training.modulators import ModulatorConfig
-from handful_training.modulators.base import Modulator, NoModulatorConfig
+from handful_training.modulators.base import Modulator, NoModulatorConfig, Support
+from handful_training.objectives import ObjectiveConfig
+from handful_training.objectives.base import Objective
 from handful_training.parts.component import Layout, Section, Tensors
-from handful_training.parts.task import Prediction, Stage, TaskTensors, target_accuracy, target_loss
+from handful_training.parts.modulation import Modulation
+from handful_training.parts.task import Prediction, Stage, TaskTensors
+
+PARTS = ("backbone", "modulator", "inner", "critic", "objective")
 
 
 class LearnerConfig(Section):
@@ -25,37 +32,51 @@ class LearnerConfig(Section):
     modulator: ModulatorConfig = NoModulatorConfig()
     inner: InnerConfig
     critic: CriticConfig = NoCriticConfig()
+    objective: ObjectiveConfig | None = None
+    temperature: PositiveFloat | None = None
+    """Divides the logits outside training, since new domains are harder than the ones that were learned."""
+
+    @field_validator(*PARTS, mode="before")
+    @classmethod
+    def _kind_alone(cls, section: Any) -> Any:
+        return {"kind": section} if isinstance(section, str) else section
 
     def build(self, layout: Layout) -> "Learner":
         """A learner with new weights, drawn from torch's global generator."""
         critic_passes = self.critic.steps + 1 if self.critic.steps else 0
-        backbone = self.backbone.build(layout, self.inner.steps + critic_passes)
-        modulator = self.modulator.build(layout, backbone)
-        inner = self.inner.build(backbone.adapted)
-        return Learner(backbone, modulator, inner, self.critic.build(layout, backbone), layout)
-
-
-class Adaptation(NamedTuple):
-    path: list[Tensors]
-    """The weights after each support step."""
-    context: Tensors
-    penalty: Tensor | float
-    doubt: Tensor | None
-    """Logits [S]."""
+        backbone = self.backbone.build(layout, max(1, self.inner.steps + critic_passes))
+        return Learner(
+            backbone,
+            self.modulator.build(layout, backbone),
+            self.inner.build(backbone.adapted),
+            self.critic.build(layout, backbone),
+            (self.objective or self.critic.usual_objective()).build(layout, backbone),
+            layout,
+            self.temperature or self.critic.usual_temperature(),
+        )
 
 
 class Learner(nn.Module):
     """`adapt`, `predict` and `loss` are pure, so they can be traced and mapped over tasks."""
 
     def __init__(
-        self, backbone: Backbone, modulator: Modulator, inner: InnerLoop, critic: Critic, layout: Layout
+        self,
+        backbone: Backbone,
+        modulator: Modulator,
+        inner: InnerLoop,
+        critic: Critic,
+        objective: Objective,
+        layout: Layout,
+        temperature: float,
     ) -> None:
         super().__init__()
         self.backbone = backbone
         self.modulator = modulator
         self.inner = inner
         self.critic = critic
+        self.objective = objective
         self.layout = layout
+        self.temperature = temperature
 
     @property
     def accepts(self) -> Accepts:
@@ -71,6 +92,11 @@ class Learner(nn.Module):
     def outputs(self) -> Outputs:
         return Outputs(critic=self.critic.steps > 0, unknown=self.critic.gives_unknown, doubt=self.backbone.gives_doubt)
 
+    @property
+    def noise_sizes(self) -> list[int]:
+        """How much of a training task's `noise` the modulator reads, and how much the inner loop."""
+        return [self.modulator.noise_size, self.inner.noise_size]
+
     def stored_names(self) -> dict[str, str]:
         """The name in checkpoints and bundles of each key of `state_dict`.
 
@@ -85,41 +111,47 @@ class Learner(nn.Module):
             names[key] = ".".join(parts)
         return names
 
-    def adapt(self, support: Tensor, labels: Tensor) -> Tensors:
+    def modulate(self, support: Tensor, labels: Tensor) -> Modulation:
+        return self.modulator(Support(self.backbone.standardise(support), labels))
+
+    def adapt(self, support: Tensor, labels: Tensor, modulation: Modulation | None = None) -> Tensors:
         """The state that `predict` needs, from `support` [S, ...] and one-hot `labels` [S, N].
 
-        Where `outputs.doubt`, its entry `doubt` [S] is the probability that each label is wrong.
+        Where `outputs.doubt`, its entry `doubt` [S] is the probability that each label is wrong. Another task's
+        `modulation` shows how much this task's own is worth.
         """
-        adapted = self._adapt(support, self.backbone.encode(support), labels)
-        state = _prefixed("adapted.", adapted.path[-1]) | _prefixed("context.", adapted.context)
-        return state if adapted.doubt is None else state | {"doubt": adapted.doubt.sigmoid()}
+        inputs = self.backbone.standardise(support)
+        modulation = modulation or self.modulator(Support(inputs, labels))
+        adapted = self._adapt(self.backbone.encode(inputs), labels, modulation)
+        return to_state(adapted, self.backbone.doubt(adapted.context))
 
     def predict(self, state: Tensors, target: Tensor) -> Prediction:
-        weights, context = split_state(state)
-        return self.critic(weights, self.targets(context, self.backbone.encode(target)))
+        weights, targets = self.restore(state, target)
+        prediction: Prediction = self.critic(weights, targets)
+        temperature = 1 if self.training else self.temperature
+        return prediction._replace(
+            before=prediction.before / temperature,
+            after=prediction.after / temperature,
+            influence=self.backbone.influence(targets.batch),
+        )
+
+    def restore(self, state: Tensors, target: Tensor) -> tuple[Tensors, Targets]:
+        """What the critic starts from: the adapted weights, and the targets."""
+        adapted = from_state(state, self.backbone.context_type)
+        return adapted.path[-1], self._targets(adapted, self.backbone.encode(self.backbone.standardise(target)))
 
     def loss(self, task: TaskTensors, stage: Stage) -> tuple[Tensor, Tensors]:
-        """The outer loss of one task, and figures to log."""
+        return self.objective(self, task, stage)
+
+    def rehearse(self, task: TaskTensors, second_order: bool) -> tuple[Adaptation, Targets]:
+        """Adapt to a training task, whose images pass the layers that do not adapt as one batch."""
         shown = task.support.shape[0]
-        features = self.backbone.encode(torch.cat([task.support, task.target]))
-        adapted = self._adapt(task.support, features[:shown], task.support_labels, self.inner.second_order(stage))
-        targets = self.targets(adapted.context, features[shown:])
-        prediction = self.critic(adapted.path[-1], targets)
-
-        *earlier, last = self.inner.step_importance(stage)
-        loss = last * self.critic.outer_loss(prediction, task, stage)
-        for step, importance in enumerate(earlier):
-            if importance:
-                logits = self.backbone(adapted.path[step], adapted.context, targets.batch, step)
-                loss = loss + importance * target_loss(logits, task)
-        loss = self.modulator.loss_scale(task) * loss + adapted.penalty
-        if adapted.doubt is not None:
-            loss = loss + self.backbone.doubt_loss(adapted.doubt, task)
-
-        metrics = {"accuracy": target_accuracy(prediction.after, task)}
-        if self.critic.steps:
-            metrics["accuracy_before_critic"] = target_accuracy(prediction.before, task)
-        return loss, metrics
+        inputs = self.backbone.standardise(torch.cat([task.support, task.target]))
+        features = self.backbone.encode(inputs)
+        for_modulator, for_inner = task.noise.split(self.noise_sizes) if self.training else (None, None)
+        modulation = self.modulator(Support(inputs[:shown], task.support_labels, for_modulator))
+        adapted = self._adapt(features[:shown], task.support_labels, modulation, second_order, for_inner)
+        return adapted, self._targets(adapted, features[shown:])
 
     @torch.no_grad()
     def after_update(self, tasks: Sequence[TaskTensors]) -> None:
@@ -127,35 +159,34 @@ class Learner(nn.Module):
         if norms := running_norms(self):
             with tracking_statistics(norms):
                 self.loss(tasks[0], Stage(epoch=0, epochs=1))
-        self.modulator.after_update(tasks)
-
-    def targets(self, context: Tensors, features: Tensor) -> Targets:
-        """Encoded targets, as the critic sees them."""
-        batch = self.backbone.prepare(context, features)
-        # A critic's passes have batch-norm sets of their own. Without one, targets share the last support step's.
-        first = self.inner.steps if self.critic.steps else self.inner.steps - 1
-        return Targets(lambda weights, step: self.backbone(weights, context, batch, first + step), batch, context)
-
-    def _adapt(self, support: Tensor, features: Tensor, labels: Tensor, second_order: bool = True) -> Adaptation:
-        modulation = self.modulator(support, labels)
-        start, context = self.backbone.start(features, labels, modulation.tensors)
-        batch = self.backbone.prepare(context, features)
-        path = self.inner(
-            start, lambda weights, step: self.backbone.support_loss(weights, context, batch, labels, step), second_order
+        self.modulator.after_update(
+            Support(self.backbone.standardise(task.support), task.support_labels) for task in tasks
         )
+
+    def _adapt(
+        self,
+        features: Tensor,
+        labels: Tensor,
+        modulation: Modulation,
+        second_order: bool = True,
+        noise: Tensor | None = None,
+    ) -> Adaptation:
+        start, context = self.backbone.start(features, labels, modulation)
+        batch = self.backbone.prepare(context, features)
+
+        def support_loss(weights: Tensors, step: int) -> Tensor:
+            return self.backbone.support_loss(weights, context, batch, labels, step)
+
+        path = self.inner(start, support_loss, second_order, noise)
         summary = self.critic.summarise(lambda: self.backbone.describe(path[-1], context, batch), labels)
-        doubt = self.backbone.doubt(path[-1], context, batch, labels) if self.backbone.gives_doubt else None
-        return Adaptation(path, context | summary, modulation.penalty, doubt)
+        return Adaptation(path, context, summary, modulation.penalty)
 
+    def _targets(self, adapted: Adaptation, features: Tensor) -> Targets:
+        batch = self.backbone.prepare(adapted.context, features)
+        # A critic's passes have batch-norm sets of their own. Without one, targets share the last support step's.
+        first = self.inner.steps if self.critic.steps else max(0, self.inner.steps - 1)
 
-def split_state(state: Tensors) -> tuple[Tensors, Tensors]:
-    """The adapted weights and the context."""
-    weights, context = (
-        {name.removeprefix(prefix): value for name, value in state.items() if name.startswith(prefix)}
-        for prefix in ("adapted.", "context.")
-    )
-    return weights, context
+        def logits(weights: Tensors, step: int) -> Tensor:
+            return self.backbone(weights, adapted.context, batch, first + step)
 
-
-def _prefixed(prefix: str, tensors: Tensors) -> Tensors:
-    return {prefix + name: value for name, value in tensors.items()}
+        return Targets(logits, batch, adapted.context, adapted.summary)

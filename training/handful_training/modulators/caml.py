@@ -1,6 +1,6 @@
 """CAML (Subramanyam et al. 2022): gates from the mean prototype, into which a knowledge graph is distilled."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveInt
@@ -8,12 +8,13 @@ from torch import Tensor
 
 from handful_training.backbones.base import Backbone
 from handful_training.modulators.autoencoder import SequenceAutoencoder
+from handful_training.modulators.base import Support
 from handful_training.modulators.distillation import info_nce, summed_negatives
 from handful_training.modulators.embedders import EmbedderKind, build_embedder
 from handful_training.modulators.gates import GatingModulator
 from handful_training.modulators.knowledge_graph import KnowledgeGraph
 from handful_training.parts.component import Layout, Section
-from handful_training.parts.task import TaskTensors, class_means
+from handful_training.parts.task import class_means
 
 
 class CamlConfig(Section):
@@ -55,8 +56,8 @@ class Caml(GatingModulator):
         penalty = self.config.distillation * distil(encoding, enriched, prototypes)
         return encoding, penalty + self.config.reconstruction * error
 
-    def after_update(self, tasks: Sequence[TaskTensors]) -> None:
-        self.graph.absorb([self._prototypes(task.support, task.support_labels) for task in tasks], self.config.alpha)
+    def after_update(self, supports: Iterable[Support]) -> None:
+        self.graph.absorb([self._prototypes(each.inputs, each.labels) for each in supports], self.config.alpha)
 
     def _prototypes(self, support: Tensor, labels: Tensor) -> Tensor:
         return class_means(self.embedder(support), labels)

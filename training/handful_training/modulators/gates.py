@@ -4,8 +4,9 @@ import math
 
 from torch import Tensor, nn
 
-from handful_training.modulators.base import Modulation, Modulator
+from handful_training.modulators.base import Modulator, Support
 from handful_training.parts.component import Shapes, Tensors
+from handful_training.parts.modulation import Modulation
 from handful_training.parts.task import TaskTensors
 
 
@@ -23,11 +24,11 @@ class GatingModulator(Modulator):
         """The task encoding, and the weighted penalty."""
         raise NotImplementedError
 
-    def forward(self, support: Tensor, labels: Tensor) -> Modulation:
-        encoding, penalty = self.encode(support, labels)
+    def forward(self, support: Support) -> Modulation:
+        encoding, penalty = self.encode(support.inputs, support.labels)
         parts = self.gates(encoding).sigmoid().split(self.sizes)
         gates: Tensors = {name: part.view(self.adapted[name]) for name, part in zip(self.adapted, parts, strict=True)}
-        return Modulation(gates, penalty)
+        return Modulation(gates, encoding=encoding, penalty=penalty)
 
     def loss_scale(self, task: TaskTensors) -> float:
         """These papers weigh their penalties against a loss that is summed over targets and divided by the shots."""

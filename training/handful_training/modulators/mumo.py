@@ -2,14 +2,16 @@
 
 from typing import Literal
 
+import torch
 from pydantic import PositiveInt
-from torch import Tensor, nn
+from torch import nn
 
 from handful.errors import SettingsError
 from handful_training.backbones.base import Backbone
-from handful_training.modulators.base import Modulation, Modulator
+from handful_training.modulators.base import Modulator, Support
 from handful_training.modulators.embedders import EmbedderKind, build_embedder
-from handful_training.parts.component import Layout, Section, Tensors
+from handful_training.parts.component import Layout, Section
+from handful_training.parts.modulation import Film, Modulation
 
 
 class MumoConfig(Section):
@@ -24,15 +26,13 @@ class MumoConfig(Section):
 class Mumo(Modulator):
     def __init__(self, config: MumoConfig, layout: Layout, backbone: Backbone) -> None:
         super().__init__()
-        if not backbone.block_widths:
+        blocks, width = backbone.film_shape
+        if not blocks:
             raise SettingsError('this backbone has no blocks for modulator.kind = "mumo" to scale: choose another')
         self.embedder = build_embedder(config.embedder, layout, config.size)
-        self.blocks = nn.ModuleList(nn.Linear(config.size, 2 * width) for width in backbone.block_widths)
+        self.blocks = nn.ModuleList(nn.Linear(config.size, 2 * width) for _ in range(blocks))
 
-    def forward(self, support: Tensor, labels: Tensor) -> Modulation:
-        encoding = self.embedder(support).mean(0)
-        tensors: Tensors = {}
-        for block, layer in enumerate(self.blocks):
-            scale, shift = layer(encoding).chunk(2)
-            tensors |= {f"scale{block}": 1 + scale, f"shift{block}": shift}
-        return Modulation(tensors)
+    def forward(self, support: Support) -> Modulation:
+        encoding = self.embedder(support.inputs).mean(0)
+        scales, shifts = torch.stack([layer(encoding) for layer in self.blocks]).chunk(2, 1)
+        return Modulation(film=Film(1 + scales, shifts), encoding=encoding)

@@ -4,7 +4,7 @@ The paper's encoding says what kind of images these are. With several shots the 
 channels keep its classes apart, so the gates read that as well.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Literal
 
 import torch
@@ -13,15 +13,25 @@ from torch import Tensor, nn
 
 from handful.errors import SettingsError
 from handful_training.backbones.base import Backbone
-from handful_training.backbones.kernel_head import SETTINGS, KernelHead
-from handful_training.modulators.base import Modulation, Modulator
+from handful_training.backbones.ridge import USUAL_LOG_SHOTS, USUAL_LOG_WAYS
+from handful_training.modulators.base import Modulator, Support
 from handful_training.modulators.distillation import info_nce
 from handful_training.modulators.knowledge_graph import KnowledgeGraph
 from handful_training.parts.component import Layout, Section
-from handful_training.parts.layers import columns, count, mlp, split_views
-from handful_training.parts.task import TaskTensors, class_means
+from handful_training.parts.layers import GAIN, IDENTITY_SPREAD, columns, count, mlp, split_views
+from handful_training.parts.modulation import Modulation, Tuning
+from handful_training.parts.task import class_means
 
 HIDDEN = 32
+EMBEDDED_LENGTH = 4
+VIEW_STATISTICS, CHANNEL_STATISTICS = 10, 2
+WIDEST_CHANNEL_GATE, CHANNEL_GAIN = 2, 2
+LEAST_SPREAD = 1e-3
+SHRINKAGE = 0.2
+"""Of a channel's spread towards its view's mean, since few images estimate it badly."""
+HALF_TRUSTED = 5
+"""With this many images beyond one a class, the spread within the classes counts for half."""
+CONTRAST_GAIN, USUAL_CLEARANCE = 6, -2
 
 
 class ViewGatesConfig(Section):
@@ -38,83 +48,87 @@ class ViewGatesConfig(Section):
     """How much the encoding counts outside training. On new domains, what it has learned of the old ones misleads."""
 
     def build(self, layout: Layout, backbone: Backbone) -> "ViewGates":
-        if not isinstance(backbone, KernelHead):
+        if not backbone.tunable_settings:
             raise SettingsError('the modulator "caml-views" gates the backbone "kernel-head": use "caml" with others')
-        return ViewGates(self, backbone)
+        return ViewGates(self, layout, backbone)
 
 
 class ViewGates(Modulator):
-    def __init__(self, config: ViewGatesConfig, head: KernelHead) -> None:
+    def __init__(self, config: ViewGatesConfig, layout: Layout, backbone: Backbone) -> None:
         super().__init__()
-        self.config, self.views, self.standardise = config, head.views, head.encode
+        self.config, self.views, self.noise_size = config, backbone.views, config.size
         # One map for all views' mean: with a few dozen domains to learn from, a larger embedder learns them by heart.
-        self.embedder = nn.Linear(head.width, config.size)
+        self.embedder = nn.Linear(layout.view_width(self.views), config.size)
         self.graph = KnowledgeGraph(config.size, config.nodes)
-        self.from_encoding = nn.Linear(config.size, head.views + SETTINGS, bias=False)
+        self.from_encoding = nn.Linear(config.size, self.views + backbone.tunable_settings, bias=False)
         nn.init.zeros_(self.from_encoding.weight)
-        self.identities = nn.Parameter(0.3 * torch.randn(head.views, HIDDEN))
-        self.read_view = nn.Linear(10, HIDDEN)
-        self.gate_view = mlp(2 * HIDDEN, HIDDEN, 3, silent=True)
-        self.gate_settings = mlp(HIDDEN, HIDDEN, SETTINGS, silent=True)
+        self.identities = nn.Parameter(IDENTITY_SPREAD * torch.randn(self.views, HIDDEN))
+        self.read_view = nn.Linear(VIEW_STATISTICS, HIDDEN)
+        self.gate_view = mlp(2 * HIDDEN, HIDDEN, 1 + CHANNEL_STATISTICS, silent=True)
+        self.gate_settings = mlp(HIDDEN, HIDDEN, backbone.tunable_settings, silent=True)
 
-    def forward(self, support: Tensor, labels: Tensor) -> Modulation:
-        features = self.standardise(support)
-        means = class_means(features, labels)
+    def forward(self, support: Support) -> Modulation:
+        means = class_means(support.inputs, support.labels)
         prototypes = self._embed(means)
         encoding = prototypes.mean(0)
-        by_encoding = self.from_encoding(
-            nn.functional.dropout(encoding, self.config.dropout) if self.training else self.config.trust * encoding
-        )
+        by_encoding = self.from_encoding(encoding * self._kept(support.noise))
 
-        statistics, channel_spreads = self._scatter(features, means, labels)
+        statistics, channel_spreads = self._scatter(support.inputs, means, support.labels)
         views = nn.functional.silu(self.read_view(statistics) + self.identities)
         gates = self.gate_view(torch.cat([views, views.mean(0).expand_as(views)], 1))
-        tensors = {
-            "views": by_encoding[: self.views] + 3 * gates[:, 0],
-            "channels": 2 * (channel_spreads * 2 * gates[:, None, 1:]).sum(2).sigmoid(),
-            "settings": by_encoding[self.views :] + self.gate_settings(views.mean(0)),
-        }
+        tuning = Tuning(
+            views=by_encoding[: self.views] + GAIN * gates[:, 0],
+            channels=WIDEST_CHANNEL_GATE * (channel_spreads * CHANNEL_GAIN * gates[:, None, 1:]).sum(2).sigmoid(),
+            settings=by_encoding[self.views :] + self.gate_settings(views.mean(0)),
+        )
         if not self.training or not self.config.distillation:
-            return Modulation(tensors)
-        enriched = self.graph(prototypes)[0].mean(0)
-        return Modulation(tensors, self.config.distillation * info_nce(encoding, enriched, prototypes))
+            return Modulation(tuning=tuning, encoding=encoding)
+        distillation = info_nce(encoding, self.graph(prototypes)[0].mean(0), prototypes)
+        return Modulation(tuning=tuning, encoding=encoding, penalty=self.config.distillation * distillation)
 
-    def after_update(self, tasks: Sequence[TaskTensors]) -> None:
-        means = [self.standardise(class_means(task.support, task.support_labels)) for task in tasks]
-        self.graph.absorb([self._embed(of_task) for of_task in means], self.config.alpha)
+    def after_update(self, supports: Iterable[Support]) -> None:
+        prototypes = [self._embed(class_means(each.inputs, each.labels)) for each in supports]
+        self.graph.absorb(prototypes, self.config.alpha)
+
+    def _kept(self, noise: Tensor | None) -> Tensor | float:
+        """How much each element of the encoding counts: by dropout in training, and by `trust` outside it."""
+        if noise is None:
+            return self.config.trust
+        dropout = self.config.dropout
+        return (noise >= dropout).to(noise.dtype) / (1 - dropout) if dropout < 1 else 0.0
 
     def _embed(self, means: Tensor) -> Tensor:
         pooled = split_views(means, self.views).mean(1)
-        return self.embedder(nn.functional.normalize(pooled, dim=1) * 4).tanh()
+        return self.embedder(nn.functional.normalize(pooled, dim=1) * EMBEDDED_LENGTH).tanh()
 
     def _scatter(self, features: Tensor, means: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        """Spread within and between classes: statistics [views, 10], and each channel's log share [views, width, 2]."""
+        """Spread within and between classes: statistics of each view, and each channel's log share of its view's."""
         ways, spare = count(means), count(labels) - count(means)
         residuals = split_views(features - labels @ means, self.views)
         offsets = split_views(means - means.mean(0), self.views)
-        within = residuals.square().sum(0) / spare.clamp(min=1) + 1e-3
-        between = offsets.square().sum(0) / (ways - 1) + 1e-3
+        within = residuals.square().sum(0) / spare.clamp(min=1) + LEAST_SPREAD
+        between = offsets.square().sum(0) / (ways - 1) + LEAST_SPREAD
         by_channel = torch.stack([within, between], 2)
-        channel_spreads = (0.2 + 0.8 * by_channel / by_channel.mean(1, keepdim=True)).log()
+        channel_spreads = (SHRINKAGE + (1 - SHRINKAGE) * by_channel / by_channel.mean(1, keepdim=True)).log()
 
         # Only the spread along the directions that separate the classes does harm.
-        directions = nn.functional.normalize(offsets, dim=2, eps=1e-3).permute(1, 2, 0)
-        harmful = (residuals.transpose(0, 1) @ directions).square().mean(2).sum(1) / spare.clamp(min=1) + 1e-3
-        overlap = (directions.transpose(1, 2) @ directions).square().sum(2).mean(1) + 1e-3
-        several_shots, trust = spare.clamp(max=1), spare / (spare + 5)
+        directions = nn.functional.normalize(offsets, dim=2, eps=LEAST_SPREAD).permute(1, 2, 0)
+        harmful = (residuals.transpose(0, 1) @ directions).square().mean(2).sum(1) / spare.clamp(min=1) + LEAST_SPREAD
+        overlap = (directions.transpose(1, 2) @ directions).square().sum(2).mean(1) + LEAST_SPREAD
+        several_shots, trust = spare.clamp(max=1), spare / (spare + HALF_TRUSTED)
         log_between = between.mean(1).log()
         separation = several_shots * (log_between - within.mean(1).log())
-        clearance = several_shots * (log_between - harmful.log() + 2) / 2
+        clearance = several_shots * (log_between - harmful.log() - USUAL_CLEARANCE) / 2
         statistics = columns(
             log_between,
-            3 * (log_between - log_between.mean()),
+            GAIN * (log_between - log_between.mean()),
             separation,
-            6 * trust * (separation - separation.mean()),
+            CONTRAST_GAIN * trust * (separation - separation.mean()),
             clearance,
-            6 * trust * (clearance - clearance.mean()),
-            3 * (overlap.log() - overlap.log().mean()),
+            CONTRAST_GAIN * trust * (clearance - clearance.mean()),
+            GAIN * (overlap.log() - overlap.log().mean()),
             trust,
-            labels.sum(0).log().mean() - 1,
-            ways.log() - 1.5,
+            labels.sum(0).log().mean() - USUAL_LOG_SHOTS,
+            ways.log() - USUAL_LOG_WAYS,
         )
         return statistics, channel_spreads

@@ -1,9 +1,11 @@
-"""What the four parts of a learner have in common."""
+"""What the parts of a learner have in common."""
 
 from typing import NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 from torch import Tensor, nn
+
+from handful.errors import SettingsError
 
 Tensors = dict[str, Tensor]
 Shapes = dict[str, tuple[int, ...]]
@@ -29,6 +31,12 @@ class Layout(NamedTuple):
     def has_pixels(self) -> bool:
         return len(self.input_shape) == 3
 
+    def view_width(self, views: int) -> int:
+        (size,) = self.input_shape
+        if size % views:
+            raise SettingsError(f"the trunk's {size} features are not {views} equal views: change backbone.views")
+        return size // views
+
 
 class Component(nn.Module):
     """A part of a learner. Its methods are pure: they keep nothing of a task, and change no tensor in place."""
@@ -36,3 +44,5 @@ class Component(nn.Module):
     fixed_ways = False
     """Whether it takes only the number of classes that it was built for."""
     fixed_shots = False
+    noise_size = 0
+    """How many random numbers it needs for a training task. It draws none itself."""

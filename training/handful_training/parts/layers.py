@@ -3,6 +3,13 @@
 import torch
 from torch import Tensor, nn
 
+GAIN = 3
+"""Cosines, scores and a new layer's outputs vary by about a third. This brings them to the size that layers expect."""
+EXCLUDED = 9
+"""Taken from a cosine or a score, this puts it below all the others."""
+IDENTITY_SPREAD = 0.3
+"""Of the first values of a learned vector that tells one view from another."""
+
 
 def mlp(inputs: int, hidden: int, outputs: int, *, silent: bool = False) -> nn.Sequential:
     """One hidden layer. A `silent` one starts out giving zeros, so that it begins by changing nothing."""

@@ -20,6 +20,8 @@ class TaskTensors(NamedTuple):
     """Long [T], with -1 for an image from no class."""
     mislabelled: Tensor
     """Bool [S]: the support images that were given a wrong label."""
+    noise: Tensor = torch.empty(0)
+    """Uniform numbers for dropout and the like. Coming with the task, they are the same in any process and batch."""
 
 
 class Prediction(NamedTuple):
@@ -29,6 +31,8 @@ class Prediction(NamedTuple):
     after: Tensor
     unknown_before: Tensor | None = None
     unknown: Tensor | None = None
+    influence: Tensor | None = None
+    """[T, S], no logits: how much each support image counts for each target."""
 
 
 class Stage(NamedTuple):

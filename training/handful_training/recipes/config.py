@@ -63,9 +63,9 @@ class Config(LearnerConfig):
 
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
-        if self.train.vmap and not isinstance(self.tasks, FixedTasks):
+        if self.train.vmap and not self.tasks.one_shape:
             raise ValueError('train.vmap needs tasks of one shape: set tasks.kind = "fixed"')
-        if self.trunk and isinstance(self.tasks, FixedTasks) and self.tasks.rotate:
+        if self.trunk and self.tasks.rotate:
             raise ValueError("tasks.rotate turns pixels, which cached trunk features cannot follow: turn it off")
         if self.data.blend_share and not self.trunk:
             raise ValueError("data.blend_share blends a frozen trunk's features: add a [trunk] section, or set it to 0")
@@ -78,7 +78,7 @@ class Config(LearnerConfig):
         torch.manual_seed(self.train.seed)
         learner = self.build(self.tasks.layout(input_shape))
         accepts = learner.accepts
-        if (accepts.ways or accepts.shots) and not isinstance(self.tasks, FixedTasks):
+        if (accepts.ways or accepts.shots) and not self.tasks.one_shape:
             raise SettingsError(f'{self.method} is tied to one task shape: set tasks.kind = "fixed"')
         return learner
 
@@ -103,7 +103,7 @@ def validate_config(table: Mapping[str, Any], source: str | Path) -> Config:
 def _describe(problem: Mapping[str, Any], table: Any) -> str:
     keys = []
     for part in problem["loc"]:
-        if isinstance(table, dict) and part not in table and part == table.get("kind"):
+        if part == table or (isinstance(table, dict) and part not in table and part == table.get("kind")):
             continue  # pydantic names the member of a union, which is no key
         keys.append(str(part))
         table = table.get(part) if isinstance(table, dict) else None

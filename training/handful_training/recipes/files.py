@@ -61,15 +61,23 @@ def parse_override(text: str) -> Table:
 
 
 def merge(base: Mapping[str, Any], over: Mapping[str, Any]) -> Table:
-    """Tables merge key by key, but a table that names another `kind` starts afresh: its keys differ."""
+    """Tables merge key by key, but a table that names another `kind` starts afresh: its keys differ.
+
+    A kind alone, as in `inner = "none"`, counts as a table with only that key.
+    """
     merged = dict(base)
     for key, value in over.items():
         old = merged.get(key)
+        if isinstance(old, dict) and "kind" in old and isinstance(value, str):
+            value = {"kind": value}
+        elif isinstance(old, str) and isinstance(value, dict):
+            old = {"kind": old}
         if value is None:
             merged.pop(key, None)
         elif isinstance(value, dict):
-            same_kind = isinstance(old, dict) and ("kind" not in old or old["kind"] == value.get("kind", old["kind"]))
-            merged[key] = merge(base[key] if same_kind else {}, value)
+            kept = old if isinstance(old, dict) else {}
+            same_kind = "kind" not in kept or kept["kind"] == value.get("kind", kept["kind"])
+            merged[key] = merge(kept if same_kind else {}, value)
         else:
             merged[key] = value
     return merged

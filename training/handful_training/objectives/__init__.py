@@ -1,0 +1,10 @@
+"""What meta-training minimises. To add an objective, write its file and list its config class here."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from handful_training.objectives.open_set import OpenSetConfig
+from handful_training.objectives.targets import AnnealedConfig, TargetsConfig
+
+ObjectiveConfig = Annotated[TargetsConfig | AnnealedConfig | OpenSetConfig, Field(discriminator="kind")]
