@@ -1,21 +1,24 @@
 """A journal as CSV, with one row for each target."""
 
+import codecs
 import csv
 import hashlib
 import io
 from collections.abc import Iterator
 from pathlib import Path
 
-from handful.batch.journal import Journal, rewriting
+from handful.batch.journal import Journal
 from handful.errors import OutputError
-from handful.render.spreadsheet import cell
+from handful.files import replacing
+from handful.render.spreadsheet import cell, excel_mark
 
 COLUMNS = ("task", "name", "label", "confidence", "unknown", "label_before_critic", "truth", "error")
 
 
 def write_table(journal: Journal, path: Path) -> None:
-    with rewriting(path) as file:
-        file.writelines(_chunks(journal))
+    with replacing(path.resolve()) as draft, draft.open("wb") as file:
+        file.write(excel_mark(_chunks(journal)).encode())
+        file.writelines(map(str.encode, _chunks(journal)))
 
 
 def check_replaceable(journal: Journal, path: Path) -> None:
@@ -26,20 +29,22 @@ def check_replaceable(journal: Journal, path: Path) -> None:
         raise OutputError(f"{path} exists, and there is no journal {journal.path.name} beside it: choose another OUT")
     expected = hashlib.sha256()
     for chunk in _chunks(journal):
-        expected.update(chunk)
+        expected.update(chunk.encode())
     with path.open("rb") as file:
+        if file.read(len(codecs.BOM_UTF8)) != codecs.BOM_UTF8:
+            file.seek(0)
         if hashlib.file_digest(file, "sha256").digest() != expected.digest():
             raise OutputError(
                 f"{path} has been changed, or {journal.path.name} has: move the CSV away, and a new one is written"
             )
 
 
-def _chunks(journal: Journal) -> Iterator[bytes]:
-    yield ",".join(COLUMNS).encode() + b"\n"
+def _chunks(journal: Journal) -> Iterator[str]:
+    yield ",".join(COLUMNS) + "\n"
     for record in journal.records():
         text = io.StringIO()
         rows = [{"error": record.error.message}] if record.error else map(vars, record.predictions)
         csv.writer(text, lineterminator="\n").writerows(
             [cell(record.id), *(cell(row.get(column)) for column in COLUMNS[1:])] for row in rows
         )
-        yield text.getvalue().encode()
+        yield text.getvalue()

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import unicodedata
 from collections import Counter
 from contextlib import suppress
@@ -10,9 +9,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 from handful.errors import ImageError, TaskError
-from handful.inputs import Source, Support, list_images, read_support, read_targets
+from handful.inputs import Source, Support, read_support, read_targets
+from handful.inputs.class_names import class_key
+from handful.inputs.folders import Keep, list_folder
+from handful.inputs.paths import is_folder
+from handful.inputs.readers import KEPT_BY_COMMANDS, list_targets
 from handful.inputs.source import SUPPORT, TARGET
-from handful.inputs.table import read_table, resolve_path
+from handful.inputs.table import IMAGE_COLUMNS, read_table, resolve_path
 from handful.settings import Settings
 
 
@@ -63,7 +66,7 @@ class Task:
             pairs = ((source, label) for path, label in self.support for source in self._sources(path, SUPPORT))
             support = Support.from_pairs(pairs, settings)
         if isinstance(self.target, str):
-            targets = read_targets(resolve_path(self.target, self.folder), settings)
+            targets = list_targets(resolve_path(self.target, self.folder), settings, KEPT_BY_COMMANDS)
         else:
             targets = read_targets([source for path in self.target for source in self._sources(path, TARGET)], settings)
         return Contents(support, targets, *self._match_truth(support, targets))
@@ -71,17 +74,17 @@ class Task:
     def _sources(self, written: str, role: str) -> list[Source]:
         """An image or a folder of them, named as written so that the output joins with the user's own table."""
         name, path = _as_name(written), resolve_path(written, self.folder)
-        if not os.path.isdir(path):  # noqa: PTH112  Path.is_dir raises on a name that is too long or forbidden.
+        if not is_folder(path):
             return [Source(name, path, role)]
-        if not (images := list_images(path, role)):
+        if not (images := list_folder(path, role, KEPT_BY_COMMANDS if role == TARGET else Keep.NOTHING).images):
             raise TaskError(f"the folder {path} holds no images: add some, or leave it out")
         return [replace(image, name=_as_name(f"{name}/{image.name}")) for image in images]
 
     def _match_truth(self, support: Support, targets: list[Source]) -> tuple[dict[str, str], list[str]]:
         pairs = self.truth
         if isinstance(pairs, str):
-            rows = read_table(resolve_path(pairs, self.folder), ["image", "label"])
-            pairs = [(row.cells["image"], row.cells["label"]) for row in rows if row.cells["label"]]
+            rows = read_table(resolve_path(pairs, self.folder), [IMAGE_COLUMNS, "label"])
+            pairs = [(image, label) for image, label in (row.cells.values() for row in rows) if label]
         if not pairs:
             return {}, []
         names = self._aliases([target.name for target in targets])
@@ -111,8 +114,8 @@ def _as_name(path: str) -> str:
 
 
 def _folded(text: str) -> str:
-    """Blind to letter case, and to how an accent is encoded: macOS and keyboards differ in that."""
-    return unicodedata.normalize("NFKC", text).casefold()
+    """Blind to letter case and spacing, and to how an accent is encoded: macOS and keyboards differ in that."""
+    return unicodedata.normalize("NFKC", class_key(text)).casefold()
 
 
 def _unambiguous(aliases: dict[str, str]) -> dict[str, str]:

@@ -1,10 +1,5 @@
 """`handful batch`."""
 
-import sys
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from datetime import timedelta
 from pathlib import Path
 from typing import Annotated
 
@@ -13,9 +8,7 @@ import typer
 from handful.cli.options import CacheOption, Device, DeviceOption, ModelOption, ServerOption, TransductiveOption
 from handful.files import expand_home
 from handful.settings import Settings
-from handful.terminal import FAILED, progress_bar, say
-
-LOG_SECONDS = 30
+from handful.terminal import FAILED, Terminated, progress_bar, say
 
 
 def batch(
@@ -51,27 +44,12 @@ def batch(
     options = Options(
         model=model, server=server, ray=ray, device=str(device), transductive=transductive, workers=workers, cache=cache
     )
-    watch = progress_bar if sys.stderr.isatty() else _progress_log
+    settings = Settings.from_environment()
     try:
-        summary = update_output(expand_home(tasks), expand_home(out), options, Settings.from_environment(), watch)
-    except KeyboardInterrupt:
+        summary = update_output(expand_home(tasks), expand_home(out), options, settings, progress_bar)
+    except (KeyboardInterrupt, Terminated):
         say("Stopped. Finished tasks are saved: the same command resumes.")
         raise
     print(*summary.lines(), sep="\n")
     if not summary.is_complete:
         raise typer.Exit(FAILED)
-
-
-@contextmanager
-def _progress_log(description: str) -> Iterator[Callable[[int, int], None]]:
-    """An overnight job has no terminal for a bar, so its log gets a line now and then."""
-    start = logged = time.monotonic()
-
-    def progress(done: int, total: int) -> None:
-        nonlocal logged
-        if done and (now := time.monotonic()) - logged >= LOG_SECONDS:
-            logged = now
-            left = timedelta(seconds=round((now - start) / done * (total - done)))
-            say(f"{description}: {done:,} of {total:,}, about {left} left")
-
-    yield progress

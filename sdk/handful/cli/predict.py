@@ -1,6 +1,8 @@
 """`handful predict`."""
 
 import json
+import os
+import stat
 import sys
 from dataclasses import replace
 from enum import StrEnum
@@ -23,7 +25,7 @@ from handful.inputs import read_support
 from handful.inputs.readers import read_target_paths
 from handful.render import sorting
 from handful.render.review import Review, mark_for_review
-from handful.render.spreadsheet import write_csv
+from handful.render.spreadsheet import csv_text, excel_mark
 from handful.render.text import aligned, counted, table_rows, tally
 from handful.result import Result
 from handful.settings import Settings
@@ -93,14 +95,16 @@ def predict(
         place = local.device
 
     marks = mark_for_review(result, min_confidence, max_unknown)
+    is_cut_off = False
     try:
         _print(result, output_format, None if min_confidence is None and max_unknown is None else marks)
-    finally:  # A reader that stops early, as `head` does, cancels neither the sorting nor the warnings.
-        if sort_into is not None:
-            with progress_bar("Sorting") as progress:
-                sorting.sort_into(sort_into, result, marks, link=link, progress=progress)
-        _report(result, marks, place, sort_into)
-    if result.errors:
+    except BrokenPipeError:  # A reader that stops early, as `head` does, cancels neither the sorting nor the warnings.
+        is_cut_off = True
+    if sort_into is not None:
+        with progress_bar("Sorting") as progress:
+            sorting.sort_into(sort_into, result, marks, link=link, progress=progress)
+    _report(result, marks, place, sort_into)
+    if result.errors or is_cut_off:
         raise typer.Exit(FAILED)
 
 
@@ -112,13 +116,24 @@ def _print(result: Result, output_format: Format, marks: list[Review | None] | N
             rows = [[*row, mark or ""] for row, mark in zip(rows, ["review", *marks], strict=True)]
         print(*aligned(rows), sep="\n")
     elif output_format is Format.CSV:
-        write_csv(_with_marks(result.to_records(), marks), sys.stdout)
+        table = csv_text(_with_marks(result.to_records(), marks))
+        sys.stdout.write(excel_mark([table]) + table if _starts_a_file() else table)
     else:
         from handful.protocol import to_reply
 
         reply = to_reply(result)
         print(json.dumps(reply | {"predictions": _with_marks(reply["predictions"], marks)}))
     sys.stdout.flush()
+
+
+def _starts_a_file() -> bool:
+    """A program at the end of a pipe would take Excel's mark for text. PowerShell's `>` is a pipe too, though."""
+    try:
+        output = os.fstat(sys.stdout.fileno())
+    except OSError:
+        return False
+    is_redirected_on_windows = os.name == "nt" and not sys.stdout.isatty()
+    return not output.st_size and (stat.S_ISREG(output.st_mode) or is_redirected_on_windows)
 
 
 def _with_marks(records: list[dict], marks: list[Review | None] | None) -> list[dict]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import IO
 
 from handful.errors import HandfulError, TaskError
+from handful.inputs.zip_names import restore_names
 from handful.settings import Settings
 
 SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")
@@ -13,6 +14,11 @@ ENCRYPTED_FLAG = 0x1
 # The other methods are unpacked with no bound on memory.
 METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 TYPICAL_ENTRY_BYTES = 200
+
+
+class Archive(zipfile.ZipFile):
+    has_known_encoding = True
+    """If not, its names were read in the DOS code page."""
 
 
 def is_zip(path: Path) -> bool:
@@ -23,7 +29,12 @@ def is_zip(path: Path) -> bool:
         return False
 
 
-def open_zip(file: Path | IO[bytes], name: str, settings: Settings) -> zipfile.ZipFile:
+def is_named_zip(path: Path) -> bool:
+    """Among targets the ending decides, since a spreadsheet or a document is a ZIP too."""
+    return path.suffix.lower() == ".zip"
+
+
+def open_zip(file: Path | IO[bytes], name: str, settings: Settings) -> Archive:
     """Check the limits, and open it. It closes when the last source that reads from it is gone."""
     try:
         if isinstance(file, Path):
@@ -31,10 +42,7 @@ def open_zip(file: Path | IO[bytes], name: str, settings: Settings) -> zipfile.Z
                 packed = _check_index(stream, name, settings)
         else:
             packed = _check_index(file, name, settings)
-        try:
-            archive = zipfile.ZipFile(file, metadata_encoding="utf-8")  # What macOS writes, without saying so.
-        except UnicodeDecodeError:
-            archive = zipfile.ZipFile(file)
+        archive = Archive(file)
     except HandfulError:
         raise
     except Exception as error:  # zipfile lets struct, Unicode and OS errors through.
@@ -48,6 +56,7 @@ def open_zip(file: Path | IO[bytes], name: str, settings: Settings) -> zipfile.Z
         raise TaskError(f"{name} needs a password: unpack it and pass the folder")
     if any(member.compress_type not in METHODS for member in members):
         raise TaskError(f"{name} is compressed by another method than deflate: unpack it and pass the folder")
+    archive.has_known_encoding = restore_names(members, name, settings.zip_encoding)
     return archive
 
 

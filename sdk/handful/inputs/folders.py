@@ -2,16 +2,21 @@
 
 import logging
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass
+import stat
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import Flag, auto
 from functools import partial
 from pathlib import Path
-from zipfile import ZipFile
 
 from handful.errors import TaskError
+from handful.inputs.archives import Archive
 from handful.inputs.formats import is_image
+from handful.inputs.other_media import unreadable_kind
 from handful.inputs.paths import path_text
-from handful.inputs.source import Opener, Source
+from handful.inputs.source import TARGET, Opener, Source
+from handful.inputs.zip_names import ENCODING_ADVICE, is_garbled
+from handful.wording import counted, some
 
 logger = logging.getLogger(__name__)
 
@@ -20,25 +25,64 @@ SYSTEM_NAMES = frozenset(
 )
 
 
-@dataclass(frozen=True)
+class Keep(Flag):
+    """What cannot be read and is listed all the same, to get a row with its error. The rest goes into a warning."""
+
+    NOTHING = 0
+    LOST_IMAGES = auto()
+    """Broken links that are named like images."""
+    OTHER_MEDIA = auto()
+    """Videos, camera RAW files and the like."""
+
+
+@dataclass
 class Listing:
     name: str
-    images: list[Source]
+    images: list[Source] = field(default_factory=list)
     """At any depth, sorted, and named by their paths from the top."""
-    folders: list[str]
-    """Those at the top, empty ones too, sorted."""
+    all_folders: set[str] = field(default_factory=set)
+    """At any depth, empty ones too."""
+    left_out: dict[str, str] = field(default_factory=dict)
+    """What each thing that cannot be read is, by name."""
+    has_known_encoding: bool = True
+    notes: list[str] = field(default_factory=list)
+    """The warnings that reading it gave."""
 
-    def classes(self) -> dict[str, list[Source]]:
-        """Each folder at the top is a class."""
-        classes: dict[str, list[Source]] = {folder: [] for folder in self.folders}
-        loose: list[Source] = []
-        for image in self.images:
-            folder, slash, _ = image.name.partition("/")
-            (classes[folder] if slash else loose).append(image)
-        if loose and classes:
-            more = f" and {len(loose) - 1} more" if len(loose) > 1 else ""
-            logger.warning("left out %s%s in %s: not in a class folder", loose[0].name, more, self.name)
-        return classes
+    @property
+    def folders(self) -> list[str]:
+        """Those at the top, sorted."""
+        return sorted(folder for folder in self.all_folders if "/" not in folder)
+
+    def add_file(self, file: Source, keep: Keep) -> None:
+        kind = unreadable_kind(file)
+        if kind and Keep.OTHER_MEDIA not in keep:
+            self.left_out[file.name] = kind
+        elif kind or is_image(file):
+            self.images.append(file)
+
+    def describe_left_out(self, folder: str = "") -> str:
+        """The names below `folder` by kind, so that many files of one kind do not hide another."""
+        kinds: dict[str, list[str]] = {}
+        for name, kind in self.left_out.items():
+            if not folder or f"{name}/".startswith(f"{folder}/"):
+                kinds.setdefault(kind, []).append(name)
+        return "; ".join(f"{some(names)} ({'each ' * (len(names) > 1)}{kind})" for kind, names in kinds.items())
+
+    def warn(self, note: str) -> None:
+        self.notes.append(note)
+        logger.warning("%s", note)
+
+    def warn_of_left_out(self) -> None:
+        if self.left_out:
+            count = counted(len(self.left_out), "item")
+            self.warn(f"left out {count} in {self.name} that handful cannot read: {self.describe_left_out()}")
+
+    def check_names(self, names: Iterable[str]) -> None:
+        """Refuse to answer with names that a ZIP's unknown encoding has garbled."""
+        if not self.has_known_encoding and (garbled := next(filter(is_garbled, names), None)):
+            raise TaskError(
+                f"{self.name} does not state the encoding of its names, and one reads {garbled!r}: {ENCODING_ADVICE}"
+            )
 
 
 def list_images(folder: Path, role: str = "image") -> list[Source]:
@@ -46,40 +90,74 @@ def list_images(folder: Path, role: str = "image") -> list[Source]:
     return list_folder(folder, role).images
 
 
-def list_classes(folder: Path, role: str = "image") -> dict[str, list[Source]]:
-    """The images of each class folder. A class may be empty."""
-    return list_folder(folder, role).classes()
+def list_folder(folder: Path, role: str, keep: Keep = Keep.NOTHING) -> Listing:
+    listing = Listing(path_text(str(folder)))
 
+    def walk(here: Path, prefix: str, trail: tuple[Path, ...]) -> None:
+        """`trail` holds the real path of each folder on the way."""
+        for entry in _visible_entries(here):
+            name, path = prefix + path_text(entry.name), here / entry.name
+            try:
+                # A pipe is never opened. Only a link needs a look at the disk.
+                mode = entry.stat().st_mode if entry.is_symlink() else None
+                if stat.S_ISREG(mode) if mode else entry.is_file():
+                    listing.add_file(Source(name, path, role), keep)
+                elif entry.is_dir():
+                    real = path.resolve()
+                    if any(above.is_relative_to(real) for above in trail):
+                        listing.left_out[name] = "a link back to a folder above it"
+                    else:
+                        listing.all_folders.add(name)
+                        walk(path, f"{name}/", (*trail, real))
+            except OSError as error:
+                if name in listing.all_folders:
+                    listing.left_out[name] = f"a folder: {str(error.strerror).lower()}"
+                elif Keep.LOST_IMAGES in keep and is_image(lost := Source(name, path, role)):
+                    listing.images.append(lost)
+                else:
+                    listing.left_out[name] = f"a broken link: {str(error.strerror).lower()}"
 
-def list_folder(folder: Path, role: str) -> Listing:
     try:
-        files = [Source(name, path, role) for name, path in _walk(folder, "", frozenset())]
-        folders = [path_text(entry.name) for entry in _visible_entries(folder) if entry.is_dir()]
+        walk(folder, "", (folder.resolve(),))
     except OSError as error:
-        raise TaskError(f"the folder {error.filename} cannot be read: {str(error.strerror).lower()}") from error
-    return Listing(str(folder), [file for file in files if is_image(file)], folders)
+        raise TaskError(f"the folder {folder} cannot be read: {str(error.strerror).lower()}") from error
+    listing.warn_of_left_out()
+    return listing
 
 
-def list_zip(archive: ZipFile, name: str, role: str) -> Listing:
-    entries: list[tuple[list[str], Opener | None]] = []
-    for member in archive.infolist():
-        path = member.filename.replace("\\", "/")
-        parts = [part for part in path.split("/") if part not in ("", ".", "..")]
-        if not parts or any(map(is_clutter, parts)):
-            continue
-        if path.endswith("/"):
-            entries.append(([*parts, ""], None))
-        elif is_image(Source(path, opener := partial(archive.open, member))):
-            entries.append((parts, opener))
-        elif len(parts) > 1:  # It still shows that its folder exists.
-            entries.append((parts, None))
-    entries.sort(key=lambda entry: entry[0])
+def list_zip(archive: Archive, name: str, role: str, keep: Keep = Keep.NOTHING) -> Listing:
+    members = [(member.filename, partial(archive.open, member)) for member in archive.infolist()]
+    listing = list_entries(((path, None if path.endswith("/") else file) for path, file in members), name, role, keep)
+    listing.has_known_encoding = archive.has_known_encoding
+    if role == TARGET:
+        listing.check_names(image.name for image in listing.images)
+    if not listing.has_known_encoding and (odd := [image.name for image in listing.images if not image.name.isascii()]):
+        listing.warn(f"{name} does not state the encoding of its names. If {odd[0]!r} is wrong, {ENCODING_ADVICE}")
+    return listing
 
-    # Zipping a folder puts that folder around everything.
-    if len({parts[0] for parts, _ in entries}) == 1 and all(len(parts) > 1 for parts, _ in entries):
-        entries = [(parts[1:], opener) for parts, opener in entries]
-    images = [Source("/".join(parts), opener, role) for parts, opener in entries if opener]
-    return Listing(name, images, sorted({parts[0] for parts, _ in entries if len(parts) > 1}))
+
+def list_entries(
+    entries: Iterable[tuple[str, Opener | None]], name: str, role: str, keep: Keep = Keep.NOTHING
+) -> Listing:
+    """Files and folders that are not on a disk: each a path with `/` in it, and for a file its opener."""
+    files, folders = [], set()
+    for path, opener in entries:
+        parts = tuple(part for part in path.split("/") if part not in ("", ".", ".."))
+        if parts and not any(map(is_clutter, parts)):
+            folders.update(parts[:depth] for depth in range(1, len(parts) + (opener is None)))
+            if opener:
+                files.append((parts, opener))
+
+    # Zipping a folder puts that folder around everything but, at times, a note.
+    loose = (Source(parts[0], opener) for parts, opener in files if len(parts) == 1)
+    is_wrapped = len({parts[0] for parts in folders}) == 1 and not any(
+        is_image(file) and not unreadable_kind(file) for file in loose
+    )
+    listing = Listing(name, all_folders={"/".join(parts[is_wrapped:]) for parts in folders} - {""})
+    for parts, opener in sorted(files, key=lambda file: file[0]):
+        listing.add_file(Source("/".join(parts[is_wrapped:] or parts), opener, role), keep)
+    listing.warn_of_left_out()
+    return listing
 
 
 def is_clutter(name: str) -> bool:
@@ -89,15 +167,3 @@ def is_clutter(name: str) -> bool:
 def _visible_entries(folder: Path) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as entries:
         return sorted((entry for entry in entries if not is_clutter(entry.name)), key=lambda entry: entry.name)
-
-
-def _walk(folder: Path, prefix: str, ancestors: frozenset[Path]) -> Iterator[tuple[str, Path]]:
-    real = folder.resolve()
-    if real in ancestors:  # A link that leads back up.
-        return
-    for entry in _visible_entries(folder):
-        name, path = prefix + path_text(entry.name), folder / entry.name
-        if path.is_dir():
-            yield from _walk(path, name + "/", ancestors | {real})
-        elif path.is_file() or not path.exists():  # A broken link is reported, and a pipe is never opened.
-            yield name, path

@@ -2,22 +2,29 @@
 
 import io
 import os
-from collections.abc import Iterable, Sequence
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any, Protocol, TypeGuard
+from typing import IO, Any, Protocol, TypeGuard
 
 import numpy as np
 from PIL import Image, ImageFile
 
 from handful.errors import ImageError, TaskError
-from handful.inputs.archives import open_zip
-from handful.inputs.folders import Listing, list_folder, list_zip
+from handful.inputs.archives import is_named_zip, open_zip
+from handful.inputs.arrays import as_array, image_from_array
+from handful.inputs.data_sets import as_rows
+from handful.inputs.folders import Keep, Listing, list_folder, list_zip
+from handful.inputs.labels import is_missing
 from handful.inputs.paths import as_path, exists, is_folder, path_names
+from handful.inputs.rows import Stored, is_stored_file
 from handful.inputs.source import Source
+from handful.inputs.torch_data import is_batch
 from handful.settings import Settings
 
-IMAGE_FORMS = "a path, bytes, an open binary file, a PIL image or a NumPy array"
+IMAGE_FORMS = "a path, bytes, an open binary file, a PIL image, an array or a tensor"
 
 
 class NamedImages(Protocol):
@@ -33,27 +40,39 @@ def is_named(value: object) -> TypeGuard[NamedImages]:
 def is_one_item(value: object) -> bool:
     """It may be iterable, and is still no list of images."""
     kinds = str | os.PathLike | bytes | bytearray | memoryview | Image.Image | Source
-    return isinstance(value, kinds) or hasattr(value, "read") or is_named(value)
+    return isinstance(value, kinds) or hasattr(value, "read") or is_named(value) or is_stored_file(value)
 
 
 def as_items(images: Any) -> list[object]:
-    """One image or many, as a list."""
+    """One image or many, as a list. Stacks and batches in a list are taken apart."""
     if is_one_item(images):
         return [images]
+    if rows := as_rows(images):
+        return rows.images
     if hasattr(images, "__array__"):
-        array = np.asarray(images)
+        array = as_array(images)
         is_column = array.ndim == 1 and array.dtype.kind in "OU"  # Such as a data frame's paths.
         return list(array) if array.ndim == 4 or is_column else [array]
-    return list(images) if isinstance(images, Iterable) else [images]
+    if is_batch(images):
+        return as_items(images[0])
+    if not isinstance(images, Iterable):
+        return [images]
+    items: list[object] = []
+    for item in images:
+        is_stack = not isinstance(item, Source) and (is_batch(item) or getattr(item, "ndim", None) == 4)
+        items += as_items(item) if is_stack else [item]
+    return items
 
 
 class ItemReader:
     """Lists images in one role, without decoding them."""
 
-    def __init__(self, role: str, settings: Settings) -> None:
-        self._role, self._settings = role, settings
+    def __init__(self, role: str, settings: Settings, keep: Keep = Keep.NOTHING) -> None:
+        self.settings = settings
+        self._role, self._keep = role, keep
+        self._last_fetched = threading.local()
 
-    def each(self, items: Sequence[object], names: Iterable[object]) -> Iterable[list[Source]]:
+    def each(self, items: Sequence[object], names: Iterable[object]) -> Iterator[list[Source]]:
         """The images of each item. `names` has a name for each, which serves if the item has no path."""
         by_path = path_names(items)
         for number, (item, name) in enumerate(zip(items, names, strict=True)):
@@ -64,25 +83,41 @@ class ItemReader:
             return [item]
         if is_named(item):
             return item.as_sources(self._role)
-        if not isinstance(item, str | os.PathLike):
-            return [Source(name, _content(item, f"{self._role} {name}"), self._role)]
-        path = as_path(item)
-        if (listing := self.listing(path)) is None:
-            return [Source(name, path, self._role)]
-        return [replace(image, name=f"{name}/{image.name}".removeprefix("./")) for image in listing.images]
+        if isinstance(item, Stored):
+            name = item.name or name
+            place = item.place if isinstance(item.place, Path) else partial(self._open_stored, item.place, name)
+            return [Source(name, place, self._role)]
+        if isinstance(item, str | os.PathLike) and (listing := self.listing(as_path(item))):
+            return [replace(image, name=f"{name}/{image.name}".removeprefix("./")) for image in listing.images]
+        return [self._source(item, name)]
 
     def listing(self, path: Path) -> Listing | None:
         """The contents of a folder or ZIP, or None for any other path."""
         if is_folder(path):
-            return list_folder(path, self._role)
+            return list_folder(path, self._role, self._keep)
         if is_named_zip(path) and exists(path):
-            return list_zip(open_zip(path, str(path), self._settings), str(path), self._role)
+            return list_zip(open_zip(path, str(path), self.settings), str(path), self._role, self._keep)
         return None
 
+    def _source(self, item: object, name: str) -> Source:
+        return Source(name, _content(item, f"{self._role} {name}"), self._role)
 
-def is_named_zip(path: Path) -> bool:
-    """A spreadsheet or a document is a ZIP too, so here the ending decides."""
-    return path.suffix.lower() == ".zip"
+    def _open_stored(self, fetch: Callable[[], object], name: str) -> IO[bytes]:
+        """A data set's item as a file. A thread hashes it and then decodes it, and random transforms must agree."""
+        last = self._last_fetched
+        if getattr(last, "fetch", None) is not fetch:
+            source = self._source(fetch(), name)
+            if isinstance(source.content, Path):
+                return source.content.open("rb")
+            if isinstance(source.content, bytes):
+                last.data = source.content
+            else:
+                image = source.content
+                picture = image if isinstance(image, Image.Image) else image_from_array(as_array(image), str(source))
+                picture.save(file := io.BytesIO(), "PNG", compress_level=0)
+                last.data = file.getvalue()
+            last.fetch = fetch
+        return io.BytesIO(last.data)
 
 
 def read_file(file: Any, subject: str) -> bytes:
@@ -96,15 +131,21 @@ def read_file(file: Any, subject: str) -> bytes:
         raise ImageError(f"{subject} cannot be read: {error}") from error
 
 
-def _content(item: Any, subject: str) -> bytes | Image.Image | np.ndarray:
+def _content(item: Any, subject: str) -> Path | bytes | Image.Image | np.ndarray:
+    if is_stored_file(item):
+        item = item["bytes"] or item["path"]
+    if isinstance(item, str | os.PathLike):
+        return as_path(item)
     if isinstance(item, bytes | bytearray | memoryview):
         return bytes(item)
     if isinstance(item, Image.Image):
         return _pil_content(item, subject)
     if hasattr(item, "read"):
         return read_file(item, subject)
+    if is_missing(item):
+        raise TaskError(f"{subject} is of type {type(item).__name__}, an empty value: fill it in, or leave it out")
     if hasattr(item, "__array__"):
-        return np.asarray(item)
+        return as_array(item)
     raise TaskError(f"{subject} is of type {type(item).__name__}: an image is {IMAGE_FORMS}")
 
 

@@ -14,9 +14,7 @@ LabelsLike: TypeAlias = Iterable[Any]
 
 
 def checked_label(given: object, source: Source) -> Label:
-    label = _plain(given)
-    if isinstance(label, list) and len(label) == 1:  # A row of a table with one column.
-        label = label[0]
+    label = unboxed(given)
     if is_missing(label):
         raise TaskError(f"the label of {source} is missing ({label}): name its class, or leave the image out")
     if isinstance(label, list):
@@ -24,8 +22,6 @@ def checked_label(given: object, source: Source) -> Label:
             f"the label of {source} is a row of {len(label)} values: an image has one class, so turn one-hot rows"
             " into numbers with argmax"
         )
-    if isinstance(label, float) and label.is_integer():  # One gap turns a column of integers into floats.
-        label = int(label)
     if not isinstance(label, str | int):
         raise TaskError(f"the label of {source} is of type {type(label).__name__}: a label is text or an integer")
     if not str(label).strip():
@@ -33,9 +29,18 @@ def checked_label(given: object, source: Source) -> Label:
     return label
 
 
+def unboxed(given: object) -> object:
+    """A label as Python's own value, not checked yet."""
+    label = plain(given)
+    if isinstance(label, list) and len(label) == 1:  # A row of a table with one column.
+        label = label[0]
+    # One gap turns a column of integers into floats.
+    return int(label) if isinstance(label, float) and label.is_integer() else label
+
+
 def label_list(labels: object) -> list[object]:
     """The values of a sequence, array, tensor or column, in order."""
-    values = _plain(labels)
+    values = plain(labels)
     if isinstance(values, str | bytes | Mapping | Set) or not isinstance(values, Iterable):
         raise TaskError(f"labels is of type {type(labels).__name__}: pass a list with one label for each image")
     return list(values)
@@ -47,7 +52,7 @@ def is_missing(value: object) -> bool:
     return value is None or is_nan or type(value).__name__ in ("NAType", "NaTType")
 
 
-def _plain(value: Any) -> object:
+def plain(value: Any) -> object:
     """Python's own values for those of NumPy, PyTorch, pandas, Polars and Arrow."""
     if hasattr(value, "tolist"):
         return value.tolist()

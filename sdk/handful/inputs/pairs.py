@@ -1,21 +1,73 @@
-"""Supports that a program holds: `{label: images}`, `[(image, label)]`, and images with `labels=`."""
+"""Supports that a program holds: `{label: images}`, `[(image, label)]`, data sets, and images with `labels=`."""
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from handful.errors import TaskError
-from handful.inputs.items import ItemReader, as_items, is_one_item
-from handful.inputs.labels import label_list
+from handful.inputs.arrays import as_array
+from handful.inputs.data_sets import as_rows, is_data_set
+from handful.inputs.items import ItemReader, as_items, is_named, is_one_item
+from handful.inputs.labels import label_list, unboxed
 from handful.inputs.paths import as_path, exists, hint_for_missing
+from handful.inputs.rows import LABEL_COLUMNS, Rows, image_column, usual_column
 from handful.inputs.source import Source
+from handful.inputs.splits import split_kind
 from handful.inputs.support import Pair
+from handful.inputs.torch_data import is_batch
+from handful.wording import counted, some
+
+SUPPORT_FORMS = "a folder of class folders, {label: [images]}, [(image, label)], a CSV of image,label or a classifier"
 
 
-def grouped_pairs(groups: Iterable[tuple[object, object]], reader: ItemReader) -> Iterator[Pair]:
+def held_pairs(support: Any, reader: ItemReader) -> Iterable[Pair]:
+    """A support that has labels of its own."""
+    if is_named(support):
+        raise _no_labels()
+    if isinstance(support, Mapping):
+        if any(is_data_set(images) and split_kind(str(key)) for key, images in support.items()):
+            raise TaskError(f"the support has the splits {some(support)}: pass one of them, as in support['train']")
+        return _grouped_pairs(((images, label) for label, images in support.items()), reader)
+    if rows := as_rows(support):
+        return _row_pairs(rows, None, reader)
+    entries = list(support) if isinstance(support, Iterable) and not is_batch(support) else [support]
+    return _grouped_pairs((group for entry in entries for group in _groups(entry)), reader)
+
+
+def labelled_pairs(images: Any, labels: object, reader: ItemReader) -> Iterable[Pair]:
+    """scikit-learn's (X, y). A label belongs to an item of a list, or else to each image that the items hold."""
+    rows = None if is_one_item(images) else as_rows(images)
+    if rows and isinstance(labels, str):
+        return _row_pairs(rows, labels, reader)
+    values = label_list(labels)
+    if is_one_item(images):
+        sources = _sources_of_one(images, reader)
+    else:
+        items = rows.images if rows else _first_axis(images) if hasattr(images, "__array__") else as_items(images)
+        if len(items) == len(values):
+            return _item_pairs(items, values, reader)
+        sources = [source for sources in reader.each(items, range(len(items))) for source in sources]
+    if len(sources) != len(values):
+        raise TaskError(
+            f"the support has {counted(len(sources), 'image')} and {counted(len(values), 'label')}: give one label"
+            " for each image, in the same order"
+        )
+    return _named_by_class(zip(sources, map(unboxed, values), strict=True))
+
+
+def _groups(entry: object) -> Iterable[tuple[object, object]]:
+    """One entry of a list: a pair, a batch, or a data set's row."""
+    if isinstance(entry, Mapping) and (label := usual_column(entry, LABEL_COLUMNS)) is not None:
+        entry = entry[image_column(list(entry))], entry[label]
+    if not isinstance(entry, tuple | list) or len(entry) != 2:
+        raise _no_labels()
+    images, label = entry
+    return zip(as_items(images), label_list(label), strict=True) if is_batch(entry) else [(images, label)]
+
+
+def _grouped_pairs(groups: Iterable[tuple[object, object]], reader: ItemReader) -> Iterable[Pair]:
     """Each group is one image or many, and their label."""
     items: list[object] = []
     labels: list[object] = []
@@ -27,22 +79,10 @@ def grouped_pairs(groups: Iterable[tuple[object, object]], reader: ItemReader) -
     return _item_pairs(items, labels, reader)
 
 
-def labelled_pairs(images: Any, labels: object, reader: ItemReader) -> Iterable[Pair]:
-    """scikit-learn's (X, y). A label belongs to an item of a list, or else to each image that the items hold."""
-    values = label_list(labels)
-    if is_one_item(images):
-        sources = _sources_of_one(images, reader)
-    else:
-        items = _rows(images) if hasattr(images, "__array__") else as_items(images)
-        if len(items) == len(values):
-            return _item_pairs(items, values, reader)
-        sources = [source for sources in reader.each(items, range(len(items))) for source in sources]
-    if len(sources) != len(values):
-        raise TaskError(
-            f"the support has {len(sources):,} images and {len(values):,} labels: give one label for each image,"
-            " in the same order"
-        )
-    return zip(sources, values, strict=True)
+def _row_pairs(rows: Rows, column: str | None, reader: ItemReader) -> Iterable[Pair]:
+    # Before the labels, for which a data set may have to load every image.
+    reader.settings.enforce("max_support_images", len(rows.images), f"the support has {len(rows.images):,} images")
+    return _item_pairs(rows.images, list(rows.labels(column)), reader)
 
 
 def _sources_of_one(item: object, reader: ItemReader) -> list[Source]:
@@ -55,9 +95,9 @@ def _sources_of_one(item: object, reader: ItemReader) -> list[Source]:
     return sources
 
 
-def _rows(images: object) -> list[object]:
+def _first_axis(images: object) -> list[object]:
     """Beside labels, the first axis of an array always counts images."""
-    array = np.asarray(images)
+    array = as_array(images)
     if array.dtype.kind in "OU" and array.shape[1:] in ((), (1,)):
         return list(array.ravel())
     if array.ndim < 3:
@@ -68,18 +108,28 @@ def _rows(images: object) -> list[object]:
     return list(array)
 
 
-def _item_pairs(items: Sequence[object], labels: Sequence[object], reader: ItemReader) -> Iterator[Pair]:
-    filled = set()
-    for sources, label in zip(reader.each(items, _numbered(labels)), labels, strict=True):
-        if sources:
-            filled.add(str(label))
-        yield from ((source, label) for source in sources)
+def _item_pairs(items: Sequence[object], labels: Sequence[object], reader: ItemReader) -> Iterable[Pair]:
+    labels = [unboxed(label) for label in labels]
+    groups = zip(reader.each(items, _places(labels)), labels, strict=True)
+    pairs = [(source, label) for sources, label in groups for source in sources]
+    filled = {str(label) for _, label in pairs}
     for label in labels:
         if str(label) not in filled:
             raise _empty_class(label)
+    return _named_by_class(pairs)
 
 
-def _numbered(labels: Iterable[object]) -> Iterator[str]:
+def _named_by_class(pairs: Iterable[Pair]) -> list[Pair]:
+    """Features of images in memory are named by index. As examples they get the names that those images would."""
+    pairs = list(pairs)
+    for row, place in enumerate(_places([label for _, label in pairs])):
+        source, label = pairs[row]
+        if source.content is None and source.name.isdecimal():
+            pairs[row] = replace(source, name=place), label
+    return pairs
+
+
+def _places(labels: Iterable[object]) -> Iterator[str]:
     counts: Counter[str] = Counter()
     for label in map(str, labels):
         yield f"{label}/{counts[label]}"
@@ -88,3 +138,7 @@ def _numbered(labels: Iterable[object]) -> Iterator[str]:
 
 def _empty_class(label: object) -> TaskError:
     return TaskError(f"the class {label!r} has no images: add some, or remove it")
+
+
+def _no_labels() -> TaskError:
+    return TaskError(f"the support has no labels that handful can find: give them as labels=, or pass {SUPPORT_FORMS}")

@@ -8,19 +8,21 @@ from pathlib import Path
 from typing import IO, Any, SupportsBytes, TypeAlias
 
 from handful.errors import ImageError, TaskError
-from handful.inputs.archives import is_zip, open_zip
+from handful.inputs.archives import is_named_zip, is_zip, open_zip
 from handful.inputs.class_folders import folder_pairs
 from handful.inputs.classifier_file import classifier_support, is_classifier
-from handful.inputs.folders import list_folder, list_zip
+from handful.inputs.folders import Keep, list_folder, list_zip
 from handful.inputs.formats import is_image
-from handful.inputs.items import ItemReader, NamedImages, as_items, is_named, is_named_zip, read_file
+from handful.inputs.items import ItemReader, NamedImages, as_items, is_one_item, read_file
 from handful.inputs.label_table import table_pairs
 from handful.inputs.labels import Label, LabelsLike
-from handful.inputs.pairs import grouped_pairs, labelled_pairs
+from handful.inputs.other_media import unreadable_kind
+from handful.inputs.pairs import SUPPORT_FORMS, held_pairs, labelled_pairs
 from handful.inputs.paths import as_path, exists, hint_for_missing
 from handful.inputs.source import SUPPORT, TARGET, ImageLike, Source
 from handful.inputs.support import Pair, Support
 from handful.settings import Settings
+from handful.wording import counted, some
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +31,8 @@ SupportLike: TypeAlias = (
     TargetLike | Mapping[Any, TargetLike] | Iterable[tuple[TargetLike, Label]] | SupportsBytes | Support
 )
 
-SUPPORT_FORMS = "a folder of class folders, {label: [images]}, [(image, label)], a CSV of image,label or a classifier"
+# A command's rows and exit status are about its images: a video among them gets only a warning.
+KEPT_BY_COMMANDS = Keep.LOST_IMAGES
 
 
 def read_support(
@@ -51,14 +54,22 @@ def read_zipped_support(file: Path | IO[bytes], name: str, settings: Settings) -
     return found if isinstance(found, Support) else Support.from_pairs(found, settings)
 
 
-def read_targets(target: TargetLike, settings: Settings) -> list[Source]:
-    """List the targets, without decoding them. A bad image in a list or folder is found when it is decoded."""
-    reader = ItemReader(TARGET, settings)
+def read_targets(target: TargetLike, settings: Settings, on_error: str = "raise") -> list[Source]:
+    """List the targets, without decoding them. A bad image in a list or folder is found when it is decoded.
+
+    Videos and broken links in a folder keep their rows if errors are skipped, and else are named in a warning.
+    """
+    return list_targets(target, settings, ~Keep.NOTHING if on_error == "skip" else Keep.NOTHING)
+
+
+def list_targets(target: TargetLike, settings: Settings, keep: Keep) -> list[Source]:
+    reader = ItemReader(TARGET, settings, keep)
     if isinstance(target, str | os.PathLike) and (listing := reader.listing(_existing_target(target))):
         if not listing.images:
-            raise TaskError(f"there are no targets: {listing.name} holds no images")
+            but = f" but {listing.describe_left_out()}" if listing.left_out else ""
+            raise TaskError(f"there are no targets: {listing.name} holds no images{but}")
         return listing.images
-    if isinstance(target, Mapping):
+    if isinstance(target, Mapping) and not is_one_item(target):
         raise TaskError("the target is a mapping: pass a folder, one image or a list, with the support first")
     items = as_items(target)
     if not (targets := [source for sources in reader.each(items, range(len(items))) for source in sources]):
@@ -69,34 +80,39 @@ def read_targets(target: TargetLike, settings: Settings) -> list[Source]:
 def read_target_paths(paths: Sequence[str], settings: Settings) -> list[Source]:
     """A command's arguments. One that does not exist is a typing mistake, and what `pile/*` swept up is no target."""
     if len(paths) == 1:
-        return read_targets(paths[0], settings)
+        return list_targets(paths[0], settings, KEPT_BY_COMMANDS)
     kept = []
-    for path in map(_existing_target, paths):
-        if path.is_dir() or is_named_zip(path) or is_image(Source(path.name, path)):
-            kept.append(path)
+    left_out: dict[str, list[str]] = {}
+    for given in paths:
+        path = as_path(given)
+        if reason := _why_no_target(path if os.path.lexists(path) else _existing_target(given)):
+            left_out.setdefault(reason, []).append(given)
         else:
-            logger.warning("left out %s: not an image", path)
-    return read_targets(kept, settings)
+            kept.append(path)
+    for reason, names in left_out.items():
+        logger.warning("left out %s: %s (%s in all)", some(names), reason, counted(len(names), "file"))
+    return list_targets(kept, settings, KEPT_BY_COMMANDS)
+
+
+def _why_no_target(path: Path) -> str | None:
+    file = Source(path.name, path)
+    if path.is_dir() or is_named_zip(path):
+        return None
+    if kind := unreadable_kind(file):
+        return f"handful cannot read {kind}"
+    return None if is_image(file) else "not an image" if exists(path) else "a broken link"
 
 
 def _examples(support: object, settings: Settings) -> Support | Iterable[Pair]:
-    reader = ItemReader(SUPPORT, settings)
     if isinstance(support, Support):
         return support
-    if is_named(support):
-        raise _no_labels()
     if isinstance(support, str | os.PathLike):
         return _examples_at(as_path(support), settings)
-    if isinstance(support, Mapping):
-        return grouped_pairs(((images, label) for label, images in support.items()), reader)
     if isinstance(support, SupportsBytes):  # A classifier, or the bytes of its file.
         return _zipped_examples(io.BytesIO(bytes(support)), "the support", settings)
     if hasattr(support, "read"):
         return _zipped_examples(io.BytesIO(read_file(support, "the support")), "the support", settings)
-    pairs = list(support) if isinstance(support, Iterable) else [support]
-    if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
-        raise _no_labels()
-    return grouped_pairs(pairs, reader)
+    return held_pairs(support, ItemReader(SUPPORT, settings))
 
 
 def _examples_at(path: Path, settings: Settings) -> Support | Iterable[Pair]:
@@ -110,7 +126,7 @@ def _examples_at(path: Path, settings: Settings) -> Support | Iterable[Pair]:
         return _zipped_examples(path, str(path), settings)
     if is_image(Source(path.name, path)):
         raise TaskError(f"the support {path} is a single image: pass {SUPPORT_FORMS}")
-    return table_pairs(path)
+    return table_pairs(path, settings)
 
 
 def _zipped_examples(file: Path | IO[bytes], name: str, settings: Settings) -> Support | Iterable[Pair]:
@@ -118,12 +134,6 @@ def _zipped_examples(file: Path | IO[bytes], name: str, settings: Settings) -> S
     if is_classifier(archive):
         return classifier_support(archive, name, settings)
     return folder_pairs(list_zip(archive, name, SUPPORT))
-
-
-def _no_labels() -> TaskError:
-    return TaskError(
-        f"the support has no labels that handful can find: give them with labels=, or pass {SUPPORT_FORMS}"
-    )
 
 
 def _existing_target(given: str | os.PathLike[str]) -> Path:

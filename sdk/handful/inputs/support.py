@@ -1,6 +1,5 @@
 """The labelled examples of a task, read and checked."""
 
-import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Self, TypeAlias
@@ -8,6 +7,7 @@ from typing import Self, TypeAlias
 import numpy as np
 
 from handful.errors import TaskError
+from handful.inputs.class_names import number_classes
 from handful.inputs.labels import Label, checked_label
 from handful.inputs.source import Source
 from handful.settings import Settings
@@ -27,20 +27,13 @@ class Support:
     """From a classifier file: given an embedder's fingerprint, the features that it made, if the file has them."""
 
     @classmethod
-    def from_pairs(cls, pairs: Iterable[Pair], settings: Settings, *, least_classes: int = 2) -> Self:
-        sources = []
-        class_numbers = []
-        seen: dict[str, tuple[int, Label]] = {}
-        for source, given in pairs:
-            label = checked_label(given, source)
-            # macOS stores an accent apart from its letter, so one name can come in two forms.
-            number, first = seen.setdefault(unicodedata.normalize("NFC", str(label)), (len(seen), label))
-            if isinstance(first, str) != isinstance(label, str):
-                raise TaskError(f"the labels {first!r} and {label!r} read the same as text: use one of them")
-            sources.append(source)
-            class_numbers.append(number)
-
-        classes = [label for _, label in seen.values()]
+    def from_pairs(
+        cls, pairs: Iterable[Pair], settings: Settings, *, least_classes: int = 2, as_stored: bool = False
+    ) -> Self:
+        """Spellings that nobody could tell apart are one class, unless the labels are `as_stored` in a classifier."""
+        examples = [(source, checked_label(label, source)) for source, label in pairs]
+        sources = [source for source, _ in examples]
+        classes, class_numbers = number_classes([label for _, label in examples], as_stored=as_stored)
         if not classes:
             raise TaskError("the support has no images: give at least one for each of two or more classes")
         if len(classes) < least_classes:

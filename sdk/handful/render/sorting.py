@@ -9,13 +9,14 @@ from itertools import count
 from pathlib import Path
 
 from handful.errors import OutputError
-from handful.files import writing
+from handful.files import replacing, writing
 from handful.inputs import Source
+from handful.inputs.class_folders import UNKNOWN_FOLDER, UNSURE_FOLDER
 from handful.inputs.folders import is_clutter
 from handful.render.review import Review
 from handful.result import Result
 
-REVIEW_FOLDERS = {Review.UNKNOWN: "_unknown", Review.UNSURE: "_unsure"}
+REVIEW_FOLDERS = {Review.UNKNOWN: UNKNOWN_FOLDER, Review.UNSURE: UNSURE_FOLDER}
 
 # A leading dot would hide a folder or lead out of it. The rest is what the file system forbids.
 UNSAFE = r"^\.|[\x00-\x1f/]"
@@ -41,7 +42,7 @@ def sort_into(
     folder: Path, result: Result, marks: Sequence[Review | None], *, link: bool, progress: Callable[[int, int], None]
 ) -> None:
     """Put each labelled target at `<label>/<name>`, or at `_unsure/<label>/<name>` or `_unknown/<name>` if marked."""
-    places = _Places()
+    places = Places()
     for review_folder in REVIEW_FOLDERS.values():
         places.claim(Path(), review_folder, owner=object())
     class_folders = {label: places.claim(Path(), str(label), owner=label) for label in result.classes}
@@ -54,11 +55,11 @@ def sort_into(
             *parents, name = source.name.split("/")
             for parent in parents:
                 place = places.claim(place, parent, owner=parent)
-            _put(source, folder / places.claim(place, name, owner=source), link=link)
+            put(source, folder / places.claim(place, name, owner=source), link=link)
         progress(done, len(result))
 
 
-class _Places:
+class Places:
     """Hands out safe names that stay distinct, also where letter case and the form of accents are ignored."""
 
     def __init__(self) -> None:
@@ -81,19 +82,16 @@ def _safe_names(name: str) -> Iterator[str]:
         yield stem.encode(errors="replace")[: MAX_NAME_BYTES - len(ending.encode())].decode(errors="ignore") + ending
 
 
-def _put(source: Source, path: Path, *, link: bool) -> None:
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if link and isinstance(source.content, Path):
-            path.symlink_to(source.content.resolve())
+def put(source: Source, path: Path, *, link: bool) -> None:
+    if os.path.lexists(path):
+        raise OutputError(f"{path} was made by something else during the run: sort into a new or empty folder")
+    original = source.content if isinstance(source.content, Path) else None
+    with replacing(path, durable=False) as draft:
+        if original and link:
+            draft.symlink_to(original.resolve())
             return
-        with source.open() as original, path.open("xb") as copy:
-            try:
-                shutil.copyfileobj(original, copy)
-                copy.flush()
-            except BaseException:  # A full disk or Ctrl-C must not leave half a photo that looks whole.
-                path.unlink()
-                raise
-        if isinstance(source.content, Path):
-            status = source.content.stat()
-            os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+        with source.open() as file, draft.open("wb") as copy:
+            shutil.copyfileobj(file, copy)
+        if original:
+            status = original.stat()
+            os.utime(draft, ns=(status.st_atime_ns, status.st_mtime_ns))

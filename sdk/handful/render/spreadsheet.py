@@ -1,13 +1,14 @@
 """CSV whose cells stay text in a spreadsheet."""
 
 import csv
+import io
 import math
 from collections.abc import Iterable, Mapping
-from typing import TextIO
 
+from handful.inputs.table import FORMULA_STARTS, GUARD
 from handful.render.text import printable
 
-FORMULA_STARTS = ("=", "+", "-", "@")
+BYTE_ORDER_MARK = "\ufeff"
 
 
 def cell(value: object) -> str:
@@ -18,13 +19,20 @@ def cell(value: object) -> str:
         return "" if math.isnan(value) else f"{value:.6f}"
     text = printable(value)
     is_formula = text.lstrip().startswith(FORMULA_STARTS) and not text.removeprefix("-").isdecimal()
-    return f"'{text}" if is_formula else text
+    return GUARD + text if is_formula else text
 
 
-def write_csv(records: Iterable[Mapping[str, object]], file: TextIO) -> None:
+def csv_text(records: Iterable[Mapping[str, object]]) -> str:
     """The keys of the first record are the header."""
-    writer = csv.writer(file, lineterminator="\n")
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
     for number, record in enumerate(records):
         if number == 0:
             writer.writerow(map(cell, record))
         writer.writerow(map(cell, record.values()))
+    return text.getvalue()
+
+
+def excel_mark(parts: Iterable[str]) -> str:
+    """What a CSV file starts with. Excel reads UTF-8 only after a mark, and ASCII is better off without one."""
+    return "" if all(part.isascii() for part in parts) else BYTE_ORDER_MARK

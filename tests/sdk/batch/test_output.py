@@ -4,7 +4,6 @@ import pytest
 
 import handful
 from handful.batch.local import Worker
-from handful.cli import batch as batch_command
 from handful.runtime import Embedder
 from tests import toy
 from tests.sdk.batch.tools import draw_tasks, read_lines, write_lines
@@ -67,6 +66,18 @@ def test_csv_resumes_and_never_replaces_what_someone_wrote(job, scored, tmp_path
     assert (scored, job.out.read_bytes()) == (["t4"], written)
 
 
+def test_csv_is_marked_for_excel_where_it_needs_it_and_resumes_without_the_mark(job, tmp_path):
+    job.out = tmp_path / "out.csv"
+    job.run()
+    assert job.out.read_bytes().startswith(b"task,")
+    job.tasks[0]["id"] = "été"
+    job.run()
+    written = job.out.read_bytes()
+    assert written.startswith(b"\xef\xbb\xbftask,")
+    job.out.write_bytes(written[3:])  # As version 0.1 wrote it.
+    assert (job.run().status, job.out.read_bytes()) == (0, written)
+
+
 def test_accuracy_for_each_task_and_overall(job):
     wrong, odd, partly = job.tasks[1]["truth"], job.tasks[2]["truth"], job.tasks[3]
     wrong.update(dict.fromkeys(wrong, "red"))
@@ -107,11 +118,6 @@ def test_the_summary_stays_short_and_harmless(job):
     outcome = job.run()
     assert "Failed tasks (25):\n  \\x1b[2J0: line 6" in outcome.out
     assert outcome.out.endswith("  and 15 more\n")
-
-
-def test_a_log_shows_the_time_left(job, monkeypatch):
-    monkeypatch.setattr(batch_command, "LOG_SECONDS", 0)
-    assert job.run().err.endswith("Scoring: 5 of 5, about 0:00:00 left\n")
 
 
 def test_an_unforeseen_failure_costs_one_task(job, monkeypatch):

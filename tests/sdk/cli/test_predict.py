@@ -66,6 +66,36 @@ def test_notes_that_a_wildcard_swept_up_are_no_targets(handful, toy_task):
     assert "warning: left out target/notes.txt" in ended.err
 
 
+def test_videos_and_broken_links_are_named_and_leave_the_exit_status(handful, toy_task):
+    toy.write(toy_task.target / "clip.mp4", b"\0\0\0\x18ftypmp42")
+    (toy_task.target / "latest").symlink_to("latest")
+    for targets in (["target"], [f"target/{path.name}" for path in toy_task.target.iterdir()]):
+        ended = handful("predict support", *targets)
+        assert (ended.status, len(ended.out.splitlines())) == (0, 7)
+        assert all(words in ended.err for words in ("clip.mp4", "a video", "latest", "a broken link"))
+
+
+def test_our_csv_opens_in_excel_and_once_corrected_there_is_a_support(handful, toy_task, monkeypatch):
+    (toy_task.support / "red").rename(toy_task.support / "+ve")
+    (toy_task.target / "red-4.png").rename(toy_task.target / "-été.png")
+    toy.write(toy_task.target / "empty.png", b"")
+    piped = handful("predict support target --format csv").out
+    table = toy_task.target.with_name("labels.csv")
+    with table.open("w") as file, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", file)
+        handful("predict support target --format csv")
+    assert piped.startswith("name,label") and table.read_bytes() == piped.encode("utf-8-sig")
+
+    rows = list(csv.reader(io.StringIO(piped.replace(",green,", ",vert,"))))
+    with table.open("w", encoding="utf-8-sig", newline="") as file:
+        csv.writer(file, delimiter=";").writerows(
+            [*row[:2], *(cell.replace(".", ",") for cell in row[2:])] for row in rows
+        )
+    ended = handful("predict labels.csv support/+ve support/green --format json")
+    assert [row["label"] for row in json.loads(ended.out)["predictions"]] == ["+ve"] * 3 + ["vert"] * 3
+    assert "left out 1 row of labels.csv with no label" in ended.err and "are read from target" in ended.err
+
+
 def test_doubtful_support_is_warned_of(handful, toy_task):
     toy.write(toy_task.support / "blue" / "stray.png", toy.png("red", 50))
     ended = handful("predict support target")

@@ -18,11 +18,11 @@ CLUTTER = {
     "desktop.ini": b"[.ShellClassInfo]",
     "notes.txt": b"BMW parts, from the second shelf",
     "README": b"P1 means urgent",
-    "clip.mp4": b"\0\0\0\x18ftypmp42",
     "__MACOSX/blue/._0.png": b"\0\5\x16\7",
     ".ipynb_checkpoints/0-checkpoint.png": toy.png("red"),
     "@eaDir/0.png/SYNOPHOTO_THUMB_M.jpg": toy.png("red"),
 }
+OTHER_MEDIA = {"0.CR2": b"II*\0\x10\0\0\0CR\2\0", "clip.mp4": b"\0\0\0\x18ftypmp42"}
 
 
 def contents(sources):
@@ -70,15 +70,6 @@ def test_a_zip_works_where_its_folder_does(toy_task, tmp_path, settings, wrapped
     )
 
 
-def test_zips_from_windows_and_macos_keep_their_names(settings):
-    windows = zipped({name.replace("/", "\\"): data for name, data in SUPPORT_FILES.items()})
-    assert read_support(windows, settings).classes == ["blue", "green", "red"]
-    unflagged = zipped({"cafXX/1.png": b"", "tea/1.png": b""}).replace(b"cafXX", "café".encode())
-    assert read_support(unflagged, settings).classes == ["café", "tea"]
-    old = zipped({"cafX/1.png": b"", "tea/1.png": b""}).replace(b"cafX", "café".encode("cp437"))
-    assert read_support(old, settings).classes == ["café", "tea"]
-
-
 def test_names_are_kept_and_content_decides_what_is_an_image(tmp_path, settings):
     names = ["IMG 1.JPG", "a/1.jpg", "b/1.jpg", "download", "scan.dat", "~draft.png", "été.jpeg", "猫.png"]
     for name in names:
@@ -91,16 +82,65 @@ def test_a_name_that_is_not_utf8_can_be_printed(tmp_path, settings):
     assert contents(read_targets(tmp_path, settings))[0][0] == r"caf\xe9.png"
 
 
-def test_links_are_followed_but_loops_and_pipes_are_not(toy_task, tmp_path, toy_model):
+def test_links_are_followed_and_those_that_lead_nowhere_are_named(toy_task, tmp_path, toy_model, caplog):
     pile = tmp_path / "pile"
     pile.mkdir()
     (pile / "linked").symlink_to(toy_task.target)
-    (pile / "loop").symlink_to(pile)
-    (pile / "gone.png").symlink_to(tmp_path / "nowhere")
+    astray = {"here": ".", "up": "..", "itself": "itself", "a": "b", "b": "a", "gone": "nowhere", "gone.png": "nowhere"}
+    for name, place in astray.items():
+        (pile / name).symlink_to(place)
     os.mkfifo(pile / "pipe.png")
-    result = toy_model.adapt_and_predict(toy_task.support, pile, on_error="skip")
-    assert result.names == ["gone.png", *(f"linked/{name}" for name in toy_task.truth)]
-    assert "target gone.png is missing" in result.errors["gone.png"]
+    linked = [f"linked/{name}" for name in toy_task.truth]
+    assert toy_model.adapt_and_predict(toy_task.support, pile).names == linked
+    assert "left out 7 items" in caplog.text and "here, up (each a link back to a folder above it)" in caplog.text
+    assert "a, b, itself (each a broken link: too many levels" in caplog.text and "gone, gone.png (each" in caplog.text
+
+    result = toy_model.adapt_and_predict(
+        toy_task.support, read_targets(pile, toy_model.settings, "skip"), on_error="skip"
+    )
+    assert result.names == ["gone.png", *linked] and "target gone.png is missing" in result.errors["gone.png"]
+
+
+def test_a_folder_that_may_not_be_read_is_named(toy_task, settings, monkeypatch, caplog):
+    def scandir(path, allowed=os.scandir):  # Permissions would not stop root.
+        if path.name in ("private", "red"):
+            raise PermissionError(13, "Permission denied", str(path))
+        return allowed(path)
+
+    toy.write(toy_task.target / "private" / "1.png", toy.png("red"))
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", scandir)
+        assert [source.name for source in read_targets(toy_task.target, settings)] == list(toy_task.truth)
+        assert "private (a folder: permission denied)" in caplog.text
+        with pytest.raises(TaskError, match=r"the class 'red' .* permission denied"):
+            read_support(toy_task.support, settings)
+        with pytest.raises(TaskError, match="private cannot be read: permission denied"):
+            read_targets(toy_task.target / "private", settings)
+
+
+@pytest.mark.parametrize("form", [str, lambda folder: shutil.make_archive(folder, "zip", folder.parent, folder.name)])
+def test_videos_and_raw_files_are_counted_and_named_and_stop_nothing(toy_task, toy_model, caplog, form):
+    for folder in (toy_task.support / "red", toy_task.target):
+        for name, data in OTHER_MEDIA.items():
+            toy.write(folder / name, data)
+    support, target = form(toy_task.support), form(toy_task.target)
+    assert toy_model.adapt_and_predict(support, target).labels == list(toy_task.truth.values())
+    of_support, of_target = caplog.messages
+    assert "left out 2 items" in of_support and "red/clip.mp4 (a video)" in of_support and "red/0.CR2" in of_support
+    assert "left out 2 items" in of_target and "0.CR2 (a camera RAW file)" in of_target
+
+    errors = toy_model.adapt_and_predict(
+        support, read_targets(target, toy_model.settings, "skip"), on_error="skip"
+    ).errors
+    assert list(errors) == list(OTHER_MEDIA)
+
+
+def test_a_class_or_pile_of_other_media_alone_says_what_they_are(toy_task, settings):
+    toy.write(toy_task.support / "pink" / "clip.mp4", OTHER_MEDIA["clip.mp4"])
+    with pytest.raises(TaskError, match=r"has no images but pink/clip.mp4 \(a video\)"):
+        read_support(toy_task.support, settings)
+    with pytest.raises(TaskError, match=r"holds no images but clip.mp4 \(a video\)"):
+        read_targets(toy_task.support / "pink", settings)
 
 
 def test_an_image_outside_the_class_folders_is_left_out_with_a_warning(toy_task, settings, caplog):

@@ -103,6 +103,14 @@ def test_what_names_its_own_images_stands_wherever_images_do(settings):
         assert named(read_support(support, settings, labels)) == expected
 
 
+def test_features_named_by_index_get_the_names_of_images_in_memory(settings):
+    class Unnamed:
+        def as_sources(self, role):
+            return [Source(str(number), None, role) for number in range(3)]
+
+    assert named(read_support(Unnamed(), settings, ["a", "b", "a"])) == [("a/0", "a"), ("b/0", "b"), ("a/1", "a")]
+
+
 def test_one_class_is_enough_where_the_caller_says_so(toy_task, settings):
     toy.write(toy_task.target / "fox" / "1.png", IMAGES[0])
     for support in ({"fox": IMAGES}, toy_task.target):

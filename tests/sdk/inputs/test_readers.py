@@ -31,21 +31,6 @@ def test_every_form_gives_the_answer_of_the_folders(toy_model, toy_task, form):
     assert toy_model.adapt_and_predict(mapping, targets[0]).labels == ["blue"]
 
 
-def test_a_csv_gives_the_support_of_the_folder(toy_task, settings):
-    lines = [f"support\\{path.parent.name}\\{path.name};{path.parent.name}" for path in toy_task.support.glob("*/*")]
-    table = toy.write(toy_task.support.parent / "labels.csv", "\r\n".join(["Image;Label", *sorted(lines)]).encode())
-    support, twin = read_support(table, settings), read_support(toy_task.support, settings)
-    assert support.labels == twin.labels
-    assert [source.content for source in support.sources] == [source.content for source in twin.sources]
-    assert support.sources[0].name == "support/blue/0.png"
-
-
-def test_labels_in_a_csv_that_differ_only_in_case_get_a_warning(toy_task, settings, caplog):
-    table = toy.write(toy_task.support / "labels.csv", b"image,label\nred/0.png,red\nred/1.png,Red")
-    assert read_support(table, settings).classes == ["red", "Red"]
-    assert "'red' and 'Red'" in caplog.text
-
-
 def test_an_opened_jpeg_gets_the_answer_of_its_file_and_can_still_be_loaded(toy_model, tmp_path):
     path = toy.write(tmp_path / "photo.jpg", toy.encode(toy.pixels("red", size=(400, 300)), "JPEG"))
     with Image.open(path) as opened, Image.open(path) as never_loaded:
@@ -70,11 +55,6 @@ def test_labels_come_back_as_given_in_order_of_appearance(toy_model):
     result = toy_model.adapt_and_predict(support, [toy.png("green", 1), toy.png("red", 1)])
     assert (result.classes, result.labels) == ([7, "blue", 0], [0, 7])
     assert type(result.labels[0]) is int
-
-
-def test_two_unicode_forms_of_a_label_are_one_class(settings):
-    support = read_support([(IMAGE, "the\u0301"), (IMAGE, "coffee"), (IMAGE, "th\u00e9")], settings)
-    assert (support.classes, support.class_numbers) == (["the\u0301", "coffee"], [0, 1, 0])
 
 
 def test_targets_are_named_by_relative_path_or_index(toy_task, settings, monkeypatch):
@@ -112,15 +92,6 @@ def test_a_bad_support_is_named_with_its_cause(toy_task, settings, monkeypatch, 
     monkeypatch.chdir(toy_task.support.parent)
     with pytest.raises(TaskError, match=cause):
         read_support(support, settings)
-
-
-@pytest.mark.parametrize(
-    ("row", "error", "cause"),
-    [("gone.png,red", ImageError, "line 2: there is no file"), ("a.png,", TaskError, "line 2: the label is empty")],
-)
-def test_a_bad_csv_row_is_named_by_its_line(tmp_path, settings, row, error, cause):
-    with pytest.raises(error, match=cause):
-        read_support(toy.write(tmp_path / "labels.csv", f"image,label\n{row}".encode()), settings)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,72 @@
+"""Other libraries' tables and data sets, known by their shape, so that none of those libraries is imported."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from handful.inputs.labels import label_list
+from handful.inputs.rows import Rows, Stored, image_column, label_column
+from handful.inputs.torch_data import is_torch_data, torch_rows
+
+
+def is_data_set(value: object) -> bool:
+    return _is_hugging_face(value) or is_torch_data(value)
+
+
+def as_rows(value: Any) -> Rows | None:
+    """None for anything but a data frame or a data set."""
+    if _is_hugging_face(value):
+        return _hugging_face_rows(value)
+    if is_torch_data(value):
+        return torch_rows(value)
+    if hasattr(value, "columns") and hasattr(value, "__array__"):
+        return _frame_rows(value)
+    return None
+
+
+def _frame_rows(frame: Any) -> Rows | None:
+    """pandas, Polars and Arrow. A frame of numbers alone is an array."""
+    if len(frame) and np.asarray(frame[:1]).dtype.kind not in "OU":
+        return None
+    columns = list(frame.column_names if hasattr(frame, "column_names") else frame.columns)
+    images = image_column(columns)
+    return Rows(list(np.asarray(frame[images])), lambda name: label_list(frame[label_column(columns, images, name)]))
+
+
+def _is_hugging_face(value: object) -> bool:
+    return hasattr(value, "features") and hasattr(value, "cast_column") and hasattr(value, "with_format")
+
+
+def _hugging_face_rows(data_set: Any) -> Rows:
+    """Its files are read as they are stored, without its format or transform."""
+    data_set = data_set.with_format(None)
+    is_stream = not hasattr(data_set, "__len__")
+    features = data_set.features or dict.fromkeys(next(iter(data_set), {}))
+    columns = list(features)
+    pictures = [column for column in columns if type(features[column]).__name__ == "Image"]
+    column = image_column(pictures or columns)
+    if pictures:
+        data_set = data_set.cast_column(column, type(features[column])(decode=False))
+
+    # A stream can be read only from its start, and perhaps in another order each time.
+    rows = list(data_set) if is_stream else data_set.select_columns([column])
+    if is_stream or getattr(features[column], "dtype", None) in ("string", "large_string"):
+        images = [row[column] for row in rows]
+    else:
+        images = [Stored(partial(_cell, rows, number, column)) for number in range(len(rows))]
+
+    def labels(wanted: str | None) -> list[object]:
+        classes = [name for name in columns if hasattr(features[name], "int2str")]
+        name = label_column([column, *classes] if classes and wanted is None else columns, column, wanted)
+        values = [row[name] for row in (rows if is_stream else data_set.select_columns([name]))]
+        if name not in classes:
+            return values
+        # The rows of an unlabelled split hold -1.
+        return [None if value is None or value < 0 else features[name].int2str(value) for value in values]
+
+    return Rows(images, labels)
+
+
+def _cell(rows: Any, number: int, column: str) -> object:
+    return rows[number][column]

@@ -1,0 +1,119 @@
+"""PyTorch's data sets, loaders and batches."""
+
+import threading
+from collections.abc import Iterator, Mapping
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from handful.errors import TaskError
+from handful.inputs.arrays import as_array
+from handful.inputs.labels import plain
+from handful.inputs.paths import path_text
+from handful.inputs.rows import Rows, Stored, image_column, label_column
+
+# A data set may share one open file between its items, since PyTorch never reads it from two threads.
+_READING = threading.Lock()
+
+
+def is_torch_data(value: object) -> bool:
+    """One that can be read by index. An IterableDataset is an ordinary stream of pairs or images."""
+    if _is_a(value, "DataLoader"):
+        return _is_indexed(value.dataset)  # type: ignore[attr-defined]
+    return _is_a(value, "Dataset") and _is_indexed(value)
+
+
+def is_batch(value: object) -> bool:
+    """What a DataLoader yields: a stack of images, and a label for each."""
+    if not isinstance(value, tuple | list) or len(value) != 2 or getattr(value[0], "ndim", None) != 4:
+        return False
+    is_column = isinstance(value[1], tuple | list) or getattr(value[1], "ndim", None) in (1, 2)
+    return is_column and len(value[0]) == len(value[1])
+
+
+def torch_rows(data: Any) -> Rows:
+    if _is_a(data, "DataLoader"):  # In the data set's order, so that shuffling does not change an image's name.
+        drawn = data.sampler if data.batch_size or not data.batch_sampler else chain(*data.batch_sampler)
+        places = [_origin(data.dataset, index) for index in sorted(set(map(int, drawn)))]
+    else:
+        places = [_origin(data, index) for index in range(len(data))]
+
+    def labels(column: str | None) -> Iterator[object]:
+        return (_label(data_set, index, column) for data_set, index in places)
+
+    return Rows([_image(*place) for place in places], labels)
+
+
+def _is_a(value: object, name: str) -> bool:
+    return any(kind.__name__ == name and kind.__module__.startswith("torch.") for kind in type(value).__mro__)
+
+
+def _is_indexed(value: object) -> bool:
+    return hasattr(value, "__len__") and not _is_a(value, "IterableDataset")
+
+
+def _is_read_by(data_set: object, name: str) -> bool:
+    """Whether its items come from that class, and not from a subclass that may change them."""
+    return type(data_set).__getitem__.__qualname__ == f"{name}.__getitem__"  # type: ignore[index]
+
+
+def _origin(data_set: Any, index: int) -> tuple[Any, int]:
+    """The data set that really holds an item, which is the one that knows its file and its class's name."""
+    if _is_read_by(data_set, "Subset"):
+        return _origin(data_set.dataset, int(data_set.indices[index]))
+    if _is_read_by(data_set, "ConcatDataset"):
+        for part in data_set.datasets:
+            if index < len(part):
+                return _origin(part, index)
+            index -= len(part)
+    return data_set, index
+
+
+def _image(data_set: Any, index: int) -> Stored:
+    if not _is_read_by(data_set, "DatasetFolder"):
+        return Stored(partial(_pixels, data_set, index))
+    path = Path(data_set.samples[index][0])
+    name = path_text((path.relative_to(data_set.root) if path.is_relative_to(data_set.root) else path).as_posix())
+    is_plain = data_set.transform is None and getattr(data_set.loader, "__name__", "") == "default_loader"
+    return Stored(path if is_plain else partial(_pixels, data_set, index), name)
+
+
+def _item(data_set: Any, index: int) -> Any:
+    with _READING:
+        return data_set[index]
+
+
+def _pixels(data_set: Any, index: int) -> object:
+    image = item = _item(data_set, index)
+    if isinstance(item, Mapping):
+        image = item[image_column(list(item))]
+    elif isinstance(item, tuple | list):
+        image = item[0]
+
+    # Normalize serves another network. Left in, it would shift the colours.
+    last = getattr(data_set, "transform", None)
+    while steps := getattr(last, "transforms", None):
+        last = steps[-1]
+    if last is not None and hasattr(last, "mean") and hasattr(last, "std") and hasattr(image, "detach"):
+        mean, spread = (np.asarray(plain(values), np.float32).reshape(-1, 1, 1) for values in (last.mean, last.std))
+        return as_array(image) * spread + mean
+    return image
+
+
+def _label(data_set: Any, index: int, column: str | None) -> object:
+    is_renumbered = getattr(data_set, "target_transform", None) is not None
+    is_listed = _is_read_by(data_set, "DatasetFolder") and not is_renumbered
+    item = data_set.samples[index] if is_listed else _item(data_set, index)
+    if isinstance(item, Mapping):
+        label = plain(item[label_column(list(item), image_column(list(item)), column)])
+    elif column is not None:
+        raise TaskError(f"labels is {column!r}, and the data set has no columns: pass a list of labels")
+    elif isinstance(item, tuple | list) and len(item) > 1:
+        label = plain(item[1])
+    else:
+        raise TaskError("the data set's items are not (image, label) pairs: give the labels with labels=")
+    names = () if is_renumbered else getattr(data_set, "classes", ())
+    return names[label] if isinstance(label, int) and 0 <= label < len(names) else label
