@@ -7,7 +7,7 @@ import torch
 
 import handful
 from handful.inputs import Source
-from handful_training.run import Run
+from handful_training.runs.run import Run
 from tests import toy
 from tests.live_server import live_server
 from tests.training import tiny
