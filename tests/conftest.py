@@ -6,6 +6,8 @@ from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
 import handful
+from handful.inputs import decoder
+from handful.runtime.shared_memory import shared_memory
 from handful.settings import Settings
 from tests import toy
 
@@ -63,3 +65,12 @@ def toy_task(tmp_path):
     folder = tmp_path / "task"
     truth = toy.write_task(folder)
     return SimpleNamespace(support=folder / "support", target=folder / "target", truth=truth)
+
+
+@pytest.fixture
+def decoded(monkeypatch):
+    """The names of the images that get decoded for the trunk, with nothing cached in memory at the start."""
+    shared_memory.cache_clear()
+    names, decode = [], decoder.decode
+    monkeypatch.setattr(decoder, "decode", lambda image, *rest: names.append(image.name) or decode(image, *rest))
+    return names

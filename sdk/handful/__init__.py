@@ -22,7 +22,9 @@ if TYPE_CHECKING:
     from handful.batch import run_batch
     from handful.classifier import Classifier
     from handful.client import AsyncClient, Client
-    from handful.result import Prediction, Result
+    from handful.features.value import Features
+    from handful.predictions import Prediction
+    from handful.result import Result
     from handful.runtime import Model, load
 
 # Imported on first use: a client needs no ONNX Runtime, and a local model no HTTP.
@@ -30,8 +32,9 @@ _MODULE_OF = {
     "AsyncClient": "client",
     "Classifier": "classifier",
     "Client": "client",
+    "Features": "features.value",
     "Model": "runtime",
-    "Prediction": "result",
+    "Prediction": "predictions",
     "Result": "result",
     "load": "runtime",
     "run_batch": "batch",
@@ -44,6 +47,7 @@ __all__ = [
     "Classifier",
     "Client",
     "DeadlineError",
+    "Features",
     "HandfulError",
     "ImageError",
     "LimitError",

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from handful.errors import TaskError
+from handful.features.rows import row_digest
 from handful.inputs import Support
 from handful.runtime import Head, Model, Progress
-from handful.runtime.pile import row_digest
 from handful.scores import Accuracy, accuracy
 
 MOST_FOLDS = 10
@@ -94,7 +94,8 @@ def _held_out_guesses(head: Head, features: np.ndarray, class_numbers: Sequence[
         staying = np.delete(np.arange(len(features)), [row for copies in fold for row in copies])
         adapted = head.adapt(features[staying], numbers[staying].tolist())
         rows = [copies[0] for copies in fold]
-        guesses.update(zip(rows, head.predict(adapted, features[rows]).before.argmax(axis=1).tolist(), strict=True))
+        scores = head.predict(adapted, features[rows], transductive=False)
+        guesses.update(zip(rows, scores.before.argmax(axis=1).tolist(), strict=True))
     return guesses
 
 

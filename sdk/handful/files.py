@@ -1,12 +1,15 @@
 """Paths as users type them, and files that are written whole or not at all."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
 
 from handful.errors import OutputError
+
+SIGNATURE_BYTES = 128
 
 
 def expand_home(path: Path) -> Path:
@@ -45,3 +48,21 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
 def write_whole(path: Path, content: bytes) -> None:
     with replacing(path) as draft:
         draft.write_bytes(content)
+
+
+@contextmanager
+def saving(path: str | os.PathLike[str], kind: str, signature: re.Pattern[bytes]) -> Iterator[Path]:
+    """`replacing`, for a path that a user names. Only an earlier file of that kind, or an empty one, is replaced."""
+    path = expand_home(Path(path))
+    with replacing(path) as draft:
+        if path.exists() and not (path.is_file() and (path.stat().st_size == 0 or starts_with(path, signature))):
+            raise OutputError(f"{path} exists and is not {kind}: choose another name")
+        yield draft
+
+
+def starts_with(path: Path, signature: re.Pattern[bytes]) -> bool:
+    try:
+        with path.open("rb") as file:
+            return bool(signature.match(file.read(SIGNATURE_BYTES)))
+    except OSError:
+        return False

@@ -1,115 +1,44 @@
-"""The answer to one task."""
+"""The answer to one task, as a user gets it: the predictions, and the ways to show them."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Literal, TypeAlias, get_args, overload
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
+from handful.errors import HandfulError
+from handful.predictions import OnError as OnError
+from handful.predictions import Prediction as Prediction  # Pickles of the first release look for it here.
+from handful.predictions import Predictions
+from handful.predictions import check_on_error as check_on_error
+from handful.render.notebook import gallery
+from handful.render.text import summary
 
-from handful.errors import TaskError
-from handful.inputs import Label, Source
-
-OnError: TypeAlias = Literal["raise", "skip"]
-
-
-def check_on_error(on_error: str) -> None:
-    if on_error not in get_args(OnError):
-        raise TaskError(f"on_error is {on_error!r}: choose 'raise' or 'skip'")
+if TYPE_CHECKING:
+    import pandas
 
 
-@dataclass(frozen=True)
-class Prediction:
-    """One target's row of a result."""
-
-    name: str
-    label: Label | None
-    confidence: float
-    probabilities: tuple[float, ...]
-    unknown: float | None
-    label_before_critic: Label | None
-    error: str | None
-
-
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Result:
+class Result(Predictions):
     """One row for each target, in order. A target that was skipped has the label None, and NaN for its numbers."""
 
-    model: str
-    model_id: str
-    classes: list[Label]
-    names: list[str]
-    probabilities: np.ndarray
-    """[targets, classes]. Each row sums to 1."""
-    unknown: np.ndarray | None
-    """[targets]. The probability of "none of these", apart from the above. None from a model without it."""
-    labels_before_critic: list[Label | None]
-    """What the support alone gave."""
-    doubtful_support: list[str]
-    """The names of support images that look mislabelled, the most doubtful first."""
-    row_errors: list[str | None]
-    """Internal: `errors` by row, since names may repeat."""
-    sources: Sequence[Source] = ()
-    """Internal: the targets, for thumbnails and for sorting into folders."""
+    def to_pandas(self) -> "pandas.DataFrame":
+        """The columns of `to_records`, and `nearest`."""
+        try:
+            import pandas
+        except ImportError as error:
+            raise HandfulError("to_pandas needs pandas: pip install pandas") from error
 
-    @cached_property
-    def labels(self) -> list[Label | None]:
-        """The likeliest class of each target."""
-        choices = self.probabilities.argmax(axis=1)
-        return [None if error else self.classes[choice] for choice, error in zip(choices, self.row_errors, strict=True)]
-
-    @cached_property
-    def confidence(self) -> np.ndarray:
-        """[targets]. The probability of each label."""
-        return self.probabilities.max(axis=1)
-
-    @cached_property
-    def errors(self) -> dict[str, str]:
-        """Why each skipped target was skipped, by name."""
-        return {name: error for name, error in zip(self.names, self.row_errors, strict=True) if error}
-
-    def __len__(self) -> int:
-        return len(self.names)
-
-    def __iter__(self) -> Iterator[Prediction]:
-        return (self[row] for row in range(len(self)))
-
-    @overload
-    def __getitem__(self, row: int) -> Prediction: ...
-    @overload
-    def __getitem__(self, row: slice) -> list[Prediction]: ...
-    def __getitem__(self, row: int | slice) -> Prediction | list[Prediction]:
-        if isinstance(row, slice):
-            return [self[number] for number in range(len(self))[row]]
-        return Prediction(
-            name=self.names[row],
-            label=self.labels[row],
-            confidence=float(self.confidence[row]),
-            probabilities=tuple(self.probabilities[row].tolist()),
-            unknown=None if self.unknown is None else float(self.unknown[row]),
-            label_before_critic=self.labels_before_critic[row],
-            error=self.row_errors[row],
-        )
-
-    def to_records(self) -> list[dict[str, Any]]:
-        """A flat dict for each target, as `pandas.DataFrame` takes them. Each class has a column `p(<class>)`."""
-        columns = [f"p({label})" for label in self.classes]
-        return [
-            {field: value for field, value in vars(row).items() if field != "probabilities"}
-            | dict(zip(columns, row.probabilities, strict=True))
-            for row in self
-        ]
+        # pandas would make floats of integer labels beside a skipped row's None.
+        kind = object if self.errors else None
+        columns: dict[str, Any] = {
+            "name": self.names,
+            "label": pandas.Series(self.labels, dtype=kind),
+            "confidence": self.confidence,
+            "unknown": self.unknown,
+            "label_before_critic": pandas.Series(self.labels_before_critic, dtype=kind),
+            "error": self.row_errors,
+        }
+        columns |= dict(zip(self.probability_columns, self.probabilities.T, strict=True))
+        return pandas.DataFrame(columns | {"nearest": self.nearest})
 
     def __repr__(self) -> str:
-        from handful.render.text import summary
-
         return summary(self)
 
     def _repr_html_(self) -> str:
-        from handful.render.notebook import gallery
-
         return gallery(self)
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A copy, such as one sent to another process, leaves the images and their open files behind."""
-        return vars(self) | {"sources": ()}

@@ -26,6 +26,8 @@ class Settings(BaseSettings):
     """More bundles: folders, separated as in PATH, each a bundle or a folder of bundles."""
     cache: Path = Field(default_factory=lambda: user_cache_path("handful", appauthor=False))
     memory_cache_mib: NonNegativeInt = 256
+    adapted_cache_mib: NonNegativeInt = 512
+    """Memory for what the model made of large support sets, so that each is adapted to once."""
     disk_cache_mib: NonNegativeInt = 4096
     threads: PositiveInt = Field(default_factory=_usable_cores)
     decode_memory_mib: PositiveInt = 1024

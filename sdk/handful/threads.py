@@ -5,10 +5,18 @@ from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
+Watch: TypeAlias = Callable[[], None]
+"""Called now and then during a long wait, in the caller's thread. It may raise to stop the work."""
+
+WATCH_SECONDS = 0.05
+
+
+def unwatched(*_: object) -> None:
+    pass
 
 
 @cache
@@ -34,3 +42,16 @@ def map_in_threads(work: Callable[[Item], Outcome], items: Sequence[Item], threa
     finally:
         # The caller may close its files next, so nothing may still be reading them.
         wait([future for future in queued if not future.cancel()])
+
+
+def run_watched(work: Callable[[], Outcome], watch: Watch, stop: Callable[[], None]) -> Outcome:
+    """Run native work beside this thread, so that `watch` or Ctrl-C can interrupt it. `stop` tells the work to end."""
+    with ThreadPoolExecutor(1, thread_name_prefix="handful") as pool:
+        future = pool.submit(work)
+        try:
+            while not wait([future], WATCH_SECONDS).done:
+                watch()
+        except BaseException:
+            stop()
+            raise
+        return future.result()

@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 
 import handful
 from handful.inputs.classifier_file import relabel
+from handful.runtime import local_classifier
 from tests import toy
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -110,3 +111,77 @@ def test_saving_replaces_a_classifier_and_no_other_file(toy_model, classifier, t
             classifier.save(path)
     assert photo.read_bytes() == TARGETS[0]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.handful", "photo.png"]
+
+
+def test_adding_embeds_only_the_new_images_and_equals_adapting_to_all(toy_model, classifier, decoded, monkeypatch):
+    more = {"red": [toy.png("red", 77)], "yellow": [toy.png("yellow")]}
+    shrunk, shrink = [], local_classifier.shrink
+    monkeypatch.setattr(local_classifier, "shrink", lambda one, *rest: shrunk.append(one.name) or shrink(one, *rest))
+    larger = classifier.add(more)
+    assert set(decoded) == set(shrunk) == {"red/3", "yellow/0"}
+    assert larger.examples == classifier.examples | {
+        "red": ["red/0", "red/1", "red/2", "red/3"],
+        "yellow": ["yellow/0"],
+    }
+    assert classifier.classes == list(toy.CLASSES)
+    everything = toy.support()
+    everything |= {"red": everything["red"] + more["red"], "yellow": more["yellow"]}
+    assert bytes(larger) == bytes(toy_model.adapt(everything))
+    assert_array_equal(
+        larger.predict(TARGETS).probabilities, toy_model.adapt(everything).predict(TARGETS).probabilities
+    )
+
+
+def test_an_added_file_never_takes_the_name_of_another(classifier, tmp_path):
+    for folder in "ab":
+        classifier = classifier.add(
+            [toy.write(tmp_path / folder / "x.png", toy.png("red", ord(folder)))], labels=["red"]
+        )
+    assert classifier.examples["red"][3:] == ["x.png", "x (2).png"]
+
+
+def test_removing_embeds_nothing_and_a_class_goes_with_its_last_example(toy_model, classifier, decoded):
+    smaller = classifier.remove(classifier.examples["green"]).remove("red/0")
+    assert not decoded
+    assert smaller.examples == {"blue": ["blue/0", "blue/1", "blue/2"], "red": ["red/1", "red/2"]}
+    expected = toy_model.adapt_and_predict({"blue": toy.support()["blue"], "red": toy.support()["red"][1:]}, TARGETS)
+    assert_array_equal(smaller.predict(TARGETS).probabilities, expected.probabilities)
+    with pytest.raises(handful.TaskError, match="no example called 'red/0'"):
+        smaller.remove(["red/0"])
+    with pytest.raises(handful.TaskError, match="only one class"):
+        smaller.remove(smaller.examples["red"])
+
+
+def test_without_its_images_a_classifier_is_tied_to_its_embedder(toy_model, toy_models, classifier, tmp_path):
+    classifier.save(path := tmp_path / "lean.handful", images=False)
+    assert zipfile.ZipFile(path).namelist() == ["classifier.json", "features.f32"]
+    again = toy_model.adapt(path)
+    assert_array_equal(again.predict(TARGETS).probabilities, classifier.predict(TARGETS).probabilities)
+    assert handful.load(toy_models / "other").adapt_and_predict(path, TARGETS).labels == TRUTH
+    grown = again.add({"yellow": toy.png("yellow")})
+    assert toy_model.adapt_and_predict(bytes(grown), toy.png("yellow", 1)).labels == ["yellow"]
+
+    other = handful.load(toy.write_bundle(tmp_path / "larger", size=32))
+    with pytest.raises(
+        handful.TaskError, match=f"{toy_model.embed(TARGETS).embedder}.*{other.embed(TARGETS).embedder}"
+    ):
+        other.adapt(path)
+    with pytest.raises(handful.TaskError, match="its features are damaged"):
+        toy_model.adapt(with_members(again, {"features.f32": lambda data: data[:-36]}))
+
+
+def test_a_model_without_a_trunk_cannot_leave_its_images_out(tmp_path):
+    classifier = handful.load(toy.write_bundle(tmp_path / "pixels", trunk=False)).adapt(toy.support())
+    with pytest.raises(handful.TaskError, match="has no trunk"):
+        classifier.save(tmp_path / "lean.handful", images=False)
+    assert not (tmp_path / "lean.handful").exists()
+
+
+@pytest.mark.parametrize(("scale", "embedded"), [(1, 1), (-1, 9)], ids=["whole trunk", "damaged trunk"])
+def test_the_first_releases_features_are_tried_on_one_image(toy_model, classifier, decoded, scale, embedded):
+    def as_released(data):
+        return json.dumps({key: value for key, value in json.loads(data).items() if key != "embedder_record"})
+
+    changes = {"classifier.json": as_released, "features.f32": lambda data: (scale * np.frombuffer(data, "<f4")).data}
+    assert toy_model.adapt_and_predict(with_members(classifier, changes), TARGETS).labels == TRUTH
+    assert len([name for name in decoded if "/" in name]) == embedded

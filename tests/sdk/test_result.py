@@ -45,3 +45,20 @@ def test_a_copy_keeps_the_answer_and_drops_the_images(toy_model):
     duplicate = copy.deepcopy(result)
     assert (list(duplicate), duplicate.sources) == (list(result), ())
     assert "<img" not in duplicate._repr_html_()
+
+
+def test_the_nearest_examples_are_named_for_each_target(toy_model):
+    touched = toy.pixels("green", 1)
+    touched[0, 0] = 0
+    result = toy_model.adapt_and_predict(toy.support(), [b"", touched, toy.png("red", 9)], on_error="skip")
+    assert result.nearest[0] == [] and result.nearest[1][0] == "green/1"
+    assert sorted(result.nearest[2]) == ["red/0", "red/1", "red/2"] == sorted(result[2].nearest)
+
+
+def test_a_frame_keeps_integer_labels_beside_a_skipped_row(toy_model):
+    support = dict(enumerate(toy.support().values()))
+    result = toy_model.adapt_and_predict(support, [toy.png("red", 9), b""], on_error="skip")
+    frame = result.to_pandas()
+    assert list(frame.columns) == [*result.to_records()[0], "nearest"]
+    assert [repr(label) for label in frame.label] == ["2", "None"]
+    assert frame.iloc[0][["name", "p(2)", "nearest"]].tolist() == ["0", result.confidence[0], result.nearest[0]]

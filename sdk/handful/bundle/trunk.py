@@ -2,43 +2,41 @@
 
 import hashlib
 import logging
-import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from handful.bundle.built import built_graph
+from handful.bundle.catalog import file_checksum
 from handful.bundle.manifest import EMBED_FILE, Trunk, TrunkSource
 from handful.errors import ModelError
 
 if TYPE_CHECKING:
     import onnx
 
+logger = logging.getLogger(__name__)
+
 WEIGHT_PREFIX = "trunk."
 """A weightless graph takes each pretrained tensor as an input: this prefix, then the tensor's name on the hub."""
 
 
 def embed_graph(folder: Path, trunk: Trunk, *, cuda: bool, cache: Path) -> Path:
-    """The ONNX file to run. It is built on first use, and named by a hash of its graph, weights and precision."""
-    precision = "float16" if cuda else trunk.precision
+    """The ONNX file to run. It is built on first use, and again if it has been damaged since."""
+    precision = _precision(trunk, cuda)
     if trunk.source is None and precision == "float32":
         return folder / EMBED_FILE
+    path = cache / "trunks" / f"{graph_id(folder, trunk, cuda=cuda)}.onnx"
+    return built_graph(path, lambda scratch: _build(joined_graph(folder, trunk), precision, scratch), "the trunk")
+
+
+def graph_id(folder: Path, trunk: Trunk, *, cuda: bool) -> str:
+    """A hash of the graph, its weights and the precision that will run."""
+    precision = _precision(trunk, cuda)
     with (folder / EMBED_FILE).open("rb") as graph:
         digest = hashlib.file_digest(graph, "sha256")
+    if trunk.source is None and precision == "float32":
+        return digest.hexdigest()
     digest.update(f"{trunk.source and trunk.source.sha256} {precision}".encode())
-    path = cache / "trunks" / f"{digest.hexdigest()[:32]}.onnx"
-    if not path.exists():
-        from filelock import FileLock
-
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            # Workers that start together build it once, and a killed build leaves no half-written file.
-            with FileLock(path.with_suffix(".lock")), tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-                if not path.exists():
-                    _build(joined_graph(folder, trunk), precision, Path(scratch)).replace(path)
-        except OSError as error:
-            raise ModelError(
-                f"cannot store the trunk in {path.parent} ({error.strerror}): set HANDFUL_CACHE to a writable folder"
-            ) from error
-    return path
+    return digest.hexdigest()[:32]
 
 
 def joined_graph(folder: Path, trunk: Trunk) -> "onnx.ModelProto":
@@ -58,20 +56,36 @@ def joined_graph(folder: Path, trunk: Trunk) -> "onnx.ModelProto":
 
 def fetch_weights(source: TrunkSource) -> Path:
     """The verified weights file, from the Hugging Face cache or else downloaded into it."""
+    path = _download(source, damaged=None)
+    if file_checksum(path) != source.sha256:
+        path = _download(source, damaged=path)
+        if file_checksum(path) != source.sha256:
+            raise ModelError(
+                f"{path} does not match its checksum, even when downloaded again: check the disk, any proxy, and"
+                " HF_ENDPOINT"
+            )
+        logger.warning("the trunk's weights %s were damaged, and have been downloaded again", path)
+    return path
+
+
+def _download(source: TrunkSource, damaged: Path | None) -> Path:
     from huggingface_hub import hf_hub_download
 
-    command = f"hf download {source.repository} {source.filename} --revision {source.revision}"
     try:
-        path = Path(hf_hub_download(source.repository, source.filename, revision=source.revision))
+        return Path(
+            hf_hub_download(source.repository, source.filename, revision=source.revision, force_download=bool(damaged))
+        )
     except Exception as error:  # the hub's client and its transports share no error root
+        cause = f"{damaged} is damaged, and handful " if damaged else ""
+        command = f"hf download {source.repository} {source.filename} --revision {source.revision}"
         raise ModelError(
-            f"cannot download the trunk {source.repository} ({type(error).__name__}): connect to the internet once, "
-            f"or run `{command}` on a machine that can and copy its Hugging Face cache (HF_HOME) here"
+            f"{cause}cannot download the trunk {source.repository} ({type(error).__name__}): connect to the internet"
+            f" once, or run `{command}` on a machine that can and copy its Hugging Face cache (HF_HOME) here"
         ) from error
-    with path.open("rb") as weights:
-        if hashlib.file_digest(weights, "sha256").hexdigest() != source.sha256:
-            raise ModelError(f"{path} does not match its checksum: run `{command} --force-download`")
-    return path
+
+
+def _precision(trunk: Trunk, cuda: bool) -> str:
+    return "float16" if cuda else trunk.precision
 
 
 def _build(model: "onnx.ModelProto", precision: str, scratch: Path) -> Path:

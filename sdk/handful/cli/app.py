@@ -5,11 +5,13 @@ import typer
 import handful
 from handful.cli.batch import batch
 from handful.cli.check import check
+from handful.cli.embed import embed
+from handful.cli.export import export
 from handful.cli.models import models
 from handful.cli.predict import predict
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (predict, batch, check, models):
+for command in (predict, batch, check, embed, export, models):
     app.command()(command)
 
 

@@ -112,7 +112,7 @@ class _BaseClient(Generic[Http]):
     def _classifier(self, call: Call, response: httpx.Response, adapt_and_predict: Any) -> Classifier[Any]:
         with expecting_handful(self.url):
             data = call.classifier_file(response.content)
-        return Classifier(data, partial(adapt_and_predict, read_support(data, self._settings), model=call.model))
+        return Classifier(data, _Remote(self, data, call.model))
 
 
 class Client(_BaseClient[httpx.Client]):
@@ -232,3 +232,13 @@ def _parse_url(url: str) -> httpx.URL:
     except httpx.InvalidURL:
         pass
     raise ServerError(f"{url!r} is not a server's address: write it like {DEFAULT_URL}")
+
+
+class _Remote:
+    def __init__(self, client: Any, data: bytes, model: str | None) -> None:
+        self.settings = client._settings
+        self.predict = partial(client.adapt_and_predict, read_support(data, self.settings), model=model)
+        self.adapt = partial(client.adapt, model=model)
+
+    def export_onnx(self, path: Any) -> None:
+        raise ServerError("export needs a local model: handful.load().adapt(classifier).export_onnx(path)")

@@ -2,7 +2,9 @@
 
 import io
 import json
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import IO
@@ -12,6 +14,8 @@ import numpy as np
 from pydantic import BaseModel, StrictBool, StrictInt, StrictStr
 
 from handful.errors import TaskError
+from handful.features.mapped import damaged
+from handful.features.rows import FEATURE_TYPE, EmbedderRecord, Row, are_plausible
 from handful.inputs.archives import open_zip
 from handful.inputs.source import SUPPORT, Source
 from handful.inputs.support import Label, Support
@@ -20,10 +24,9 @@ from handful.settings import Settings
 FORMAT_VERSION = 1
 INDEX_FILE = "classifier.json"
 FEATURES_FILE = "features.f32"
-FEATURE_TYPE = np.dtype("<f4")
-# No real file comes near these.
-MAX_INDEX_BYTES = 16 << 20
-MAX_FEATURE_VALUE = 1e6
+SIGNATURE = re.compile(rb"PK.{28}" + re.escape(INDEX_FILE.encode()), re.DOTALL)
+"""A ZIP whose first member is the index."""
+MAX_INDEX_BYTES = 16 << 20  # No real file comes near it.
 
 
 class Example(BaseModel):
@@ -37,16 +40,73 @@ class Index(BaseModel):
     model_id: str
     embedder: str | None
     """The fingerprint of the trunk, precision and preprocessing that made the features. None without features."""
+    embedder_record: EmbedderRecord | None = None
+    """The same embedder, with its name and outputs. The first release wrote none."""
     doubtful_support: list[str]
     examples: list[Example]
     """Example `n` is the file `images/n.png`, and row `n` of the features."""
 
 
-def write_classifier(index: Index, images: Sequence[bytes], features: np.ndarray | None) -> bytes:
+class _SavedFeatures:
+    """A file's features, read when a row is first needed."""
+
+    def __init__(self, archive: ZipFile, name: str, index: Index) -> None:
+        self.name = name
+        self.embedder = index.embedder_record or EmbedderRecord(
+            name=index.embedder or "", fingerprint=index.embedder or "", outputs=()
+        )
+        self._archive, self._count = archive, len(index.examples)
+        self._matrix: np.ndarray | None = None
+
+    def matrix(self) -> np.ndarray:
+        """Without columns if they are damaged."""
+        if self._matrix is None:
+            self._matrix = self._read()
+        return self._matrix
+
+    def _read(self) -> np.ndarray:
+        # A compressed member could unpack to any size.
+        with suppress(Exception):  # Whichever of zipfile and NumPy meets the damage first.
+            if self._archive.getinfo(FEATURES_FILE).compress_type == ZIP_STORED:
+                matrix = np.frombuffer(self._archive.read(FEATURES_FILE), FEATURE_TYPE).reshape(self._count, -1)
+                if are_plausible(matrix):
+                    return matrix
+        return np.empty((self._count, 0), FEATURE_TYPE)
+
+
+class _SavedRow(Row):
+    __slots__ = ("_features", "_number")
+
+    def __init__(self, features: _SavedFeatures, number: int) -> None:
+        self._features, self._number = features, number
+
+    @property
+    def embedder(self) -> EmbedderRecord:
+        return self._features.embedder
+
+    def values(self) -> np.ndarray:
+        if not (matrix := self._features.matrix()).size:
+            raise damaged(self._features.name)
+        return matrix[self._number]
+
+    def fits(self, embedder: EmbedderRecord) -> bool:
+        return self._features.matrix().shape[1] == embedder.width
+
+
+def write_classifier(index: Index, images: Sequence[bytes | None], features: np.ndarray | None) -> bytes:
+    """An example whose image is None, or past the end of `images`, is stored as its features alone."""
     members = {INDEX_FILE: index.model_dump_json(indent=1).encode()}
     if features is not None:
-        members[FEATURES_FILE] = features.astype(FEATURE_TYPE).tobytes()
-    return _pack(members | {_image_file(number): image for number, image in enumerate(images)})
+        members[FEATURES_FILE] = features.astype(FEATURE_TYPE, copy=False).tobytes()
+    return _pack(members | {_image_file(number): image for number, image in enumerate(images) if image is not None})
+
+
+def without_images(data: bytes) -> bytes:
+    with ZipFile(io.BytesIO(data)) as archive:
+        if FEATURES_FILE not in archive.namelist():
+            model = read_index(archive, "the classifier").model
+            raise TaskError(f"the model {model} has no trunk, and so no features: save the classifier with its images")
+        return _pack({name: archive.read(name) for name in (INDEX_FILE, FEATURES_FILE)})
 
 
 def relabel(data: bytes, classes: Sequence[Label]) -> bytes:
@@ -71,11 +131,16 @@ def is_classifier(archive: ZipFile) -> bool:
 
 def classifier_support(archive: ZipFile, name: str, settings: Settings) -> Support:
     index = read_index(archive, name)
-    pairs = (
-        (Source(example.name, partial(_open_image, archive, name, number), SUPPORT), example.label)
-        for number, example in enumerate(index.examples)
+    members, saved = set(archive.namelist()), _SavedFeatures(archive, name, index)
+    pairs = []
+    for number, example in enumerate(index.examples):
+        image = partial(archive.open, _image_file(number)) if _image_file(number) in members else None
+        row = _SavedRow(saved, number) if index.embedder else None
+        pairs.append((Source(example.name, image, SUPPORT, row), example.label))
+    return replace(
+        Support.from_pairs(pairs, settings),
+        saved_features=lambda embedder: saved.matrix() if embedder == index.embedder and saved.matrix().size else None,
     )
-    return replace(Support.from_pairs(pairs, settings), saved_features=partial(_read_features, archive, index))
 
 
 def read_index(archive: ZipFile, name: str) -> Index:
@@ -92,25 +157,6 @@ def read_index(archive: ZipFile, name: str) -> Index:
         f"{name} is a classifier of format version {version}, and this handful reads up to {FORMAT_VERSION}:"
         " upgrade handful"
     )
-
-
-def _read_features(archive: ZipFile, index: Index, embedder: str) -> np.ndarray | None:
-    if index.embedder != embedder:
-        return None
-    try:
-        if archive.getinfo(FEATURES_FILE).compress_type != ZIP_STORED:  # It could unpack to any size.
-            return None
-        features = np.frombuffer(archive.read(FEATURES_FILE), FEATURE_TYPE).reshape(len(index.examples), -1)
-    except Exception:  # They are only a cache: the images give them again.
-        return None
-    return features if (np.abs(features) < MAX_FEATURE_VALUE).all() else None
-
-
-def _open_image(archive: ZipFile, name: str, number: int) -> IO[bytes]:
-    try:
-        return archive.open(_image_file(number))
-    except KeyError as error:
-        raise TaskError(f"{name} lacks its images, which this model needs: use the whole classifier file") from error
 
 
 def _image_file(number: int) -> str:

@@ -16,6 +16,7 @@ import numpy as np
 from PIL import Image
 
 from handful.errors import HandfulError, ImageError
+from handful.features.rows import Row
 
 ImageLike: TypeAlias = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image | np.ndarray
 Opener: TypeAlias = Callable[[], AbstractContextManager[IO[bytes]]]
@@ -31,12 +32,15 @@ SETTLING_SECONDS = 2
 _LOADING = threading.Lock()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Source:
     name: str
-    content: Path | bytes | Opener | Image.Image | np.ndarray = field(repr=False)
+    content: Path | bytes | Opener | Image.Image | np.ndarray | None = field(repr=False)
+    """None for an image of which only the features are left."""
     role: str = "image"
     """What messages call it."""
+    features: Row | None = field(default=None, repr=False)
+    """Those that came with it, from Features or a classifier file."""
 
     def __str__(self) -> str:
         return f"{self.role} {self.name}"
@@ -47,6 +51,8 @@ class Source:
             return self.content.open("rb")
         if isinstance(self.content, bytes):
             return io.BytesIO(self.content)
+        if self.content is None:
+            raise ImageError(f"{self} comes without its image, which this needs: pass the image file")
         assert callable(self.content)
         return self.content()
 

@@ -8,8 +8,8 @@ from PIL import Image
 
 from handful.errors import TaskError
 from handful.inputs import decode
+from handful.predictions import Predictions
 from handful.render.text import counted, doubt_notice, printable, tally
-from handful.result import Result
 from handful.settings import Settings
 
 THUMBNAIL_SIZE = 96
@@ -17,7 +17,7 @@ MAX_THUMBNAILS = 60
 MAX_LISTED_ERRORS = 10
 
 
-def gallery(result: Result) -> str:
+def gallery(result: Predictions) -> str:
     """The targets grouped by label, the least sure first. A large result shows only those."""
     settings = Settings.from_environment()
     groups: dict[object, list[int]] = {label: [] for label in result.classes}
@@ -40,7 +40,7 @@ def gallery(result: Result) -> str:
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
-def _figure(result: Result, row: int, settings: Settings) -> str:
+def _figure(result: Predictions, row: int, settings: Settings) -> str:
     prediction = result[row]
     name = _text(prediction.name)
     unknown = "" if prediction.unknown is None else f"<br>{prediction.unknown:.0%} unknown"
@@ -51,7 +51,7 @@ def _figure(result: Result, row: int, settings: Settings) -> str:
     )
 
 
-def _thumbnail(result: Result, row: int, settings: Settings) -> str:
+def _thumbnail(result: Predictions, row: int, settings: Settings) -> str:
     if not result.sources:
         return ""
     try:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len
 
-from handful.result import Prediction, Result
+from handful.predictions import Prediction, Predictions
 
 SUMMARY_ROWS = 20
 # One long name should not push every other row's columns off the screen.
@@ -27,7 +27,7 @@ def aligned(rows: Sequence[Sequence[object]]) -> Iterator[str]:
         yield "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)).rstrip()
 
 
-def table_rows(result: Result, predictions: Sequence[Prediction]) -> list[list[str]]:
+def table_rows(result: Predictions, predictions: Sequence[Prediction]) -> list[list[str]]:
     """A header, and a row for each prediction."""
     rows = [["name", "label", "confidence", "unknown"]]
     for row in predictions:
@@ -35,7 +35,7 @@ def table_rows(result: Result, predictions: Sequence[Prediction]) -> list[list[s
     return [row[:-1] for row in rows] if result.unknown is None else rows
 
 
-def summary(result: Result) -> str:
+def summary(result: Predictions) -> str:
     """The table, with the middle of a long one left out."""
     half = SUMMARY_ROWS // 2
     if len(result) <= SUMMARY_ROWS:
@@ -49,7 +49,7 @@ def summary(result: Result) -> str:
     return "\n".join(lines)
 
 
-def tally(result: Result) -> str:
+def tally(result: Predictions) -> str:
     counts = dict.fromkeys([*result.classes, None], 0)
     for label in result.labels:
         counts[label] += 1
@@ -58,7 +58,7 @@ def tally(result: Result) -> str:
     return f"{counted(len(result), 'target')}: {', '.join(parts + skipped)}"
 
 
-def doubt_notice(result: Result) -> str:
+def doubt_notice(result: Predictions) -> str:
     return f"support images that look mislabelled: {', '.join(result.doubtful_support)}"
 
 

@@ -10,13 +10,17 @@ from typing import TypeAlias
 
 import numpy as np
 
-from handful.bundle.catalog import file_checksum
-from handful.bundle.manifest import EMBED_FILE, Trunk
-from handful.bundle.trunk import embed_graph
+from handful.bundle.first_release import with_named_outputs
+from handful.bundle.manifest import Trunk
+from handful.bundle.trunk import embed_graph, graph_id
 from handful.errors import TaskError
+from handful.features.mapped import Spool
+from handful.features.rows import EmbedderRecord, Row
 from handful.inputs import Source, decoder
 from handful.runtime.cache import FeatureCache
-from handful.runtime.graph import Graph, choose_device
+from handful.runtime.device import choose_device
+from handful.runtime.graph import Graph
+from handful.runtime.saved_rows import saved_rows
 from handful.settings import Settings
 from handful.threads import map_in_threads
 
@@ -48,19 +52,28 @@ class Embedder:
     ) -> None:
         self.size = size
         self.device = choose_device(device)
-        self.fingerprint: str | None = None
-        """Names all that decides the features. None without a trunk."""
+        self.record: EmbedderRecord | None = None
+        """None without a trunk."""
         self._settings = settings
         self._batch_size = BATCH_SIZES[self.device]
         if trunk is None:
             return
 
-        path = embed_graph(folder, trunk, cuda=self.device == "cuda", cache=settings.cache)
-        # A graph that was made for the cache is named by its hash.
-        graph_id = file_checksum(path) if path == folder / EMBED_FILE else path.stem
-        self.fingerprint = hashlib.sha256(f"{graph_id} {size} {decoder.VERSION}".encode()).hexdigest()[:32]
+        cuda = self.device == "cuda"
+        path = embed_graph(folder, trunk, cuda=cuda, cache=settings.cache)
         self._graph = Graph(path, self.device, threads=1, fixed_shapes=True)
         self._cache = FeatureCache(settings, on_disk=disk_cache)
+        family = trunk.source.repository.rpartition("/")[2] if trunk.source else "trunk"
+        self.record = EmbedderRecord(
+            name=f"{family}-{size}px-{trunk.precision}-{_fingerprint(folder, trunk, size, cuda=False)[:12]}",
+            fingerprint=_fingerprint(folder, trunk, size, cuda=cuda),
+            outputs=with_named_outputs(trunk, self._graph.output_shapes["features"][1]).outputs,
+        )
+
+    @property
+    def fingerprint(self) -> str | None:
+        """Names all that decides the features of given pixels. None without a trunk."""
+        return self.record.fingerprint if self.record else None
 
     def embed(self, sources: Sequence[Source], progress: Progress | None = None) -> np.ndarray:
         """One row for each of one or more sources. Raises at the first bad image."""
@@ -75,7 +88,27 @@ class Embedder:
         return np.stack(rows)
 
     def stream(self, sources: Sequence[Source]) -> Generator[np.ndarray | TaskError]:
-        """Each source's row, in order, or the error of a bad image. Close it to stop early."""
+        """Each source's values, in order, or the error of a bad image. Close it to stop early."""
+        with closing(self._saved_or_computed(sources)) as outcomes:
+            for outcome in outcomes:
+                yield outcome.values() if isinstance(outcome, Row) else outcome
+
+    def rows(self, sources: Sequence[Source]) -> Generator[Row | TaskError]:
+        """As `stream`, for a caller that keeps them all. Saved rows are not read, and many new ones go to disk."""
+        spool = Spool(self.record)
+        with closing(self._saved_or_computed(sources)) as outcomes:
+            for outcome in outcomes:
+                yield spool.keep(outcome) if isinstance(outcome, np.ndarray) else outcome
+
+    def _saved_or_computed(self, sources: Sequence[Source]) -> Generator[Row | np.ndarray | TaskError]:
+        # Saved rows serve this call alone. In the shared cache, a forged file could mislead other callers.
+        saved = saved_rows(sources, self.record, lambda source: next(self._compute([source])))
+        new = [source for source, row in zip(sources, saved, strict=True) if row is None]
+        with closing(self._compute(new)) as computed:
+            for row in saved:
+                yield next(computed) if row is None else row
+
+    def _compute(self, sources: Sequence[Source]) -> Generator[np.ndarray | TaskError]:
         with closing(map_in_threads(self._work_on, sources, self._settings.threads)) as outcomes:
             while batch := list(islice(outcomes, self._batch_size)):
                 rows = self._run_trunk([outcome for outcome in batch if isinstance(outcome, _Decoded)])
@@ -88,7 +121,7 @@ class Embedder:
             if self.fingerprint is None:
                 return decoder.decode(source, self.size, self._settings)
             # A cached image skips the decoder's checks, so it counts only under the limit that it passed.
-            key = f"{self.fingerprint} {self._settings.max_pixels} ".encode() + self._digest(source)
+            key = f"{self.fingerprint} {decoder.VERSION} {self._settings.max_pixels} ".encode() + self._digest(source)
             with self._cache.turn(key):
                 if (row := self._cache.get(key)) is not None:
                     return np.frombuffer(row, np.float32)
@@ -114,3 +147,8 @@ class Embedder:
         for image, row in zip(images, features, strict=False):
             self._cache.put(image.key, row.tobytes())
             yield row
+
+
+def _fingerprint(folder: Path, trunk: Trunk, size: int, *, cuda: bool) -> str:
+    """Stored classifiers and features hold it, so it must stay as it is."""
+    return hashlib.sha256(f"{graph_id(folder, trunk, cuda=cuda)} {size} 1".encode()).hexdigest()[:32]

@@ -40,7 +40,7 @@ class Graph:
         _graphs.add(self)
         session = self._session()
         self.input_shapes = {node.name: node.shape for node in session.get_inputs()}
-        self._outputs = [node.name for node in session.get_outputs()]
+        self.output_shapes = {node.name: node.shape for node in session.get_outputs()}
 
     def run(
         self,
@@ -58,11 +58,11 @@ class Graph:
             for name in self.input_shapes:
                 value = inputs[name]
                 binding.bind_ortvalue_input(name, place(value, "cpu") if isinstance(value, np.ndarray) else value)
-            for name in self._outputs:
+            for name in self.output_shapes:
                 binding.bind_output(name, *_location(self.device if name in keep_on_device else "cpu"))
             session.run_with_iobinding(binding, options)
             binding.synchronize_outputs()
-            return dict(zip(self._outputs, binding.get_outputs(), strict=True))
+            return dict(zip(self.output_shapes, binding.get_outputs(), strict=True))
         except Exception as error:
             raise ModelError(f"{self.name} failed to run: {one_line(error)}") from error
 

@@ -3,18 +3,28 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
 from handful.bundle import Bundle
+from handful.bundle.edits import INFLUENCE, Edit, edited_graph, with_blocked_inverse, with_influence, without_critic
+from handful.bundle.first_release import has_kernel_head
 from handful.bundle.manifest import ADAPT_FILE, PREDICT_FILE, WEIGHTS_FILE
 from handful.errors import ModelError, TaskError
-from handful.runtime.graph import Device, Graph, Tensor, place
-from handful.runtime.pile import Pile, row_digest
+from handful.features.rows import HeldRow, Row, row_digest
+from handful.runtime.device import Device
+from handful.runtime.graph import Graph, RunOptions, Tensor, place
+from handful.runtime.nearest import NEAREST, Likeness, heaviest
+from handful.runtime.pile import Pile
+from handful.settings import Settings
+from handful.threads import Watch, run_watched, unwatched
 
 DOUBTFUL_ABOVE = 0.5
+LARGE_SUPPORT = 512
+"""From this many images on, adapting takes long enough to be worth stopping."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,31 +37,40 @@ class Adapted:
     """The support rows that look mislabelled, the most doubtful first."""
     known: dict[bytes, int]
     """The class of each support row's digest, unless its copies disagree."""
+    likeness: Likeness | None
+
+    @property
+    def nbytes(self) -> int:
+        held = sum(tensor.tensor_size_in_bytes() for tensor in self.state.values())
+        return held + (self.likeness.nbytes if self.likeness else 0)
 
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    """Probabilities for T targets and N classes, before and after the critic."""
+    """Probabilities for T targets and N classes, before and after the critic. If it did not run, they are the same."""
 
     before: np.ndarray  # [T, N]
     after: np.ndarray  # [T, N]
     unknown_before: np.ndarray | None  # [T]
     unknown: np.ndarray | None  # [T]
+    nearest: np.ndarray  # [T, NEAREST]: support rows, or NOBODY
 
 
 class Head:
     """Thread-safe. The weights, and the state between the two graphs, stay on the device."""
 
-    def __init__(self, bundle: Bundle, device: Device, threads: int) -> None:
-        self._name = bundle.name
-        self._manifest = bundle.manifest
-        self._adapt = Graph(bundle.folder / ADAPT_FILE, device, threads=threads, fixed_shapes=False)
-        self._predict = Graph(bundle.folder / PREDICT_FILE, device, threads=threads, fixed_shapes=False)
+    def __init__(self, bundle: Bundle, device: Device, settings: Settings) -> None:
+        self.bundle, self._manifest, self.device, self.settings = bundle, bundle.manifest, device, settings
+        self._graphs: dict[tuple[object, ...], Graph] = {}
+        self._adapt_graph(large=False)
+        predict = self._predict_graph(critic=True)
+        self._state_names = [name for name in predict.input_shapes if name.startswith("state.")]
+        self._gives_influence = INFLUENCE in predict.output_shapes
         try:
             weights = load_file(bundle.folder / WEIGHTS_FILE)
         except SafetensorError as error:
             raise ModelError(f"{bundle.folder / WEIGHTS_FILE} cannot be loaded: {error}") from error
-        self._weights = {f"weights.{name}": place(array, device) for name, array in weights.items()}
+        self.weights = {f"weights.{name}": place(array, device) for name, array in weights.items()}
 
     def check_shape(self, class_numbers: Sequence[int]) -> None:
         """Refuse a support set that the model is not built for."""
@@ -63,19 +82,17 @@ class Head:
             needs = f"{accepts.shots} of each class's images, and one class has {odd[0]}"
         else:
             return
-        raise TaskError(f"the model {self._name} takes exactly {needs}: the default model takes any number")
+        raise TaskError(f"the model {self.bundle.name} takes exactly {needs}: the default model takes any number")
 
-    def takes(self, features: np.ndarray) -> bool:
-        """Whether these rows have the shape of this model's."""
-        return list(features.shape[1:]) == self._adapt.input_shapes["support"][1:]
-
-    def adapt(self, features: np.ndarray, class_numbers: Sequence[int]) -> Adapted:
+    def adapt(self, features: np.ndarray, class_numbers: Sequence[int], watch: Watch = unwatched) -> Adapted:
         """`features` is [S, ...]. `class_numbers` holds each of 0 to N - 1 at least once."""
         self.check_shape(class_numbers)
         ways = int(max(class_numbers)) + 1
         labels = np.eye(ways, dtype=np.float32)[list(class_numbers)]
-        state_names = [name for name in self._predict.input_shapes if name.startswith("state.")]
-        outputs = self._adapt.run({"support": features, "labels": labels, **self._weights}, state_names)
+        large, options = len(features) >= LARGE_SUPPORT, RunOptions()
+        inputs = {"support": features, "labels": labels, **self.weights}
+        run = partial(self._adapt_graph(large=large).run, inputs, self._state_names, options)
+        outputs = run_watched(run, watch, stop=partial(setattr, options, "terminate", True)) if large else run()
         doubt = outputs["doubt"].numpy().copy() if self._manifest.outputs.doubt else np.zeros(len(features))
 
         digests = [row_digest(row) for row in features]
@@ -84,40 +101,61 @@ class Head:
         doubt[[digest in disputed for digest in digests]] = 1  # One image cannot be in two classes.
         return Adapted(
             ways,
-            state={name: outputs[name] for name in state_names},
+            state={name: outputs[name] for name in self._state_names},
             doubtful=[int(row) for row in np.argsort(-doubt, kind="stable") if doubt[row] > DOUBTFUL_ABOVE],
             known={digest: number for digest, number in known.items() if digest not in disputed},
+            likeness=None if self._gives_influence else Likeness(features),
         )
 
-    def predict(self, adapted: Adapted, features: np.ndarray) -> Scores:
-        """`features` is [T, ...]."""
-        with Pile() as pile:
-            for row in features:
-                pile.add(row)
-            return self.predict_pile(adapted, pile)
+    def predict(
+        self,
+        adapted: Adapted,
+        targets: np.ndarray | Sequence[Row],
+        *,
+        transductive: bool = True,
+        after_pass: Callable[[], None] = unwatched,
+    ) -> Scores:
+        """`targets` is [T, ...], or rows that may lie on disk. Without `transductive`, the critic does not run."""
+        pile = Pile([HeldRow(row, None) for row in targets] if isinstance(targets, np.ndarray) else targets)
+        graph, count = self._predict_graph(critic=transductive), len(pile.places)
+        shapes = {"before": (adapted.ways,), "after": (adapted.ways,), "unknown_before": (), "unknown": ()}
+        columns = {name: np.empty((count, *shapes[name]), np.float32) for name in shapes.keys() & graph.output_shapes}
+        nearest = np.empty((count, NEAREST), np.int32)
 
-    def predict_pile(self, adapted: Adapted, pile: Pile, after_pass: Callable[[], None] = lambda: None) -> Scores:
-        count = len(pile.digests)
-        columns: dict[str, np.ndarray] = {
-            name: np.empty((count, adapted.ways), np.float32) for name in ("before", "after")
-        }
-        if self._manifest.outputs.unknown:
-            columns |= {name: np.empty(count, np.float32) for name in ("unknown_before", "unknown")}
-
-        # Each distinct target is scored in the row of its last copy, and the other copies read from there.
-        home = {digest: row for row, digest in enumerate(pile.digests)}
-        for digests, features in pile.passes(self._manifest.accepts.targets_per_pass):
-            outputs = self._predict.run({"target": features, **adapted.state, **self._weights})
+        for places, features in pile.passes(self._manifest.accepts.targets_per_pass):
+            outputs = graph.run({"target": features, **adapted.state, **self.weights})
             for name, column in columns.items():
                 values = outputs[name].numpy()
                 if not np.isfinite(values).all():
-                    raise ModelError(f"the model {self._name} gave no finite answer for this task")
-                column[[home[digest] for digest in digests]] = values
+                    raise ModelError(f"the model {self.bundle.name} gave no finite answer for this task")
+                column[places] = values
+            nearest[places] = heaviest(adapted.likeness(features) if adapted.likeness else outputs[INFLUENCE].numpy())
             after_pass()
 
-        for digest in adapted.known.keys() & home.keys():
+        for digest in adapted.known.keys() & pile.place_of.keys():
+            certainty = np.arange(adapted.ways) == adapted.known[digest]
             for column in columns.values():
-                column[home[digest]] = np.arange(adapted.ways) == adapted.known[digest] if column.ndim == 2 else 0
-        rows = [home[digest] for digest in pile.digests]
-        scores = {name: column[rows] for name, column in columns.items()}
-        return Scores(scores["before"], scores["after"], scores.get("unknown_before"), scores.get("unknown"))
+                column[pile.place_of[digest]] = certainty if column.ndim == 2 else 0
+        scores = {name: column[pile.places] for name, column in columns.items()}
+        before, unknown_before = scores["before"], scores.get("unknown_before")
+        after, unknown = scores.get("after", before), scores.get("unknown", unknown_before)
+        return Scores(before, after, unknown_before, unknown, nearest[pile.places])
+
+    def _adapt_graph(self, *, large: bool) -> Graph:
+        return self._graph(ADAPT_FILE, [with_blocked_inverse] if large and has_kernel_head(self._manifest) else [])
+
+    def _predict_graph(self, *, critic: bool) -> Graph:
+        edits: list[Edit] = [with_influence] if has_kernel_head(self._manifest) else []
+        return self._graph(
+            PREDICT_FILE, edits if critic or not self._manifest.outputs.critic else [*edits, without_critic]
+        )
+
+    def _graph(self, file: str, edits: list[Edit]) -> Graph:
+        """Opened at its first use. Two threads may both open it, which is harmless."""
+        if (key := (file, *edits)) not in self._graphs:
+            path = self.bundle.folder / file
+            source = edited_graph(path, edits, self.settings.cache)
+            self._graphs[key] = Graph(
+                source, self.device, threads=self.settings.threads, fixed_shapes=False, name=str(path)
+            )
+        return self._graphs[key]

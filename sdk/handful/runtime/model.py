@@ -1,49 +1,45 @@
 """A loaded bundle, and the one path from images to a result."""
 
+import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
-from dataclasses import dataclass
-from functools import partial
-from typing import Literal, TypeAlias
+from functools import lru_cache
+from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 
-from handful.bundle import DEFAULT_MODEL, Bundle, open_bundle
+from handful.bundle import DEFAULT_MODEL, Bundle, open_bundle, read_bundle
 from handful.classifier import Classifier
 from handful.errors import TaskError
-from handful.inputs import Label, Source, Support, SupportLike, TargetLike, read_support, read_targets, shrink
-from handful.inputs.classifier_file import Example, Index, write_classifier
-from handful.result import OnError, Result, check_on_error
+from handful.features.rows import EmbedderRecord, Row
+from handful.features.value import Features
+from handful.inputs import LabelsLike, Source, Support, SupportLike, TargetLike, read_support, read_targets
+from handful.predictions import OnError, check_on_error
+from handful.result import Result
+from handful.runtime.adaptation import Adaptation, adapt_once
 from handful.runtime.embedder import Embedder, Progress
-from handful.runtime.head import Adapted, Head
-from handful.runtime.pile import Pile
+from handful.runtime.head import Head
+from handful.runtime.local_classifier import LocalEngine, classifier_file
 from handful.settings import Settings
-from handful.threads import map_in_threads
+from handful.threads import unwatched
+
+logger = logging.getLogger(__name__)
 
 Timer: TypeAlias = Callable[[str], AbstractContextManager[object]]
 """Entered around each stage: "embed" (once for the support, once for the targets), "adapt" and "predict"."""
 
 
-def load(
-    name_or_path: str | os.PathLike[str] = DEFAULT_MODEL, device: Literal["auto", "cpu", "cuda"] = "auto"
-) -> "Model":
-    """Load a model by its name, or from a bundle's folder. First use downloads a pretrained trunk."""
+def load(name_or_path: str | os.PathLike[str] = DEFAULT_MODEL, device: str = "auto", *, cache: bool = False) -> "Model":
+    """Load a model by its name, or from a bundle's folder. First use downloads a pretrained trunk.
+
+    Args:
+        device: "auto", "cpu", "cuda", or "cuda:N" for one GPU of several.
+        cache: whether to keep images' features on disk, as the commands do, for later runs and other processes.
+    """
     settings = Settings.from_environment()
-    return Model(open_bundle(name_or_path, settings), settings, device=device)
-
-
-@dataclass(frozen=True, eq=False)
-class _Task:
-    """A support set that the model has adapted to."""
-
-    classes: list[Label]
-    doubtful_support: list[str]
-    adapted: Adapted
-
-
-def _unwatched(done: int, total: int) -> None:
-    pass
+    return Model(open_bundle(name_or_path, settings), settings, device=device, disk_cache=cache)
 
 
 class Model:
@@ -57,16 +53,27 @@ class Model:
         self.embedder = Embedder(
             bundle.folder, manifest.trunk, manifest.preprocessing.size, settings, device=device, disk_cache=disk_cache
         )
-        self.head = Head(bundle, self.embedder.device, settings.threads)
+        self.head = Head(bundle, self.embedder.device, settings)
         self.name = bundle.name
         self.model_id = bundle.model_id
         self.device = self.embedder.device
+        self._asked_for = str(device), disk_cache
 
     def __repr__(self) -> str:
         return f"<handful.Model {self.name} ({self.model_id}) on {self.device}>"
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """A pickle names the bundle, and holds no weights."""
+        return _unpickled, (str(self.bundle.folder), self.name, self.model_id, *self._asked_for)
+
     def adapt_and_predict(
-        self, support: SupportLike, target: TargetLike, *, transductive: bool = True, on_error: OnError = "raise"
+        self,
+        support: SupportLike,
+        target: TargetLike,
+        *,
+        labels: LabelsLike | None = None,
+        transductive: bool = True,
+        on_error: OnError = "raise",
     ) -> Result:
         """Label the target images from the labelled examples in the support.
 
@@ -74,18 +81,48 @@ class Model:
             support: a folder or ZIP of class folders, `{label: [images]}`, `[(image, label)]`, a CSV of
                 `image,label`, or a classifier or its file.
             target: a folder or ZIP, one image or a list. An image is a path, bytes, an open binary file, a PIL image
-                or a NumPy array.
+                or a NumPy array. Features stand for their images.
+            labels: one for each image of the support, which is then whatever a target may be.
             transductive: whether to learn from the targets too. Without it, no answer depends on another target.
             on_error: with "skip", a target that cannot be read gets the label None, and the rest go on.
         """
-        examples, targets = read_support(support, self.settings), read_targets(target, self.settings)
+        examples, targets = read_support(support, self.settings, labels), read_targets(target, self.settings)
         return self.run(examples, targets, transductive=transductive, on_error=on_error)
 
-    def adapt(self, support: SupportLike) -> Classifier[Result]:
+    def adapt(self, support: SupportLike, *, labels: LabelsLike | None = None) -> Classifier[Result]:
         """Adapt once, to predict often. The classifier keeps its own small copy of the support."""
-        return self.make_classifier(read_support(support, self.settings))
+        return self.make_classifier(read_support(support, self.settings, labels))
+
+    def embed(self, images: TargetLike, *, on_error: OnError = "raise") -> Features:
+        """The features of whatever a target may be. With `on_error="skip"`, `errors` names the images left out."""
+        check_on_error(on_error)
+        record, errors = self.embedder_record(), dict[str, str]()
+        kept = list(self.named_rows(read_targets(images, self.settings), errors if on_error == "skip" else None))
+        if errors:
+            first = next(iter(errors.values()))
+            logger.warning("left out %d of the images, which Features.errors lists. The first: %s", len(errors), first)
+        return Features(record, [name for name, _ in kept], [row for _, row in kept], errors)
 
     # The methods below are internal: the command, the server and batch scoring use them.
+
+    def embedder_record(self) -> EmbedderRecord:
+        if self.embedder.record is None:
+            raise TaskError(f"the model {self.name} has no trunk, and so no features: use the default model")
+        return self.embedder.record
+
+    def named_rows(
+        self, sources: Sequence[Source], errors: dict[str, str] | None, progress: Progress = unwatched
+    ) -> Generator[tuple[str, Row]]:
+        """A bad image goes into `errors`, or raises if that is None."""
+        with closing(self.embedder.rows(sources)) as rows:
+            for done, (source, row) in enumerate(zip(sources, rows, strict=True), start=1):
+                if not isinstance(row, TaskError):
+                    yield source.name, row
+                elif errors is None:
+                    raise row
+                else:
+                    errors[source.name] = str(row)
+                progress(done, len(sources))
 
     def run(
         self,
@@ -94,50 +131,67 @@ class Model:
         *,
         transductive: bool = True,
         on_error: OnError = "raise",
-        progress: Progress = _unwatched,
+        progress: Progress = unwatched,
         timer: Timer = nullcontext,
     ) -> Result:
         """`adapt_and_predict` for inputs that are already read. Progress counts the support and the targets."""
-        self._check_options(transductive, on_error)
+        self.check_options(transductive, on_error)
         shots, total = len(support.sources), len(support.sources) + len(targets)
         progress(0, total)
-        features = self._support_features(support, lambda done, _: progress(done, total), timer)
-        task = self._adapt(support, features, timer)
-        return self._predict(
-            task, targets, transductive, on_error, lambda done, _: progress(shots + done, total), timer
+        adaptation = self.adaptation(support, progress=lambda done, _: progress(done, total), timer=timer)
+        return self.label(
+            adaptation,
+            targets,
+            transductive=transductive,
+            on_error=on_error,
+            progress=lambda done, _: progress(shots + done, total),
+            timer=timer,
         )
 
     def make_classifier(
-        self, support: Support, *, progress: Progress = _unwatched, timer: Timer = nullcontext
+        self, support: Support, *, progress: Progress = unwatched, timer: Timer = nullcontext
     ) -> Classifier[Result]:
         """`adapt` for a support that is already read."""
-        features = self._support_features(support, progress, timer)
-        task = self._adapt(support, features, timer)
-        images = []
-        shrink_image = partial(shrink, size=self.embedder.size, settings=self.settings)
-        with closing(map_in_threads(shrink_image, support.sources, self.settings.threads)) as shrunk:
-            for image in shrunk:
-                images.append(image)
-                progress(len(features), len(features))
-        index = Index(
-            model=self.name,
-            model_id=self.model_id,
-            embedder=self.embedder.fingerprint,
-            doubtful_support=task.doubtful_support,
-            examples=[
-                Example(name=source.name, label=label)
-                for source, label in zip(support.sources, support.labels, strict=True)
-            ],
-        )
+        features, adaptation = self.embed_and_adapt(support, progress, timer)
+        data = classifier_file(self, support, features, adaptation, lambda: progress(len(features), len(features)))
+        return Classifier(data, LocalEngine(self, data, adaptation))
 
-        def predict(target: TargetLike, *, transductive: bool, on_error: OnError) -> Result:
-            self._check_options(transductive, on_error)
-            targets = read_targets(target, self.settings)
-            return self._predict(task, targets, transductive, on_error, _unwatched, nullcontext)
+    def adaptation(self, support: Support, *, progress: Progress = unwatched, timer: Timer = nullcontext) -> Adaptation:
+        """The first half of `run`. `progress` is also called during a long adaptation, which it may stop."""
+        return self.embed_and_adapt(support, progress, timer)[1]
 
-        return Classifier(write_classifier(index, images, features if index.embedder else None), predict)
+    def label(
+        self,
+        adaptation: Adaptation,
+        targets: Sequence[Source],
+        *,
+        transductive: bool = True,
+        on_error: OnError = "raise",
+        progress: Progress = unwatched,
+        timer: Timer = nullcontext,
+    ) -> Result:
+        """The second half of `run`."""
+        self.check_options(transductive, on_error)
+        rows: list[Row] = []
+        row_errors: list[str | None] = []
+        with timer("embed"), closing(self.embedder.rows(targets)) as outcomes:
+            for row in outcomes:
+                if not isinstance(row, TaskError):
+                    rows.append(row)
+                elif on_error == "raise":
+                    raise row
+                row_errors.append(str(row) if isinstance(row, TaskError) else None)
+                progress(len(row_errors), len(targets))
+        with timer("predict"):
+            scores = self.head.predict(
+                adaptation.adapted,
+                rows,
+                transductive=transductive,
+                after_pass=lambda: progress(len(targets), len(targets)),
+            )
+        return adaptation.result(scores, targets, row_errors)
 
-    def _check_options(self, transductive: bool, on_error: str) -> None:
+    def check_options(self, transductive: bool, on_error: str = "raise") -> None:
         check_on_error(on_error)
         if not transductive and not self.bundle.manifest.accepts.independent_targets:
             raise TaskError(
@@ -145,59 +199,31 @@ class Model:
                 " leave transductive on, or use the default model"
             )
 
-    def _support_features(self, support: Support, progress: Progress, timer: Timer) -> np.ndarray:
+    def embed_and_adapt(
+        self, support: Support, progress: Progress = unwatched, timer: Timer = nullcontext
+    ) -> tuple[np.ndarray, Adaptation]:
         self.head.check_shape(support.class_numbers)
         with timer("embed"):
-            # A file's features serve this call alone. In the shared cache, a forged file could mislead other callers.
-            if support.saved_features and self.embedder.fingerprint:
-                saved = support.saved_features(self.embedder.fingerprint)
-                if saved is not None and self.head.takes(saved):
-                    return saved
-            return self.embedder.embed(support.sources, progress)
-
-    def _adapt(self, support: Support, features: np.ndarray, timer: Timer) -> _Task:
+            features = self.embedder.embed(support.sources, progress)
         with timer("adapt"):
-            adapted = self.head.adapt(features, support.class_numbers)
-        return _Task(support.classes, [support.sources[row].name for row in adapted.doubtful], adapted)
+            return features, adapt_once(self.head, support, features, lambda: progress(len(features), len(features)))
 
-    def _predict(
-        self,
-        task: _Task,
-        targets: Sequence[Source],
-        transductive: bool,
-        on_error: OnError,
-        progress: Progress,
-        timer: Timer,
-    ) -> Result:
-        row_errors: list[str | None] = []
-        with Pile() as pile:
-            with timer("embed"), closing(self.embedder.stream(targets)) as rows:
-                for row in rows:
-                    if not isinstance(row, TaskError):
-                        pile.add(row)
-                    elif on_error == "raise":
-                        raise row
-                    row_errors.append(str(row) if isinstance(row, TaskError) else None)
-                    progress(len(row_errors), len(targets))
-            with timer("predict"):
-                scores = self.head.predict_pile(task.adapted, pile, lambda: progress(len(targets), len(targets)))
 
-        def with_skipped_rows(values: np.ndarray) -> np.ndarray:
-            spread = np.full((len(targets), *values.shape[1:]), np.nan)
-            spread[[error is None for error in row_errors]] = values
-            return spread
+def shared_model(name_or_path: str | os.PathLike[str], device: str, cache: bool) -> Model:
+    """As `load`, but a process that asks again and again, as joblib's workers do, loads it once."""
+    settings = Settings.from_environment()
+    bundle = open_bundle(name_or_path, settings)
+    return _loaded(bundle.folder, bundle.model_id, settings, device, cache)
 
-        unknown = scores.unknown if transductive else scores.unknown_before
-        first_choices = iter(scores.before.argmax(axis=1))
-        return Result(
-            model=self.name,
-            model_id=self.model_id,
-            classes=list(task.classes),
-            names=[target.name for target in targets],
-            probabilities=with_skipped_rows(scores.after if transductive else scores.before),
-            unknown=None if unknown is None else with_skipped_rows(unknown),
-            labels_before_critic=[None if error else task.classes[next(first_choices)] for error in row_errors],
-            doubtful_support=list(task.doubtful_support),
-            row_errors=row_errors,
-            sources=targets,
-        )
+
+@lru_cache(maxsize=4)
+def _loaded(folder: Path, model_id: str, settings: Settings, device: str, cache: bool) -> Model:
+    return Model(read_bundle(folder), settings, device=device, disk_cache=cache)
+
+
+def _unpickled(folder: str, name: str, model_id: str, device: str, cache: bool) -> Model:
+    """Pickles hold this function's name. On another machine the bundle lies elsewhere, and is found by its name."""
+    model = shared_model(Path(folder) if Path(folder).is_dir() else name, device, cache)
+    if model.model_id != model_id:
+        logger.warning("the model %s was %s when it was pickled, and is now %s", name, model_id, model.model_id)
+    return model

@@ -1,59 +1,26 @@
-"""The targets' features, kept so that neither their order nor their number matters."""
+"""The targets' features, dealt out so that neither their order nor their number matters."""
 
-import hashlib
 import math
-from collections.abc import Iterator
-from tempfile import SpooledTemporaryFile, gettempdir
-from typing import Self
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from handful.errors import OutputError
-
-MAX_BYTES_IN_MEMORY = 64 << 20
-
-
-def row_digest(row: np.ndarray) -> bytes:
-    return hashlib.sha256(row.tobytes()).digest()
+from handful.features.rows import Row, stack
 
 
 class Pile:
-    """Each distinct row is stored once. A large pile moves to an unlinked temporary file."""
+    """Each distinct row counts once, in the place of its last copy."""
 
-    def __init__(self) -> None:
-        self.digests: list[bytes] = []
-        """One for each row that was added, in order."""
-        self._offsets: dict[bytes, int] = {}
-        self._file = SpooledTemporaryFile(MAX_BYTES_IN_MEMORY)  # noqa: SIM115  Closed on exit.
+    def __init__(self, rows: Sequence[Row]) -> None:
+        self._rows = rows
+        self.place_of: dict[bytes, int] = {row.digest(): place for place, row in enumerate(rows)}
+        self.places = np.array([self.place_of[row.digest()] for row in rows], int)
+        """For each row, the place that stands for it."""
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._file.close()
-
-    def add(self, row: np.ndarray) -> None:
-        digest = row_digest(row)
-        self.digests.append(digest)
-        if digest in self._offsets:
-            return
-        self._sample = row
-        self._offsets[digest] = len(self._offsets) * row.nbytes
-        try:
-            self._file.write(row.tobytes())
-        except OSError as error:
-            raise OutputError(
-                f"the targets' features cannot be kept in {gettempdir()} ({error.strerror}): free it, or set TMPDIR"
-            ) from error
-
-    def passes(self, size: int) -> Iterator[tuple[list[bytes], np.ndarray]]:
-        """Deal the distinct rows out by digest, so that each pass is a fair sample whatever order they came in."""
-        ordered = sorted(self._offsets)
+    def passes(self, size: int) -> Iterator[tuple[list[int], np.ndarray]]:
+        """Places and their values. They are dealt by digest, so each pass is a fair sample whatever the order."""
+        ordered = [self.place_of[digest] for digest in sorted(self.place_of)]
         count = math.ceil(len(ordered) / size)
         for start in range(count):
-            digests = ordered[start::count]
-            rows = np.empty((len(digests), *self._sample.shape), self._sample.dtype)
-            for row, digest in zip(rows, digests, strict=True):
-                self._file.seek(self._offsets[digest])
-                self._file.readinto(row.data)
-            yield digests, rows
+            places = ordered[start::count]
+            yield places, stack([self._rows[place] for place in places])

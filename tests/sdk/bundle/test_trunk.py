@@ -7,10 +7,12 @@ import onnxruntime
 import pytest
 from safetensors.numpy import save_file
 
+from handful.bundle.built import checksum_file
 from handful.bundle.catalog import file_checksum
 from handful.bundle.manifest import EMBED_FILE, Trunk, TrunkSource
 from handful.bundle.trunk import embed_graph
 from handful.errors import ModelError
+from tests import toy
 
 GRAPH = """
 <ir_version: 10, opset_import: ["" : 20]>
@@ -67,3 +69,46 @@ def test_a_damaged_download_never_enters_the_cache(tmp_path, source):
     with pytest.raises(ModelError, match="does not match its checksum"):
         embed_graph(tmp_path, Trunk(source=source), cuda=False, cache=tmp_path / "cache")
     assert not list((tmp_path / "cache").rglob("*.onnx"))
+
+
+def flip_a_byte(content):
+    middle = len(content) // 2
+    return content[:middle] + bytes([content[middle] ^ 1]) + content[middle + 1 :]
+
+
+@pytest.mark.parametrize("damage", [flip_a_byte, lambda content: content[:-9], lambda content: b""])
+@pytest.mark.parametrize("victim", [lambda path: path, checksum_file], ids=["graph", "checksum"])
+def test_a_damaged_trunk_is_built_again_with_one_line(tmp_path, source, caplog, victim, damage):
+    def build():
+        return embed_graph(tmp_path, Trunk(source=source), cuda=False, cache=tmp_path / "cache")
+
+    path = build()
+    victim(path).write_bytes(damage(victim(path).read_bytes()))
+    for _ in range(2):
+        (features,) = onnxruntime.InferenceSession(build(), providers=["CPUExecutionProvider"]).run(
+            None, {"pixels": PIXELS}
+        )
+        np.testing.assert_allclose(features, PIXELS @ WEIGHT.T, atol=1e-5)
+    assert caplog.messages == [f"the trunk {path} was damaged, and has been built again"]
+
+
+def test_a_trunk_of_the_first_release_and_the_remains_of_a_killed_build_are_replaced(tmp_path, source, caplog):
+    path = embed_graph(tmp_path, Trunk(source=source), cuda=False, cache=tmp_path / "cache")
+    checksum_file(path).unlink()
+    path.write_bytes(b"unchecked")
+    toy.write(path.with_suffix(".scratch") / "folded.onnx", b"half")
+    onnx.checker.check_model(embed_graph(tmp_path, Trunk(source=source), cuda=False, cache=tmp_path / "cache"))
+    assert not path.with_suffix(".scratch").exists() and not caplog.messages
+
+
+def test_a_damaged_download_is_fetched_again(tmp_path, source, monkeypatch, caplog):
+    weights = tmp_path / source.filename
+    whole = weights.read_bytes()
+    weights.write_bytes(flip_a_byte(whole))
+    monkeypatch.setattr(
+        huggingface_hub,
+        "hf_hub_download",
+        lambda *_, force_download, **__: toy.write(weights, whole) if force_download else weights,
+    )
+    embed_graph(tmp_path, Trunk(source=source), cuda=False, cache=tmp_path / "cache")
+    assert caplog.messages == [f"the trunk's weights {weights} were damaged, and have been downloaded again"]

@@ -13,7 +13,7 @@ import pytest
 
 from handful.cli import main
 from handful.protocol import to_reply
-from handful.runtime import cache
+from handful.runtime.shared_memory import shared_memory
 from tests import toy
 from tests.live_server import live_server
 
@@ -136,7 +136,7 @@ def test_names_cannot_steer_the_terminal(handful, toy_task):
 @pytest.mark.parametrize(("option", "kept"), [("", True), ("--no-cache", False)])
 def test_features_go_to_disk_unless_refused(handful, tmp_path, monkeypatch, option, kept):
     monkeypatch.setenv("HANDFUL_CACHE", str(tmp_path / "cache"))
-    cache._shared_memory.cache_clear()
+    shared_memory.cache_clear()
     assert handful(f"predict support target {option}").status == 0
     assert (tmp_path / "cache" / "features").exists() == kept
 

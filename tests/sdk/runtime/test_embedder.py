@@ -11,18 +11,11 @@ from numpy.testing import assert_array_equal
 
 from handful import ImageError
 from handful.bundle.manifest import Trunk
-from handful.inputs import Source, decoder, source
+from handful.inputs import Source, source
 from handful.runtime import Embedder, cache, embedder
 from handful.runtime.disk_store import DiskStore
+from handful.runtime.shared_memory import shared_memory
 from tests import toy
-
-
-@pytest.fixture
-def decoded(monkeypatch):
-    """The names of the images that get decoded."""
-    names, decode = [], decoder.decode
-    monkeypatch.setattr(decoder, "decode", lambda image, *rest: names.append(image.name) or decode(image, *rest))
-    return names
 
 
 @pytest.fixture
@@ -30,7 +23,7 @@ def start(toy_bundle, settings, tmp_path):
     """An embedder as a new process would have it, with nothing in memory."""
 
     def start(folder=toy_bundle, size=toy.SIZE, disk_cache=False, **changes):
-        cache._shared_memory.cache_clear()
+        shared_memory.cache_clear()
         source._hash_settled_file.cache_clear()
         changed = settings.model_copy(update={"cache": tmp_path / "cache", "threads": 2} | changes)
         return Embedder(folder, Trunk(), size, changed, device="cpu", disk_cache=disk_cache)
@@ -143,3 +136,10 @@ def test_one_image_does_not_wait_for_a_large_call(start):
         assert len(shared.embed(images(1))) == 1 and not large.done()
         release.set()
         assert len(large.result()) == 20
+
+
+def test_features_that_the_first_release_cached_are_not_served(start, settings):
+    """It did not check its trunk."""
+    own, (image,) = start(disk_cache=True), images(1)
+    own._cache.put(f"{own.fingerprint} {settings.max_pixels} ".encode() + image.digest(), bytes(4 * 48))
+    assert own.embed([image]).any()

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import handful
+from handful.features import mapped
 from handful.inputs import read_support, read_targets
-from handful.runtime import pile
 from handful.runtime.driver import gpu_count
 from handful.runtime.graph import Graph
 from tests import toy
@@ -91,7 +91,7 @@ def test_a_large_pile_is_scored_in_even_passes_also_from_disk(small_passes, monk
         return run(graph, inputs, *rest)
 
     monkeypatch.setattr(Graph, "run", watched)
-    monkeypatch.setattr(pile, "MAX_BYTES_IN_MEMORY", 500)
+    monkeypatch.setattr(mapped, "MAX_BYTES_IN_MEMORY", 500)
     from_disk = small_passes.adapt_and_predict(support, targets)
     assert list(filter(None, sizes)) == [4, 4, 4, 3, 3, 3]
     assert from_disk.labels == truth

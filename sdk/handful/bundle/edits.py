@@ -1,0 +1,112 @@
+"""Variants of a bundle's graphs, for the ways in which they are run. None changes what a graph computes.
+
+Importing `onnx` can take longer than a whole task, so the variants are kept in the cache.
+"""
+
+import hashlib
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+from handful.bundle.built import CacheError, built_graph
+from handful.bundle.catalog import file_checksum
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+Edit: TypeAlias = Callable[["ModelProto"], "ModelProto"]
+
+VERSION = 1
+"""Raise it when an edit comes to give another graph."""
+INFLUENCE = "influence"
+PRECISION = "state.context.precision"
+"""The kernel head's inverse of its support's kernel matrix, which is symmetric and positive definite."""
+CRITIC_OUTPUTS = ("after", "unknown")
+INVERSE_HALVINGS = 3
+
+
+def edited_graph(path: Path, edits: list[Edit], cache: Path) -> Path | bytes:
+    if not edits:
+        return path
+
+    def content() -> bytes:
+        import onnx
+
+        model = onnx.load(path, load_external_data=False)
+        for edit in edits:
+            model = edit(model)
+        return model.SerializeToString()
+
+    def build(scratch: Path) -> Path:
+        (draft := scratch / path.name).write_bytes(content())
+        return draft
+
+    key = hashlib.sha256(f"{file_checksum(path)} {[edit.__name__ for edit in edits]} {VERSION}".encode())
+    try:
+        return built_graph(cache / "graphs" / f"{key.hexdigest()[:32]}.onnx", build, "the graph")
+    except CacheError:  # A read-only cache costs a moment.
+        return content()
+
+
+def with_influence(predict: "ModelProto") -> "ModelProto":
+    """Hand out the kernel head's smoother [T, S]: how much each support image weighs in each target's scores."""
+    from onnx import TensorProto, helper
+
+    graph = predict.graph
+    smoother = next((node for node in graph.node if node.op_type == "MatMul" and node.input[1] == PRECISION), None)
+    if smoother and INFLUENCE not in [output.name for output in graph.output]:
+        graph.node.append(helper.make_node("Identity", smoother.output, [INFLUENCE]))
+        graph.output.append(helper.make_tensor_value_info(INFLUENCE, TensorProto.FLOAT, [None, None]))
+    return predict
+
+
+def without_critic(predict: "ModelProto") -> "ModelProto":
+    """ONNX Runtime runs every node, whichever outputs are asked for."""
+    return pruned(predict, [output.name for output in predict.graph.output if output.name not in CRITIC_OUTPUTS])
+
+
+def pruned(model: "ModelProto", outputs: Collection[str]) -> "ModelProto":
+    """Only what those outputs need."""
+    from onnx.utils import Extractor
+
+    model = Extractor(model).extract_model([value.name for value in model.graph.input], list(outputs))
+    read = {name for node in model.graph.node for name in node.input}
+    for value in [value for value in model.graph.input if value.name not in read]:
+        model.graph.input.remove(value)
+    return model
+
+
+def with_blocked_inverse(adapt: "ModelProto") -> "ModelProto":
+    """Invert by halves. One large Inverse runs on one core, is slow on CUDA, and cannot be stopped once begun."""
+    from onnx.parser import parse_graph
+
+    nodes = list(adapt.graph.node)
+    for place, node in enumerate(nodes):
+        if node.op_type == "Inverse" and node.output[0] == PRECISION:
+            text = f"""blocked (float[n, n] "{node.input[0]}") => (float[n, n] "{PRECISION}") {{
+                blocked_wide = Cast <to = 11> ("{node.input[0]}")
+                {_inverse("blocked_wide", INVERSE_HALVINGS)}
+                "{PRECISION}" = Cast <to = 1> (blocked_wide_inverse) }}"""
+            del adapt.graph.node[:]
+            adapt.graph.node.extend([*nodes[:place], *parse_graph(text).node, *nodes[place + 1 :]])
+    return adapt
+
+
+def _inverse(m: str, halvings: int) -> str:
+    """Nodes from the symmetric matrix `m` = [[a, b], [b', d]] to `m`_inverse, through the Schur complement of a."""
+    if not halvings:
+        return f"{m}_inverse = com.microsoft.Inverse ({m})"
+    return f"""
+        {m}_top, {m}_bottom = Split <axis = 0, num_outputs = 2> ({m})
+        {m}_a, {m}_b = Split <axis = 1, num_outputs = 2> ({m}_top)
+        {m}_c, {m}_d = Split <axis = 1, num_outputs = 2> ({m}_bottom)
+        {_inverse(f"{m}_a", halvings - 1)}
+        {m}_solved = MatMul ({m}_a_inverse, {m}_b)
+        {m}_s = Gemm <alpha = -1.0, transA = 1> ({m}_b, {m}_solved, {m}_d)
+        {_inverse(f"{m}_s", halvings - 1)}
+        {m}_upper_right = Gemm <alpha = -1.0> ({m}_solved, {m}_s_inverse)
+        {m}_upper_left = Gemm <alpha = -1.0, transB = 1> ({m}_upper_right, {m}_solved, {m}_a_inverse)
+        {m}_lower_left = Transpose ({m}_upper_right)
+        {m}_upper = Concat <axis = 1> ({m}_upper_left, {m}_upper_right)
+        {m}_lower = Concat <axis = 1> ({m}_lower_left, {m}_s_inverse)
+        {m}_inverse = Concat <axis = 0> ({m}_upper, {m}_lower)"""

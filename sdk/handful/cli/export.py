@@ -1,0 +1,33 @@
+"""`handful export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from handful.cli.options import CacheOption, ModelOption, SupportArgument, load_model
+from handful.inputs import read_support
+from handful.settings import Settings
+from handful.terminal import progress_bar, say
+
+
+def export(
+    support: SupportArgument,
+    out: Annotated[Path, typer.Argument(metavar="OUT.onnx", help="The file to write.")],
+    model: ModelOption = None,
+    cache: CacheOption = True,
+) -> None:
+    """Write one ONNX file, from pixels to probabilities, that runs without handful."""
+    from handful.runtime.export import export_onnx
+
+    settings = Settings.from_environment()
+    examples = read_support(support, settings)
+    local = load_model(model, "cpu", cache, settings)  # The file holds the CPU's trunk.
+    with progress_bar("Exporting") as progress:
+        adaptation = export_onnx(local, examples, out, progress)
+    for name in adaptation.doubtful_support:
+        say(f"warning: support image {name} looks mislabelled: check it")
+    size = local.embedder.size
+    say(
+        f"Wrote {out}: from uint8 pixels (n, {size}, {size}, 3) to the probabilities of {len(examples.classes)} classes"
+    )

@@ -1,0 +1,119 @@
+"""Rows that stay in a file, and are mapped into memory only while they are read."""
+
+import math
+import mmap
+import weakref
+import zlib
+from collections.abc import Sequence
+from tempfile import TemporaryFile, gettempdir
+from typing import IO
+
+import numpy as np
+
+from handful.errors import OutputError, TaskError
+from handful.features.rows import EmbedderRecord, HeldRow, Row, row_digest
+
+MAX_BYTES_IN_MEMORY = 64 << 20
+DIGEST_BYTES = 32
+SEAL_BYTES = DIGEST_BYTES + 4
+
+
+class RowFile:
+    """Rows of one shape, end to end from `start`. The file closes when the last of its rows is gone."""
+
+    def __init__(
+        self,
+        file: IO[bytes],
+        name: str,
+        start: int,
+        shape: tuple[int, ...],
+        dtype: np.dtype,
+        embedder: EmbedderRecord | None,
+    ) -> None:
+        self.file, self.name, self.embedder = file, name, embedder
+        self.seals = bytearray()
+        """`seal` of each row."""
+        self.row_bytes = math.prod(shape) * dtype.itemsize
+        self._start, self._shape, self._dtype = start, shape, dtype
+        weakref.finalize(self, file.close)
+
+    def window(self, first: int, count: int) -> np.ndarray:
+        """Read-only and not checked. One lasting map would count every page ever read as this process's memory."""
+        start = self._start + first * self.row_bytes
+        lead = start % mmap.ALLOCATIONGRANULARITY
+        try:
+            pages = mmap.mmap(
+                self.file.fileno(), lead + count * self.row_bytes, access=mmap.ACCESS_READ, offset=start - lead
+            )
+        except ValueError as error:
+            raise damaged(self.name) from error
+        return np.frombuffer(pages, self._dtype, offset=lead).reshape(count, *self._shape)
+
+
+class FileRow(Row):
+    __slots__ = ("file", "number")
+
+    def __init__(self, file: RowFile, number: int) -> None:
+        self.file, self.number = file, number
+
+    @property
+    def embedder(self) -> EmbedderRecord | None:
+        return self.file.embedder
+
+    def values(self) -> np.ndarray:
+        values = self.file.window(self.number, 1)[0].copy()
+        if seal(values, self.digest()) != self._seal():
+            raise damaged(self.file.name)
+        return values
+
+    def digest(self) -> bytes:
+        return self._seal()[:DIGEST_BYTES]
+
+    def _seal(self) -> bytes:
+        return bytes(self.file.seals[self.number * SEAL_BYTES : (self.number + 1) * SEAL_BYTES])
+
+
+class Spool:
+    """Keeps new rows in memory, and those past a budget in an unlinked temporary file."""
+
+    def __init__(self, embedder: EmbedderRecord | None) -> None:
+        self._embedder = embedder
+        self._held_bytes = 0
+        self._overflow: RowFile | None = None
+
+    def keep(self, values: np.ndarray) -> Row:
+        if self._held_bytes < MAX_BYTES_IN_MEMORY:
+            self._held_bytes += values.nbytes
+            return HeldRow(values, self._embedder)
+        try:
+            if self._overflow is None:
+                file = TemporaryFile()  # noqa: SIM115  The RowFile closes it.
+                self._overflow = RowFile(file, "a temporary file", 0, values.shape, values.dtype, self._embedder)
+            self._overflow.file.write(values.tobytes())
+            self._overflow.file.flush()
+        except OSError as error:
+            raise OutputError(
+                f"the images' features cannot be kept in {gettempdir()} ({error.strerror}): free it, or set TMPDIR"
+            ) from error
+        self._overflow.seals += seal(values, row_digest(values))
+        return FileRow(self._overflow, len(self._overflow.seals) // SEAL_BYTES - 1)
+
+
+def seal(values: np.ndarray, digest: bytes) -> bytes:
+    """A row's digest, and a checksum of both that is quick enough for every read."""
+    return digest + zlib.crc32(np.ascontiguousarray(values).data, zlib.crc32(digest)).to_bytes(4, "little")
+
+
+def shared_window(rows: Sequence[Row]) -> np.ndarray | None:
+    """The rows as one map of their file, if they lie there one after another."""
+    first = rows[0]
+    if isinstance(first, FileRow) and all(
+        isinstance(row, FileRow) and row.file is first.file and row.number == number
+        for number, row in enumerate(rows, start=first.number)
+    ):
+        return first.file.window(first.number, len(rows))
+    return None
+
+
+def damaged(name: str) -> TaskError:
+    return TaskError(f"the features in {name} are damaged or cut short: copy the file again, or embed the images again")

@@ -1,0 +1,154 @@
+"""A classifier as one ONNX file: the trunk, then the bundle's predict graph with the adapted state as constants."""
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+import onnx
+from onnx import GraphProto, ModelProto, TensorProto, compose, helper, numpy_helper, parser, version_converter
+
+from handful.bundle.edits import pruned
+from handful.bundle.manifest import PREDICT_FILE
+from handful.bundle.trunk import embed_graph
+from handful.errors import TaskError
+from handful.features.rows import row_digest
+from handful.files import saving
+from handful.inputs import Support
+from handful.runtime.adaptation import Adaptation
+from handful.runtime.embedder import Progress
+from handful.runtime.head import Adapted
+from handful.threads import unwatched
+
+if TYPE_CHECKING:
+    from handful.runtime.model import Model
+
+PRODUCER = "handful"
+SIGNATURE = re.compile(rb"\x08.\x12\x07" + PRODUCER.encode(), re.DOTALL)
+"""An ONNX file starts with its version and its producer."""
+RESIZE_RULE = "the whole frame, upright and in RGB, to width x height with Pillow's bicubic filter; no crop"
+OUTPUTS = {"before": "probabilities", "unknown_before": "unknown"}
+SKETCH_WIDTH = 8
+SAME_IMAGE_WITHIN = 1e-4
+"""A share of a sketch's length. Rounding moves it far less, and another JPEG of the same photo far more."""
+
+
+def export_onnx(
+    model: "Model", support: Support, path: str | os.PathLike[str], progress: Progress = unwatched
+) -> Adaptation:
+    if not model.bundle.manifest.accepts.independent_targets:
+        raise TaskError(
+            f"the model {model.name} cannot be exported, since its batch norm reads all targets: use the default model"
+        )
+    with saving(path, "an ONNX file that handful exported", SIGNATURE) as draft:
+        features, adaptation = model.embed_and_adapt(support, progress)
+        exported = _compose(model, features, adaptation.adapted)
+        size = str(model.embedder.size)
+        metadata = {"classes": json.dumps(adaptation.classes), "height": size, "width": size, "resize": RESIZE_RULE}
+        helper.set_model_props(exported, metadata | {"model": model.name, "model_id": model.model_id})
+        draft.write_bytes(exported.SerializeToString())
+    return adaptation
+
+
+def _compose(model: "Model", support: np.ndarray, adapted: Adapted) -> ModelProto:
+    bundle, size = model.bundle, model.embedder.size
+    predict = onnx.load(bundle.folder / PREDICT_FILE, load_external_data=False)
+    outputs = [output.name for output in predict.graph.output if output.name in OUTPUTS]
+    parts = [pruned(predict, outputs)]
+    if trunk := bundle.manifest.trunk:
+        path = embed_graph(bundle.folder, trunk, cuda=False, cache=model.settings.cache)
+        parts.append(onnx.load(path, load_external_data=False))
+    opset = max(map(_opset, parts))
+    parts = [part if _opset(part) == opset else version_converter.convert_version(part, opset) for part in parts]
+
+    head = _with_constants(parts[0].graph, {n: t.numpy() for n, t in (adapted.state | model.head.weights).items()})
+    first = _image_by_image(parts[1].graph) if trunk else helper.make_node("Identity", ["pixels"], ["head/target"])
+    last = _with_known_examples(support, adapted, has_unknown="unknown_before" in outputs)
+    shapes: dict[str, list[str | int]] = {"probabilities": ["n", adapted.ways], "unknown": ["n"]}
+    graph = helper.make_graph(
+        [first, *head.node, *last.node],
+        "classifier",
+        [helper.make_tensor_value_info("pixels", TensorProto.UINT8, ["n", size, size, 3])],
+        [helper.make_tensor_value_info(OUTPUTS[name], TensorProto.FLOAT, shapes[OUTPUTS[name]]) for name in outputs],
+        [*head.initializer, *last.initializer],
+    )
+    domains = {node.domain for part in parts for node in part.graph.node}
+    imports = {each.domain: each for part in parts for each in part.opset_import if each.domain in domains}
+    return helper.make_model(
+        graph,
+        ir_version=max(part.ir_version for part in parts),
+        producer_name=PRODUCER,
+        opset_imports=list(imports.values()),
+    )
+
+
+def _opset(model: ModelProto) -> int:
+    return next(each.version for each in model.opset_import if not each.domain)
+
+
+def _with_constants(predict: GraphProto, constants: Mapping[str, np.ndarray]) -> GraphProto:
+    for value in [value for value in predict.input if value.name in constants]:
+        predict.initializer.append(numpy_helper.from_array(constants[value.name], value.name))
+        predict.input.remove(value)
+    return compose.add_prefix_graph(predict, "head/")
+
+
+def _image_by_image(embed: GraphProto) -> onnx.NodeProto:
+    """The trunk picks its int8 scales in each run, so in one batch an image's features would depend on the others."""
+    trunk = compose.add_prefix_graph(embed, "trunk/")
+    body = helper.make_graph(
+        [
+            helper.make_node("Constant", [], ["batch_axis"], value_ints=[0]),
+            helper.make_node("Unsqueeze", ["image", "batch_axis"], ["trunk/pixels"]),
+            *trunk.node,
+            helper.make_node("Squeeze", ["trunk/features", "batch_axis"], ["row"]),
+        ],
+        "trunk",
+        [helper.make_tensor_value_info("image", TensorProto.UINT8, None)],
+        [helper.make_tensor_value_info("row", TensorProto.FLOAT, None)],
+        trunk.initializer,
+    )
+    return helper.make_node("Scan", ["pixels"], ["head/target"], body=body, num_scan_inputs=1)
+
+
+def _with_known_examples(support: np.ndarray, adapted: Adapted, *, has_unknown: bool) -> GraphProto:
+    """As in `Head.predict`, an example itself gets its own label for certain. A few random sums recognise it."""
+    classes = [adapted.known.get(row_digest(row)) for row in support]
+    rows = support.reshape(len(support), -1).astype(np.float32)
+    projection = np.random.default_rng(0).standard_normal((rows.shape[1], SKETCH_WIDTH), np.float32)
+    sketches = rows @ projection
+    constants = {
+        "projection": projection,
+        "sketches": sketches,
+        "tolerances": SAME_IMAGE_WITHIN * np.linalg.norm(sketches, axis=1),
+        # An image that was given two labels has a row of zeros.
+        "example_labels": np.array([np.arange(adapted.ways) == number for number in classes], np.float32),
+    }
+    graph = parser.parse_graph(f"""known () => () {{
+        middle = Constant <value_ints = [1]> ()
+        last = Constant <value_ints = [-1]> ()
+        one = Constant <value_float = 1.0> ()
+        flat = Flatten ("head/target")
+        floats = Cast <to = 1> (flat)
+        sketch = MatMul (floats, projection)
+        sketch_rows = Unsqueeze (sketch, middle)
+        gaps = Sub (sketch_rows, sketches)
+        distances = ReduceL2 <keepdims = 0> (gaps, last)
+        is_same = LessOrEqual (distances, tolerances)
+        same = Cast <to = 1> (is_same)
+        votes = MatMul (same, example_labels)
+        voters = ReduceSum (votes, last)
+        divisor = Max (voters, one)
+        certain = Div (votes, divisor)
+        is_new = Less (voters, one)
+        probabilities = Where (is_new, "head/before", certain)
+        {
+        '''new = Cast <to = 1> (is_new)
+        new_rows = Squeeze (new, last)
+        unknown = Mul ("head/unknown_before", new_rows)'''
+        * has_unknown
+    } }}""")
+    graph.initializer.extend(numpy_helper.from_array(values, name) for name, values in constants.items())
+    return graph

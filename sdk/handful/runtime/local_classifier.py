@@ -1,0 +1,81 @@
+"""A classifier of a model in this process: its file, and the work behind its methods."""
+
+import os
+from contextlib import closing
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from handful.classifier import Classifier
+from handful.inputs import Source, Support, TargetLike, read_support, read_targets, shrink
+from handful.inputs.classifier_file import Example, Index, write_classifier
+from handful.predictions import OnError
+from handful.result import Result
+from handful.runtime.adaptation import Adaptation
+from handful.threads import Watch, map_in_threads
+
+if TYPE_CHECKING:
+    from handful.runtime.model import Model
+
+MOST_BYTES_A_PIXEL = 8  # A PNG of ours takes about 3 at worst.
+
+
+class LocalEngine:
+    def __init__(self, model: "Model", data: bytes, adaptation: Adaptation | None = None) -> None:
+        self.settings = model.settings
+        self._model, self._data, self._adaptation = model, data, adaptation
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A copy adapts again at its first use, from the file's features."""
+        return LocalEngine, (self._model, self._data)
+
+    def predict(self, target: TargetLike, *, transductive: bool, on_error: OnError) -> Result:
+        targets = read_targets(target, self.settings)
+        return self._model.label(self._adapted(), targets, transductive=transductive, on_error=on_error)
+
+    def adapt(self, support: Support) -> Classifier[Result]:
+        return self._model.make_classifier(support)
+
+    def export_onnx(self, path: str | os.PathLike[str]) -> None:
+        from handful.runtime.export import export_onnx
+
+        export_onnx(self._model, read_support(self._data, self.settings), path)
+
+    def _adapted(self) -> Adaptation:
+        if self._adaptation is None:
+            self._adaptation = self._model.adaptation(read_support(self._data, self.settings))
+        return self._adaptation
+
+
+def classifier_file(
+    model: "Model", support: Support, features: np.ndarray, adaptation: Adaptation, watch: Watch
+) -> bytes:
+    images = []
+    with closing(map_in_threads(partial(_small_image, model), support.sources, model.settings.threads)) as shrunk:
+        for image in shrunk:
+            images.append(image)
+            watch()
+    index = Index(
+        model=model.name,
+        model_id=model.model_id,
+        embedder=model.embedder.fingerprint,
+        embedder_record=model.embedder.record,
+        doubtful_support=adaptation.doubtful_support,
+        examples=[
+            Example(name=name, label=label) for name, label in zip(adaptation.names, support.labels, strict=True)
+        ],
+    )
+    return write_classifier(index, images, features if index.embedder else None)
+
+
+def _small_image(model: "Model", source: Source) -> bytes | None:
+    if source.content is None:
+        return None
+    size, made_by = model.embedder.size, source.features and source.features.embedder
+    if made_by and made_by.fingerprint == model.embedder.fingerprint:  # It is from a classifier file of this size.
+        with source.blamed(), source.open() as file:
+            image = file.read(MOST_BYTES_A_PIXEL * size * size)
+            if not file.read(1):
+                return image
+    return shrink(source, size, model.settings)
