@@ -4,6 +4,8 @@ import numpy as np
 
 NEAREST = 3
 NOBODY = -1
+LEAST_SHARE = 0.25
+"""Of the heaviest example's weight. A lighter one is no reason for the label."""
 
 
 class Likeness:
@@ -21,11 +23,12 @@ class Likeness:
 
 
 def heaviest(weights: np.ndarray) -> np.ndarray:
-    """From [T, S] to support rows [T, NEAREST], the heaviest first. After the first, only positive weights count."""
+    """From [T, S] to support rows [T, NEAREST], the heaviest first. NOBODY fills the places left."""
     weights, targets = weights.copy(), np.arange(len(weights))
+    least = LEAST_SHARE * weights.max(axis=1)
     chosen = np.empty((len(weights), NEAREST), np.int32)
     for rank in range(NEAREST):
         best = weights.argmax(axis=1)
-        chosen[:, rank] = np.where((weights[targets, best] > 0) | (rank == 0), best, NOBODY)
+        chosen[:, rank] = np.where((weights[targets, best] > least) | (rank == 0), best, NOBODY)
         weights[targets, best] = -np.inf
     return chosen
