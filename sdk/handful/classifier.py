@@ -12,6 +12,7 @@ from zipfile import ZipFile
 from handful.errors import TaskError
 from handful.files import saving
 from handful.inputs import Label, LabelsLike, Support, SupportLike, TargetLike, read_support
+from handful.inputs.class_names import class_key
 from handful.inputs.classifier_file import SIGNATURE, read_index, without_images
 from handful.predictions import OnError
 from handful.settings import Settings
@@ -74,7 +75,14 @@ class Classifier(Generic[Answer]):
         for source in new.sources:
             sources.append(replace(source, name=next(name for name in _names_like(source.name) if name not in taken)))
             taken.add(sources[-1].name)
-        return self._engine.adapt(Support.from_pairs(zip(sources, old.labels + new.labels, strict=True), settings))
+        # A new spelling joins the class that it looks like, and classes that were stored apart stay apart.
+        spelling = {(type(label), class_key(str(label))): label for label in old.classes}
+        joined = [
+            label if label in old.classes else spelling.get((type(label), class_key(str(label))), label)
+            for label in new.labels
+        ]
+        pairs = zip(sources, old.labels + joined, strict=True)
+        return self._engine.adapt(Support.from_pairs(pairs, settings, as_stored=True))
 
     def remove(self, names: str | Iterable[str]) -> "Classifier[Answer]":
         """A new classifier without the examples of those names. A class goes with its last example."""
@@ -87,7 +95,7 @@ class Classifier(Generic[Answer]):
                 f" such as {old.sources[0].name!r}"
             )
         kept = [pair for pair in zip(old.sources, old.labels, strict=True) if pair[0].name not in unwanted]
-        return self._engine.adapt(Support.from_pairs(kept, settings))
+        return self._engine.adapt(Support.from_pairs(kept, settings, as_stored=True))
 
     def save(self, path: str | os.PathLike[str], *, images: bool = True) -> None:
         """Write its file, whole or not at all. An earlier classifier is replaced, and no other file is.

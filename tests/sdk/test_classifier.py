@@ -185,3 +185,10 @@ def test_the_first_releases_features_are_tried_on_one_image(toy_model, classifie
     changes = {"classifier.json": as_released, "features.f32": lambda data: (scale * np.frombuffer(data, "<f4")).data}
     assert toy_model.adapt_and_predict(with_members(classifier, changes), TARGETS).labels == TRUTH
     assert len([name for name in decoded if "/" in name]) == embedded
+
+
+def test_another_spelling_of_a_class_is_added_to_that_class(toy_model):
+    classifier = toy_model.adapt({"sky blue": toy.png("blue"), 1: toy.png("red")})
+    assert classifier.add({"sky\N{NO-BREAK SPACE}blue": toy.png("blue", 1)}).classes == ["sky blue", 1]
+    with pytest.raises(handful.TaskError, match="read the same as text"):
+        classifier.add({"1": toy.png("red", 1)})

@@ -77,14 +77,19 @@ def pruned(model: "ModelProto", outputs: Collection[str]) -> "ModelProto":
 
 
 def with_blocked_inverse(adapt: "ModelProto") -> "ModelProto":
-    """Invert by halves. One large Inverse runs on one core, is slow on CUDA, and cannot be stopped once begun."""
+    """Invert by halves. One large Inverse runs on one core, is slow on CUDA, and cannot be stopped once begun.
+
+    Halving magnifies rounding errors, so the matrix is first made exactly symmetric, and float64.
+    """
     from onnx.parser import parse_graph
 
     nodes = list(adapt.graph.node)
     for place, node in enumerate(nodes):
         if node.op_type == "Inverse" and node.output[0] == PRECISION:
             text = f"""blocked (float[n, n] "{node.input[0]}") => (float[n, n] "{PRECISION}") {{
-                blocked_wide = Cast <to = 11> ("{node.input[0]}")
+                blocked_turned = Transpose ("{node.input[0]}")
+                blocked_even = Max ("{node.input[0]}", blocked_turned)
+                blocked_wide = Cast <to = 11> (blocked_even)
                 {_inverse("blocked_wide", INVERSE_HALVINGS)}
                 "{PRECISION}" = Cast <to = 1> (blocked_wide_inverse) }}"""
             del adapt.graph.node[:]

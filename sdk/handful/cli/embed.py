@@ -8,9 +8,9 @@ import typer
 from handful.cli.options import CacheOption, Device, DeviceOption, ModelOption, load_model
 from handful.features.file import save_rows
 from handful.inputs.readers import read_target_paths
-from handful.render.text import counted
 from handful.settings import Settings
 from handful.terminal import FAILED, progress_bar, say
+from handful.wording import counted
 
 
 def embed(

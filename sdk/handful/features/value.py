@@ -14,6 +14,7 @@ from handful.features.mapped import shared_window
 from handful.features.rows import FEATURE_TYPE, EmbedderRecord, Row, stack
 from handful.files import expand_home
 from handful.inputs.source import Source
+from handful.wording import counted
 
 
 class Features:
@@ -112,7 +113,7 @@ class Features:
         return vectors
 
     def __repr__(self) -> str:
-        return f"<handful.Features of {len(self):,} image{'' if len(self) == 1 else 's'} by {self.embedder}>"
+        return f"<handful.Features of {counted(len(self), 'image')} by {self.embedder}>"
 
     def __reduce__(self) -> tuple[object, ...]:
         return Features, (self.record, self.names, self.rows, self.errors)

@@ -138,7 +138,7 @@ def classifier_support(archive: ZipFile, name: str, settings: Settings) -> Suppo
         row = _SavedRow(saved, number) if index.embedder else None
         pairs.append((Source(example.name, image, SUPPORT, row), example.label))
     return replace(
-        Support.from_pairs(pairs, settings),
+        Support.from_pairs(pairs, settings, as_stored=True),
         saved_features=lambda embedder: saved.matrix() if embedder == index.embedder and saved.matrix().size else None,
     )
 

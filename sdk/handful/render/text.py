@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from rich.cells import cell_len
 
 from handful.predictions import Prediction, Predictions
+from handful.wording import counted
 
 SUMMARY_ROWS = 20
 # One long name should not push every other row's columns off the screen.
@@ -60,10 +61,6 @@ def tally(result: Predictions) -> str:
 
 def doubt_notice(result: Predictions) -> str:
     return f"support images that look mislabelled: {', '.join(result.doubtful_support)}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _number(value: float | None) -> str:

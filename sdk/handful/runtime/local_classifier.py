@@ -31,7 +31,7 @@ class LocalEngine:
         return LocalEngine, (self._model, self._data)
 
     def predict(self, target: TargetLike, *, transductive: bool, on_error: OnError) -> Result:
-        targets = read_targets(target, self.settings)
+        targets = read_targets(target, self.settings, on_error)
         return self._model.label(self._adapted(), targets, transductive=transductive, on_error=on_error)
 
     def adapt(self, support: Support) -> Classifier[Result]:

@@ -24,6 +24,7 @@ from handful.runtime.head import Head
 from handful.runtime.local_classifier import LocalEngine, classifier_file
 from handful.settings import Settings
 from handful.threads import unwatched
+from handful.wording import counted, some
 
 logger = logging.getLogger(__name__)
 
@@ -86,7 +87,7 @@ class Model:
             transductive: whether to learn from the targets too. Without it, no answer depends on another target.
             on_error: with "skip", a target that cannot be read gets the label None, and the rest go on.
         """
-        examples, targets = read_support(support, self.settings, labels), read_targets(target, self.settings)
+        examples, targets = read_support(support, self.settings, labels), read_targets(target, self.settings, on_error)
         return self.run(examples, targets, transductive=transductive, on_error=on_error)
 
     def adapt(self, support: SupportLike, *, labels: LabelsLike | None = None) -> Classifier[Result]:
@@ -97,10 +98,10 @@ class Model:
         """The features of whatever a target may be. With `on_error="skip"`, `errors` names the images left out."""
         check_on_error(on_error)
         record, errors = self.embedder_record(), dict[str, str]()
-        kept = list(self.named_rows(read_targets(images, self.settings), errors if on_error == "skip" else None))
+        sources = read_targets(images, self.settings, on_error)
+        kept = list(self.named_rows(sources, errors if on_error == "skip" else None))
         if errors:
-            first = next(iter(errors.values()))
-            logger.warning("left out %d of the images, which Features.errors lists. The first: %s", len(errors), first)
+            logger.warning("left out %s: %s", counted(len(errors), "image"), some(errors.values(), most=3))
         return Features(record, [name for name, _ in kept], [row for _, row in kept], errors)
 
     # The methods below are internal: the command, the server and batch scoring use them.
