@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 Edit: TypeAlias = Callable[["ModelProto"], "ModelProto"]
 
-VERSION = 1
+VERSION = 2
 """Raise it when an edit comes to give another graph."""
 INFLUENCE = "influence"
 PRECISION = "state.context.precision"
@@ -98,7 +98,10 @@ def with_blocked_inverse(adapt: "ModelProto") -> "ModelProto":
 
 
 def _inverse(m: str, halvings: int) -> str:
-    """Nodes from the symmetric matrix `m` = [[a, b], [b', d]] to `m`_inverse, through the Schur complement of a."""
+    """Nodes from the symmetric matrix `m` = [[a, b], [b', d]] to `m`_inverse, through the Schur complement of a.
+
+    The solution of a x = b is refined once. Without that, near-copies in the support make errors grow at each halving.
+    """
     if not halvings:
         return f"{m}_inverse = com.microsoft.Inverse ({m})"
     return f"""
@@ -106,7 +109,9 @@ def _inverse(m: str, halvings: int) -> str:
         {m}_a, {m}_b = Split <axis = 1, num_outputs = 2> ({m}_top)
         {m}_c, {m}_d = Split <axis = 1, num_outputs = 2> ({m}_bottom)
         {_inverse(f"{m}_a", halvings - 1)}
-        {m}_solved = MatMul ({m}_a_inverse, {m}_b)
+        {m}_rough = MatMul ({m}_a_inverse, {m}_b)
+        {m}_residual = Gemm <alpha = -1.0> ({m}_a, {m}_rough, {m}_b)
+        {m}_solved = Gemm ({m}_a_inverse, {m}_residual, {m}_rough)
         {m}_s = Gemm <alpha = -1.0, transA = 1> ({m}_b, {m}_solved, {m}_d)
         {_inverse(f"{m}_s", halvings - 1)}
         {m}_upper_right = Gemm <alpha = -1.0> ({m}_solved, {m}_s_inverse)

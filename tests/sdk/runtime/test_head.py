@@ -56,7 +56,7 @@ def test_the_nearest_example_is_the_one_that_a_target_was_made_from(head):
 
 @pytest.mark.parametrize("spread", [1, 0.01], ids=["distinct", "near copies"])
 def test_the_blocked_inverse_is_the_inverse(head, monkeypatch, spread):
-    support, (targets, _) = clusters(head, 83, spread=spread), clusters(head, 9, seed=1, spread=3)
+    support, (targets, _) = clusters(head, 203, spread=spread), clusters(head, 9, seed=1, spread=3)
     plain = head.adapt(*support)
     monkeypatch.setattr(head_module, "LARGE_SUPPORT", 50)
     blocked = head.adapt(*support)
