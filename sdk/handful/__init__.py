@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from handful.client import AsyncClient, Client
     from handful.features.value import Features
     from handful.predictions import Prediction
+    from handful.project import Project
     from handful.result import Result
     from handful.runtime import Model, load
 
@@ -35,6 +36,7 @@ _MODULE_OF = {
     "Features": "features.value",
     "Model": "runtime",
     "Prediction": "predictions",
+    "Project": "project",
     "Result": "result",
     "load": "runtime",
     "run_batch": "batch",
@@ -55,6 +57,7 @@ __all__ = [
     "ModelError",
     "OutputError",
     "Prediction",
+    "Project",
     "Result",
     "ServerError",
     "SettingsError",

@@ -23,7 +23,18 @@ ERROR_CODES = {
     "BusyError": "busy",
     "DeadlineError": "deadline",
 }
-OTHER_NAMES = ["AsyncClient", "Classifier", "Client", "Features", "Model", "Prediction", "Result", "load", "run_batch"]
+OTHER_NAMES = [
+    "AsyncClient",
+    "Classifier",
+    "Client",
+    "Features",
+    "Model",
+    "Prediction",
+    "Project",
+    "Result",
+    "load",
+    "run_batch",
+]
 
 
 def imported_packages(folder):

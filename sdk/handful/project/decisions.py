@@ -1,0 +1,75 @@
+"""What a person's steps add up to. Any sequence of steps has a meaning, so any step can be left out of it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from handful.errors import TaskError
+from handful.inputs import Label
+from handful.inputs.class_names import class_key
+from handful.inputs.labels import checked_label
+
+
+@dataclass
+class Decisions:
+    classes: list[Label] = field(default_factory=list)
+    labels: dict[int, Label | None] = field(default_factory=dict)
+    """By image id. None is "none of these"."""
+    confirmed: set[int] = field(default_factory=set)
+    """The images that were given the label that they already had."""
+
+    def copy(self) -> "Decisions":
+        return Decisions(list(self.classes), dict(self.labels), set(self.confirmed))
+
+    def apply(self, action: str, details: dict[str, Any]) -> None:
+        match action:
+            case "label":
+                self._add(details["labels"])
+                for image, label in zip(details["images"], details["labels"], strict=True):
+                    is_repeat = image in self.labels and self.labels[image] == label
+                    (self.confirmed.add if is_repeat else self.confirmed.discard)(image)
+                    self.labels[image] = label
+            case "unlabel":
+                for image in details["images"]:
+                    self.labels.pop(image, None)
+            case "add":
+                self._add(details["labels"])
+            case "rename" | "merge":
+                self._move(*details["labels"])
+            case "remove":
+                (removed,) = details["labels"]
+                self.classes = [label for label in self.classes if label != removed]
+                self.labels = {image: label for image, label in self.labels.items() if label != removed}
+
+    def _add(self, labels: list[Label | None]) -> None:
+        self.classes = [label for label in dict.fromkeys([*self.classes, *labels]) if label is not None]
+
+    def _move(self, old: Label, new: Label) -> None:
+        if old not in self.classes:
+            return
+        if new in self.classes:
+            self.classes.remove(old)
+        else:
+            self.classes[self.classes.index(old)] = new
+        self.labels.update({image: new for image, label in self.labels.items() if label == old})
+
+
+class Spellings:
+    """Gives each label the spelling of its class, so that names that nobody could tell apart are one class."""
+
+    def __init__(self, classes: list[Label]) -> None:
+        self.classes = {class_key(str(label)): label for label in classes}
+
+    def existing(self, given: object) -> Label:
+        if (label := self.classes.get(class_key(str(given)))) is None:
+            raise TaskError(f"the project has no class {given!r}: it may have been renamed, merged or removed")
+        return label
+
+    def settle(self, given: object, subject: Any) -> Label:
+        """The class that `given` names, which may be a new one."""
+        label = checked_label(given, subject)
+        if isinstance(label, bool):  # True equals 1, so both could not be classes.
+            label = int(label)
+        known = self.classes.setdefault(class_key(str(label)), label)
+        if isinstance(known, str) != isinstance(label, str):
+            raise TaskError(f"the labels {known!r} and {label!r} read the same as text: use one of them")
+        return known

@@ -1,0 +1,98 @@
+"""Writing an export without harm to anything that is there."""
+
+import hashlib
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from handful.errors import OutputError
+from handful.files import write_whole, writing
+from handful.inputs import Label
+from handful.project.catalog import Images
+from handful.project.database import Database
+from handful.project.decisions import Decisions
+from handful.project.formats import FILE_WRITERS, FOLDER_WRITERS, Labelled, Row
+from handful.project.workspace import Workspace
+from handful.render.sorting import check_destination
+from handful.wording import some
+
+logger = logging.getLogger(__name__)
+
+
+def export(work: Workspace, path: Path, format: str, *, person_only: bool) -> None:
+    if format in FOLDER_WRITERS:
+        check_destination(path, [work.catalog.images.folder])
+    else:
+        check_file(path, work.database)
+    with suppress(OutputError):  # An export is how the labels leave a full disk.
+        work.scanner.scan()
+
+    if format == "classifier":
+        support = work.snapshot(whole=True).support()
+        write_file(path, bytes(work.model.make_classifier(support)), work.database)
+        return
+    labelled = collect(work, person_only=person_only)
+    if not person_only and (unreadable := work.errors(work.catalog.images)):
+        logger.warning("the model has no label for these images, which cannot be read: %s", some(unreadable))
+    if format in FILE_WRITERS:
+        write_file(path, FILE_WRITERS[format](labelled), work.database)
+    else:
+        with filling(path) as draft:
+            FOLDER_WRITERS[format](labelled, draft)
+
+
+def own_labels(images: Images, decisions: Decisions) -> dict[str, Label | None]:
+    return {name: decisions.labels[image.id] for name, image in images.named(decisions.labels).items()}
+
+
+def collect(work: Workspace, *, person_only: bool) -> Labelled:
+    rows = []
+    if person_only:
+        images, decisions = work.current()
+    else:
+        snapshot = work.snapshot(whole=True)
+        images, decisions = snapshot.space.catalog, snapshot.decisions
+        if snapshot.has_classes:
+            result = snapshot.result()
+            guesses = zip(result.names, result.labels, result.confidence.tolist(), strict=True)
+            rows = [Row(name, label, "model", confidence) for name, label, confidence in guesses if label is not None]
+    rows += [Row(name, label, "person", None) for name, label in own_labels(images, decisions).items()]
+    errors = work.errors(images)
+    files = {name: images.source(image) for name, image in images.present.items() if name not in errors}
+    model = f"handful {work.model.name} {work.model.model_id}"
+    return Labelled(sorted(rows, key=lambda row: row.name.split("/")), decisions.classes, files, model)
+
+
+def check_file(path: Path, database: Database) -> None:
+    """Only an empty file may be replaced, or an earlier export that nobody has edited."""
+    with writing(path):
+        if path.is_dir():
+            raise OutputError(f"{path} is a folder, and this format is one file: name the file")
+        if not path.exists():
+            return
+        if path.is_file():
+            with path.open("rb") as file:
+                digest = hashlib.file_digest(file, "sha256").digest()
+            if not path.stat().st_size or database.run("SELECT 1 FROM exports WHERE digest = ?", digest):
+                return
+    raise OutputError(f"{path} exists, and is not an untouched export of this project: choose another name")
+
+
+def write_file(path: Path, content: bytes, database: Database) -> None:
+    check_file(path, database)
+    with suppress(OutputError):
+        database.run("INSERT OR IGNORE INTO exports VALUES (?)", hashlib.sha256(content).digest())
+    write_whole(path, content)
+
+
+@contextmanager
+def filling(folder: Path) -> Iterator[Path]:
+    """A hidden folder whose contents move up into `folder` if the block ends well, so no half looks like a whole."""
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=".", suffix=".part", dir=folder) as draft:
+            yield Path(draft)
+            for path in list(Path(draft).iterdir()):
+                path.rename(folder / path.name)

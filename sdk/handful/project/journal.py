@@ -1,0 +1,130 @@
+"""Every step that was ever taken. Steps are only appended: an undo is a step that names the one to leave out."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from handful.errors import TaskError
+from handful.project.database import Database
+from handful.project.decisions import Decisions
+from handful.wording import counted
+
+TABLE = """CREATE TABLE steps (
+    id INTEGER PRIMARY KEY, time TEXT NOT NULL, author TEXT NOT NULL, action TEXT NOT NULL, details TEXT NOT NULL
+)"""
+# Undoing a draw would let a person choose the sample.
+FINAL_ACTIONS = ("audit", "undo")
+CLASS_CHANGES = ("rename", "merge", "remove")
+
+
+@dataclass(frozen=True)
+class Step:
+    id: int
+    time: str
+    """ISO 8601, in UTC."""
+    author: str
+    action: str
+    summary: str
+    undone: bool
+
+
+@dataclass(frozen=True)
+class Entry:
+    id: int
+    time: str
+    author: str
+    action: str
+    details: dict[str, Any]
+
+
+class Journal:
+    """Use it under the database's lock. What it hands out is never changed afterwards."""
+
+    def __init__(self, database: Database) -> None:
+        self.entries: dict[int, Entry] = {}
+        self.last = 0
+        self.decisions = Decisions()
+        self._undone: set[int] = set()
+        self._database = database
+
+    def catch_up(self) -> None:
+        """Read the steps that this process or another has added."""
+        rows = self._database.run("SELECT * FROM steps WHERE id > ? ORDER BY id", self.last)
+        if not rows:
+            return
+        try:
+            fresh = {row[0]: Entry(row[0], row[1], row[2], row[3], json.loads(row[4])) for row in rows}
+            undone = {entry.details["step"] for entry in fresh.values() if entry.action == "undo"}
+            decisions, pending = (Decisions(), self.entries | fresh) if undone else (self.decisions.copy(), fresh)
+            undone |= self._undone
+            for entry in pending.values():
+                if entry.id not in undone:
+                    decisions.apply(entry.action, entry.details)
+        except (KeyError, TypeError, ValueError) as error:
+            raise TaskError(f"{self._database.path} has a damaged step: restore it from a backup") from error
+        self.entries, self.decisions, self._undone, self.last = self.entries | fresh, decisions, undone, max(fresh)
+
+    @contextmanager
+    def turn(self) -> Iterator[Decisions]:
+        """The decisions as they stand, which nobody else can change until the block ends. Write one step in it."""
+        with self._database.transaction():
+            self.catch_up()
+            yield self.decisions
+
+    def write(self, author: str, action: str, **details: object) -> Step:
+        entry = Entry(self.last + 1, datetime.now(UTC).isoformat(timespec="seconds"), str(author), action, details)
+        values = entry.id, entry.time, entry.author, action, json.dumps(details, separators=(",", ":"))
+        self._database.run("INSERT INTO steps VALUES (?, ?, ?, ?, ?)", *values)
+        return self.describe(entry)
+
+    def standing(self) -> Iterator[Entry]:
+        """The steps that can be undone, the newest first."""
+        return (
+            entry
+            for entry in reversed(self.entries.values())
+            if entry.action not in FINAL_ACTIONS and entry.id not in self._undone
+        )
+
+    def last_of(self, author: str) -> Entry | None:
+        return next((entry for entry in self.standing() if entry.author == author), None)
+
+    def undoable(self, step: int) -> Entry:
+        """Refuses to take back a change to classes that a later step builds on."""
+        standing = {entry.id: entry for entry in self.standing()}
+        if (entry := standing.get(step)) is None:
+            raise TaskError(f"there is no step {step!r} to undo: it may have been undone already")
+        touched = set(entry.details["labels"]) if entry.action in CLASS_CHANGES else set()
+        for later in standing.values():
+            if later.id > step and not touched.isdisjoint(later.details.get("labels", ())):
+                raise TaskError(
+                    f"step {step} ({self._summary(entry)}) cannot be undone, since step {later.id} by {later.author}"
+                    f" ({self._summary(later)}) builds on it: undo that first"
+                )
+        return entry
+
+    def describe(self, entry: Entry) -> Step:
+        return Step(entry.id, entry.time, entry.author, entry.action, self._summary(entry), entry.id in self._undone)
+
+    def _summary(self, entry: Entry) -> str:
+        images, labels = counted(len(entry.details.get("images", ())), "image"), entry.details.get("labels", ())
+        match entry.action:
+            case "label" if len(set(labels)) == 1:
+                return f"labelled {images} as {'none of these' if labels[0] is None else repr(labels[0])}"
+            case "label":
+                return f"labelled {images}"
+            case "unlabel":
+                return f"took the label off {images}"
+            case "add":
+                return f"added the class {labels[0]!r}"
+            case "rename":
+                return f"renamed {labels[0]!r} to {labels[1]!r}"
+            case "merge":
+                return f"merged {labels[0]!r} into {labels[1]!r}"
+            case "remove":
+                return f"removed the class {labels[0]!r}"
+            case "audit":
+                return f"drew {images} to audit"
+        return f"undid step {entry.details['step']}"

@@ -1,0 +1,76 @@
+"""The model, adapted to a person's answers. Images are numbered rows here, and answers are numbers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from handful.features.rows import Row, stack
+from handful.project import geometry
+from handful.runtime.head import Adapted, Head, Scores
+from handful.runtime.nearest import NEAREST, NOBODY
+
+UNANSWERED = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Guesses:
+    answers: np.ndarray
+    """The answer that each column of the scores stands for."""
+    scores: Scores
+
+    @property
+    def best(self) -> np.ndarray:
+        return self.answers[self.scores.after.argmax(1)]
+
+    def chance_of(self, answers: np.ndarray | int) -> np.ndarray:
+        """Each target's probability of its own entry in `answers`, or of the one answer."""
+        return (self.scores.after * (self.answers == np.reshape(answers, (-1, 1)))).sum(1)
+
+    def without(self, answer: int) -> "Guesses":
+        """Count that answer's probability as `unknown`, and share the rest out among the other answers."""
+        kept, scores = self.answers != answer, self.scores
+        if kept.all() or not kept.any():
+            return self
+        before, after = (shares[:, kept].astype(float) + 1e-30 for shares in (scores.before, scores.after))
+        known = after.sum(1) * (1 if scores.unknown is None else 1 - scores.unknown)
+        before, after = (shares / shares.sum(1, keepdims=True) for shares in (before, after))
+        return Guesses(self.answers[kept], replace(scores, before=before, after=after, unknown=(1 - known).clip(0, 1)))
+
+
+class Learner:
+    def __init__(self, head: Head, rows: Sequence[Row], examples: np.ndarray, answers: np.ndarray) -> None:
+        """`examples` are the numbers of one or more rows, and `answers` has an entry for every row."""
+        self.examples = examples
+        self._head, self._rows = head, rows
+        self._answers, numbers = np.unique(answers[examples], return_inverse=True)
+        self.adapted = Adapted(1, {}, [], {}, None)
+        if len(self._answers) > 1:
+            self.adapted = head.adapt(stack([rows[example] for example in examples]), numbers.tolist())
+
+    @property
+    def doubtful(self) -> np.ndarray:
+        """The examples that look mislabelled, the most doubtful first."""
+        return self.examples[self.adapted.doubtful]
+
+    def guess(self, targets: np.ndarray, *, transductive: bool = True) -> Guesses:
+        if len(self._answers) == 1:
+            sure = np.ones((len(targets), 1))
+            return Guesses(self._answers, Scores(sure, sure, None, None, np.full((len(targets), NEAREST), NOBODY)))
+        rows = [self._rows[target] for target in targets]
+        return Guesses(self._answers, self._head.predict(self.adapted, rows, transductive=transductive))
+
+
+def choose_examples(vectors: np.ndarray, answers: np.ndarray, most: int) -> np.ndarray:
+    """The answered rows. Past `most`, the classes take turns, each giving a hard example and then a random one."""
+    rows = np.flatnonzero(answers != UNANSWERED)
+    if len(rows) <= most:
+        return rows
+    examples, given = vectors[rows], answers[rows]
+    margins = geometry.margins(examples @ geometry.ridge(examples, given))
+    random = np.random.default_rng(0)
+    turns = np.empty(len(rows))
+    for answer in np.unique(given):
+        members = np.flatnonzero(given == answer)
+        turns[members] = np.minimum(margins[members].argsort().argsort() + 0.5, random.permutation(len(members)))
+    return np.sort(rows[np.argsort(turns, kind="stable")[: max(most, len(np.unique(given)))]])

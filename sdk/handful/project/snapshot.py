@@ -1,0 +1,222 @@
+"""A project at one moment, and all that the model makes of it. Nothing changes it, so no lock guards the work."""
+
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import wraps
+from typing import Any, TypeVar
+
+import numpy as np
+
+from handful.errors import TaskError
+from handful.inputs import Label, Support
+from handful.project import geometry
+from handful.project.catalog import Images
+from handful.project.decisions import Decisions
+from handful.project.estimate import Estimate, estimate, read_audit
+from handful.project.learner import UNANSWERED, Learner, choose_examples
+from handful.project.picking import pick
+from handful.project.store import FeatureStore, vectors_of
+from handful.result import Result
+from handful.runtime import Model
+from handful.runtime.adaptation import Adaptation
+
+Value = TypeVar("Value")
+
+MOST_EXAMPLES = 2000
+"""The time to adapt grows with the cube of the examples, and more than these teach little."""
+QUICK_EXAMPLES = 400
+"""For the answers that a person waits for."""
+NEAREST = 3
+CONTRADICTED_BELOW = 0.1
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """The model's quick guess at one image, for a person to confirm."""
+
+    name: str
+    label: Label | None = None
+    """None if there is no class yet, if the image is not embedded yet, or if it looks like "none of these"."""
+    confidence: float | None = None
+    unknown: float | None = None
+    nearest: tuple[str, ...] = ()
+    """The labelled images that are most like it."""
+
+
+class Space:
+    """The images that have features, as numbered rows. A missing one is among them, since its label still teaches."""
+
+    def __init__(self, images: Images, store: FeatureStore) -> None:
+        self.catalog, self.stored = images, len(store)
+        missing = (image for image in images.by_id.values() if not image.present)
+        self.images = [image for image in (*images.present.values(), *missing) if image.digest in store]
+        self.row_of = {image.id: row for row, image in enumerate(self.images)}
+        self.present = np.array([image.present for image in self.images], bool)
+        self.features = [store[image.digest] for image in self.images]
+        self.vectors = geometry.centred(vectors_of(self.features))
+
+    def rows(self, names: Iterable[str]) -> np.ndarray:
+        """Those of the names that have features."""
+        images = (self.catalog.present.get(name) for name in names)
+        return np.array([self.row_of[image.id] for image in images if image and image.id in self.row_of], int)
+
+    def names(self, rows: Iterable[int]) -> list[str]:
+        return [self.images[row].name for row in rows]
+
+
+def once(method: Callable[["Snapshot"], Value]) -> Callable[["Snapshot"], Value]:
+    """Keep the answer. Threads that ask meanwhile wait for it, and those that ask something else do not."""
+
+    @wraps(method)
+    def remembered(snapshot: "Snapshot") -> Value:
+        with snapshot.locks.setdefault(method, threading.Lock()):
+            if method not in snapshot.kept:
+                snapshot.kept[method] = method(snapshot)
+            return snapshot.kept[method]
+
+    return remembered
+
+
+class Snapshot:
+    def __init__(
+        self, model: Model, space: Space, decisions: Decisions, audits: list[dict[str, Any]], errors: dict[str, str]
+    ) -> None:
+        self.space, self.decisions, self.errors = space, decisions, errors
+        self.kept: dict[object, Any] = {}
+        self.locks: dict[object, threading.Lock] = {}
+        self._model, self._audits = model, audits
+        # The model learns "none of these" as one more class.
+        self._labels: list[Label | None] = [*decisions.classes, None]
+        self._none = len(decisions.classes)
+        numbers = {label: number for number, label in enumerate(self._labels)}
+        self._answers = np.full(len(space.images), UNANSWERED)
+        for image, label in decisions.labels.items():
+            if image in space.row_of:
+                self._answers[space.row_of[image]] = numbers[label]
+        self._answered = self._answers != UNANSWERED
+        self._open = np.flatnonzero(space.present & ~self._answered)
+        self._most = min(MOST_EXAMPLES, model.settings.max_support_images)
+        self.has_classes = bool((self._answers[self._answered] != self._none).any())
+
+    def suggest(self, count: int, skip: Iterable[str]) -> list[str]:
+        rows = np.setdiff1d(self._open, self.space.rows(skip))
+        return self.space.names(pick(self.space.vectors, self._answers, rows, count, lambda r: self._quick().guess(r)))
+
+    def proposals(self, names: Sequence[str]) -> list[Proposal]:
+        rows = self.space.rows(names) if self._answered.any() else []
+        found = {proposal.name: proposal for proposal in self._propose(self._quick(), rows)} if len(rows) else {}
+        return [found.get(name) or Proposal(name) for name in names]
+
+    def surest(self, label: Label, count: int, skip: Iterable[str]) -> list[str]:
+        answer, rows = self._labels.index(label), np.setdiff1d(self._open, self.space.rows(skip))
+        if answer not in self._answers or not len(rows):
+            return []
+        weights = geometry.ridge(self.space.vectors[self._answered], self._answers[self._answered])
+        rows = rows[np.argsort(-(self.space.vectors @ weights[:, answer])[rows], kind="stable")[: 2 * count]]
+        guesses = self._quick().guess(rows, transductive=False)  # The critic expects a fair sample.
+        order = np.argsort(-guesses.chance_of(answer), kind="stable")
+        return self.space.names(rows[order][guesses.best[order] == answer][:count])
+
+    @once
+    def result(self) -> Result:
+        self._need_classes()
+        catalog, learner, model = self.space.catalog, self._full(), self._model
+        images = [image for image in catalog.present.values() if image.id not in self.decisions.labels]
+        errors = [None if image.id in self.space.row_of else self.errors[image.name] for image in images]
+        guesses = learner.guess(self._open).without(self._none)
+        classes = [self.decisions.classes[answer] for answer in guesses.answers]
+        adaptation = Adaptation(
+            model.name, model.model_id, classes, self.space.names(learner.examples), learner.adapted
+        )
+        result = adaptation.result(guesses.scores, [catalog.source(image) for image in images], errors)
+        return replace(result, doubtful_support=self.space.names(self._suspects()))
+
+    @once
+    def doubtful(self) -> list[Proposal]:
+        if not self.has_classes:
+            return []
+        suspects = self._suspects()
+        unused = self._unconfirmed(np.setdiff1d(np.flatnonzero(self._answered), self._full().examples))
+        if len(unused):
+            own = self._full().guess(unused, transductive=False).chance_of(self._answers[unused])
+            suspects = np.concatenate([suspects, unused[np.argsort(own)][np.sort(own) < CONTRADICTED_BELOW]])
+        if not len(suspects) or len(suspects) == self._answered.sum():
+            return [Proposal(name) for name in self.space.names(suspects)]
+        return self._propose(self._learner(self._most, without=suspects), suspects)
+
+    @once
+    def estimate(self) -> Estimate:
+        if not self.has_classes:
+            return Estimate()
+        present = int(self.space.present.sum())  # They come first.
+        ids = [image.id for image in self.space.images[:present]]
+        row_of = {image: row for row, image in enumerate(ids)}
+        audits = [read_audit(details, np.array(ids), row_of) for details in self._audits]
+        return estimate(audits, self._answered[:present], self._is_wrong)
+
+    def support(self) -> Support:
+        """The examples of each class whose files are there."""
+        self._need_classes()
+        usable = self.space.present & (self._answers != self._none)
+        rows = choose_examples(self.space.vectors, np.where(usable, self._answers, UNANSWERED), self._most)
+        rows = rows[np.argsort(self._answers[rows], kind="stable")]
+        sources = (
+            replace(self.space.catalog.source(self.space.images[r]), features=self.space.features[r]) for r in rows
+        )
+        labels = (self._labels[answer] for answer in self._answers[rows])
+        return Support.from_pairs(zip(sources, labels, strict=True), self._model.settings)
+
+    def _need_classes(self) -> None:
+        if not self.has_classes:
+            raise TaskError("the model has no class to give yet: label at least one image with a class")
+
+    @once
+    def _quick(self) -> Learner:
+        return self._full() if self._answered.sum() <= QUICK_EXAMPLES else self._learner(QUICK_EXAMPLES)
+
+    @once
+    def _full(self) -> Learner:
+        return self._learner(self._most)
+
+    def _learner(self, most: int, without: Sequence[int] | np.ndarray = ()) -> Learner:
+        answers = self._answers.copy()
+        answers[np.asarray(without, int)] = UNANSWERED
+        examples = choose_examples(self.space.vectors, answers, min(most, self._most))
+        return Learner(self._model.head, self.space.features, examples, answers)
+
+    def _suspects(self) -> np.ndarray:
+        return self._unconfirmed(self._full().doubtful)
+
+    def _unconfirmed(self, rows: np.ndarray) -> np.ndarray:
+        images = (self.space.images[row] for row in rows)
+        return rows[np.array([image.present and image.id not in self.decisions.confirmed for image in images], bool)]
+
+    def _propose(self, learner: Learner, rows: Any) -> list[Proposal]:
+        guesses = learner.guess(rows, transductive=False)
+        best, unknown = guesses.best, guesses.without(self._none).scores.unknown
+        shown = np.flatnonzero(self._answered & self.space.present)
+        examples = self.space.vectors[shown]
+        proposals = []
+        for place, row in enumerate(rows):
+            nearest = shown[np.argsort(-(examples @ self.space.vectors[row]), kind="stable")[: NEAREST + 1]]
+            proposals.append(
+                Proposal(
+                    self.space.images[row].name,
+                    self._labels[best[place]],
+                    float(guesses.scores.after[place].max()),
+                    None if unknown is None else float(unknown[place]),
+                    tuple(self.space.names(nearest[nearest != row][:NEAREST])),
+                )
+            )
+        return proposals
+
+    def _is_wrong(self, rows: np.ndarray) -> np.ndarray:
+        wrong = np.ones(len(rows), bool)
+        for fold in range(min(10, len(rows))):
+            held = rows[fold::10]
+            if (np.delete(self._answers, held) % (self._none + 1) != self._none).any():
+                company = np.random.default_rng(fold).permutation(self._open)[: max(0, 256 - len(held))]
+                guesses = self._learner(self._most, without=held).guess(np.concatenate([held, company]))
+                wrong[fold::10] = guesses.without(self._none).best[: len(held)] != self._answers[held]
+        return wrong

@@ -1,0 +1,116 @@
+"""An open project's files, and what has been read from them so far."""
+
+import logging
+import os
+import threading
+from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
+
+from handful.errors import OutputError, TaskError
+from handful.inputs.paths import exists
+from handful.project import location
+from handful.project.catalog import Catalog, Images
+from handful.project.decisions import Decisions
+from handful.project.embedding import Embedding
+from handful.project.journal import Journal
+from handful.project.scanning import Scanner
+from handful.project.snapshot import Snapshot, Space
+from handful.project.store import FeatureStore
+from handful.runtime import Model
+from handful.wording import counted, some
+
+logger = logging.getLogger(__name__)
+
+
+class Workspace:
+    """Thread-safe."""
+
+    def __init__(
+        self, folder: Path, images: Path | None, model: Model | str | os.PathLike[str] | None, *, background: bool
+    ) -> None:
+        location.check_folders(folder, images)
+        if not exists(folder / location.DECISIONS_FILE):  # A model that does not load should leave nothing behind.
+            model = location.load_model(model)
+        self._background = background
+        self._building = threading.Lock()
+        self._snapshot: Snapshot | None = None
+        with ExitStack() as opened:
+            self.folder = folder.resolve()
+            self.database = location.open_database(self.folder)
+            opened.callback(self.database.close)
+            stored = location.stored_settings(self.database)
+            images = images.resolve() if images else location.find_images(self.folder, stored)
+            self.model = location.load_model(model or stored.get("model"))
+            self.store = FeatureStore(self.folder, self.model.embedder_record())
+            opened.callback(self.store.database.close)
+            self.journal = Journal(self.database)
+            self.catalog = Catalog(self.database, images, self.model.settings.threads)
+            self.scanner = Scanner(self.database, self.catalog, self.journal)
+            self.embedding = Embedding(
+                self.model, self.catalog, self.store, lambda: list(self.journal.decisions.labels)
+            )
+            opened.callback(self.embedding.stop)
+            try:
+                old = stored.get("images", str(images))
+                self.scanner.scan(partial(location.check_same_images, old=old) if old != str(images) else None)
+                location.store_settings(self.database, images, self.model)
+                self.refresh(scan=False)
+            except OutputError as error:
+                if not self.journal.last:
+                    raise
+                logger.warning("%s", error)  # The labels can still be read, and exported to another disk.
+            self.close = opened.pop_all().close
+
+    def refresh(self, *, scan: bool = True) -> None:
+        if scan:
+            self.scanner.scan()
+            self.embedding.failure = None
+        self.current()
+        if not self._background:
+            self.embedding.run()
+            if errors := self.errors(self.catalog.images):
+                logger.warning("%s cannot be read: %s", counted(len(errors), "image"), some(errors))
+
+    def current(self) -> tuple[Images, Decisions]:
+        """With what any process has done since, and with files that have come or gone."""
+        if self.scanner.is_due(rested=self._background):
+            with suppress(TaskError, OutputError):  # An unplugged drive or a full disk does not hide the labels.
+                self.scanner.scan()
+        with self.database.lock:
+            self.journal.catch_up()  # First, so that every image of a step is known.
+            self.catalog.catch_up()
+            state = self.catalog.images, self.journal.decisions
+        if self._background:
+            self.embedding.start()
+        return state
+
+    def revision(self) -> int:
+        self.current()
+        return self.journal.last + self.catalog.scans
+
+    def errors(self, images: Images) -> dict[str, str]:
+        errors = self.embedding.errors
+        return {image.name: error for image, error in errors.items() if images.by_id.get(image.id) == image}
+
+    def audits(self) -> list[dict]:
+        return [entry.details for entry in self.journal.entries.values() if entry.action == "audit"]
+
+    def snapshot(self, *, whole: bool) -> Snapshot:
+        """If `whole`, every image has features or an error. Otherwise it does not wait for the background."""
+        while True:
+            self.current()
+            if whole or not self._background:
+                self.embedding.run()
+            with self._building:
+                with self.database.lock:
+                    images, decisions, audits = self.catalog.images, self.journal.decisions, self.audits()
+                if whole and not self.embedding.has_finished(images):
+                    continue
+                self.store.catch_up()
+                old, errors = self._snapshot, self.errors(images)
+                is_same_space = old and old.space.catalog is images and old.space.stored == len(self.store)
+                if not (old and is_same_space and old.decisions is decisions and old.errors == errors):
+                    space = old.space if old and is_same_space else Space(images, self.store)
+                    old = self._snapshot = Snapshot(self.model, space, decisions, audits, errors)
+                return old
