@@ -1,7 +1,7 @@
 """Other libraries' tables and data sets, known by their shape, so that none of those libraries is imported."""
 
 from functools import partial
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -18,9 +18,11 @@ def as_rows(value: Any) -> Rows | None:
     """None for anything but a data frame or a data set."""
     if _is_hugging_face(value):
         return _hugging_face_rows(value)
+    if _is_hugging_face(source := getattr(value, "source", None)):  # One of its columns.
+        return _hugging_face_rows(source.select_columns([value.column_name]))
     if is_torch_data(value):
         return torch_rows(value)
-    if hasattr(value, "columns") and hasattr(value, "__array__"):
+    if hasattr(value, "__array__") and hasattr(value, "columns"):
         return _frame_rows(value)
     return None
 
@@ -31,10 +33,10 @@ def _frame_rows(frame: Any) -> Rows | None:
         return None
     columns = list(frame.column_names if hasattr(frame, "column_names") else frame.columns)
     images = image_column(columns)
-    return Rows(list(np.asarray(frame[images])), lambda name: label_list(frame[label_column(columns, images, name)]))
+    return Rows(label_list(frame[images]), lambda name: label_list(frame[label_column(columns, images, name)]))
 
 
-def _is_hugging_face(value: object) -> bool:
+def _is_hugging_face(value: object) -> TypeGuard[Any]:
     return hasattr(value, "features") and hasattr(value, "cast_column") and hasattr(value, "with_format")
 
 

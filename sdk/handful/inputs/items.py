@@ -3,7 +3,7 @@
 import io
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -19,9 +19,9 @@ from handful.inputs.data_sets import as_rows
 from handful.inputs.folders import Keep, Listing, list_folder, list_zip
 from handful.inputs.labels import is_missing
 from handful.inputs.paths import as_path, exists, is_folder, path_names
-from handful.inputs.rows import Stored, is_stored_file
+from handful.inputs.rows import Stored, image_in, is_slice, is_stored_file
 from handful.inputs.source import Source
-from handful.inputs.torch_data import is_batch
+from handful.inputs.torch_data import is_batch, is_torch_stream
 from handful.settings import Settings
 
 IMAGE_FORMS = "a path, bytes, an open binary file, a PIL image, an array or a tensor"
@@ -53,14 +53,15 @@ def as_items(images: Any) -> list[object]:
         array = as_array(images)
         is_column = array.ndim == 1 and array.dtype.kind in "OU"  # Such as a data frame's paths.
         return list(array) if array.ndim == 4 or is_column else [array]
-    if is_batch(images):
-        return as_items(images[0])
+    if is_batch(images) or is_slice(images):
+        return as_items(image_in(images))
     if not isinstance(images, Iterable):
         return [images]
     items: list[object] = []
-    for item in images:
-        is_stack = not isinstance(item, Source) and (is_batch(item) or getattr(item, "ndim", None) == 4)
-        items += as_items(item) if is_stack else [item]
+    has_labels = is_torch_stream(images)
+    for entry in images:
+        item = image_in(entry) if has_labels or isinstance(entry, Mapping) or is_batch(entry) else entry
+        items += as_items(item) if getattr(item, "ndim", None) == 4 else [item]
     return items
 
 

@@ -54,6 +54,7 @@ def is_missing(value: object) -> bool:
 
 def plain(value: Any) -> object:
     """Python's own values for those of NumPy, PyTorch, pandas, Polars and Arrow."""
-    if hasattr(value, "tolist"):
-        return value.tolist()
+    for method in ("tolist", "to_list", "to_pylist"):
+        if hasattr(value, method):
+            return getattr(value, method)()
     return np.asarray(value).tolist() if hasattr(value, "__array__") else value

@@ -12,7 +12,7 @@ from handful.inputs.data_sets import as_rows, is_data_set
 from handful.inputs.items import ItemReader, as_items, is_named, is_one_item
 from handful.inputs.labels import label_list, unboxed
 from handful.inputs.paths import as_path, exists, hint_for_missing
-from handful.inputs.rows import LABEL_COLUMNS, Rows, image_column, usual_column
+from handful.inputs.rows import LABEL_COLUMNS, Rows, image_in, is_slice, usual_column
 from handful.inputs.source import Source
 from handful.inputs.splits import split_kind
 from handful.inputs.support import Pair
@@ -26,13 +26,15 @@ def held_pairs(support: Any, reader: ItemReader) -> Iterable[Pair]:
     """A support that has labels of its own."""
     if is_named(support):
         raise _no_labels()
+    if is_slice(support) or is_batch(support):
+        return _grouped_pairs(_groups(support), reader)
     if isinstance(support, Mapping):
         if any(is_data_set(images) and split_kind(str(key)) for key, images in support.items()):
             raise TaskError(f"the support has the splits {some(support)}: pass one of them, as in support['train']")
         return _grouped_pairs(((images, label) for label, images in support.items()), reader)
     if rows := as_rows(support):
         return _row_pairs(rows, None, reader)
-    entries = list(support) if isinstance(support, Iterable) and not is_batch(support) else [support]
+    entries = support if isinstance(support, Iterable) else [support]
     return _grouped_pairs((group for entry in entries for group in _groups(entry)), reader)
 
 
@@ -57,14 +59,15 @@ def labelled_pairs(images: Any, labels: object, reader: ItemReader) -> Iterable[
     return _named_by_class(zip(sources, map(unboxed, values), strict=True))
 
 
-def _groups(entry: object) -> Iterable[tuple[object, object]]:
-    """One entry of a list: a pair, a batch, or a data set's row."""
-    if isinstance(entry, Mapping) and (label := usual_column(entry, LABEL_COLUMNS)) is not None:
-        entry = entry[image_column(list(entry))], entry[label]
+def _groups(entry: Any) -> Iterable[tuple[object, object]]:
+    """One entry of a list: a pair or a data set's row, or a batch of either."""
+    is_many = is_slice(entry)
+    if isinstance(entry, Mapping) and (column := usual_column(entry, LABEL_COLUMNS)) is not None:
+        entry = image_in(entry), entry[column]
     if not isinstance(entry, tuple | list) or len(entry) != 2:
         raise _no_labels()
     images, label = entry
-    return zip(as_items(images), label_list(label), strict=True) if is_batch(entry) else [(images, label)]
+    return zip(as_items(images), label_list(label), strict=True) if is_many or is_batch(entry) else [(images, label)]
 
 
 def _grouped_pairs(groups: Iterable[tuple[object, object]], reader: ItemReader) -> Iterable[Pair]:

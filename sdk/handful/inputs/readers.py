@@ -19,6 +19,7 @@ from handful.inputs.labels import Label, LabelsLike
 from handful.inputs.other_media import unreadable_kind
 from handful.inputs.pairs import SUPPORT_FORMS, held_pairs, labelled_pairs
 from handful.inputs.paths import as_path, exists, hint_for_missing
+from handful.inputs.rows import is_slice
 from handful.inputs.source import SUPPORT, TARGET, ImageLike, Source
 from handful.inputs.support import Pair, Support
 from handful.settings import Settings
@@ -69,7 +70,7 @@ def list_targets(target: TargetLike, settings: Settings, keep: Keep) -> list[Sou
             but = f" but {listing.describe_left_out()}" if listing.left_out else ""
             raise TaskError(f"there are no targets: {listing.name} holds no images{but}")
         return listing.images
-    if isinstance(target, Mapping) and not is_one_item(target):
+    if isinstance(target, Mapping) and not is_one_item(target) and not is_slice(target):
         raise TaskError("the target is a mapping: pass a folder, one image or a list, with the support first")
     items = as_items(target)
     if not (targets := [source for sources in reader.each(items, range(len(items))) for source in sources]):

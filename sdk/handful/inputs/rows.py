@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from handful.errors import TaskError
+from handful.inputs.labels import label_list
 from handful.inputs.table import IMAGE_COLUMNS
 from handful.wording import some
 
@@ -52,6 +53,22 @@ def label_column(columns: list[Any], images: Any, wanted: str | None) -> Any:
     if (column := usual_column(others, LABEL_COLUMNS)) is None and len(others) != 1:
         raise TaskError(f"none of the columns {some(columns)} is called label: give the labels with labels=")
     return others[0] if column is None else column
+
+
+def image_in(item: Any) -> Any:
+    """The image, or the batch of them, in what a data set yields: a tuple, a dict of columns, or just that."""
+    if isinstance(item, Mapping) and not is_stored_file(item):
+        return item[image_column(list(item))]
+    return item[0] if isinstance(item, tuple | list) else item
+
+
+def is_slice(value: object) -> bool:
+    """Rows as a dict of columns. Class numbers tell it from a support with a class that is called `label`."""
+    if not isinstance(value, Mapping) or (column := usual_column(value, LABEL_COLUMNS)) is None:
+        return False
+    labels = value[column]
+    is_vector = getattr(labels, "ndim", None) == 1 or isinstance(labels, list)
+    return is_vector and len(labels) > 0 and all(isinstance(label, int) for label in label_list(labels))
 
 
 def is_stored_file(value: object) -> bool:

@@ -13,17 +13,23 @@ from handful.errors import TaskError
 from handful.inputs.arrays import as_array
 from handful.inputs.labels import plain
 from handful.inputs.paths import path_text
-from handful.inputs.rows import Rows, Stored, image_column, label_column
+from handful.inputs.rows import Rows, Stored, image_column, image_in, label_column
 
 # A data set may share one open file between its items, since PyTorch never reads it from two threads.
 _READING = threading.Lock()
 
 
-def is_torch_data(value: object) -> bool:
-    """One that can be read by index. An IterableDataset is an ordinary stream of pairs or images."""
-    if _is_a(value, "DataLoader"):
-        return _is_indexed(value.dataset)  # type: ignore[attr-defined]
-    return _is_a(value, "Dataset") and _is_indexed(value)
+def is_torch_data(value: Any) -> bool:
+    """A data set that is read by index, or its loader. PyTorch takes any class that has a length and items."""
+    data_set = value.dataset if _is_a(value, "DataLoader") else value
+    if not hasattr(data_set, "__len__") or _is_a(data_set, "IterableDataset"):
+        return False
+    is_plain = hasattr(value, "__getitem__") and not hasattr(value, "__iter__") and not hasattr(value, "__array__")
+    return is_plain or _is_a(value, "Dataset") or _is_a(value, "DataLoader")
+
+
+def is_torch_stream(value: object) -> bool:
+    return _is_a(value, "IterableDataset") or _is_a(value, "DataLoader")
 
 
 def is_batch(value: object) -> bool:
@@ -49,10 +55,6 @@ def torch_rows(data: Any) -> Rows:
 
 def _is_a(value: object, name: str) -> bool:
     return any(kind.__name__ == name and kind.__module__.startswith("torch.") for kind in type(value).__mro__)
-
-
-def _is_indexed(value: object) -> bool:
-    return hasattr(value, "__len__") and not _is_a(value, "IterableDataset")
 
 
 def _is_read_by(data_set: object, name: str) -> bool:
@@ -87,20 +89,18 @@ def _item(data_set: Any, index: int) -> Any:
 
 
 def _pixels(data_set: Any, index: int) -> object:
-    image = item = _item(data_set, index)
-    if isinstance(item, Mapping):
-        image = item[image_column(list(item))]
-    elif isinstance(item, tuple | list):
-        image = item[0]
-
-    # Normalize serves another network. Left in, it would shift the colours.
-    last = getattr(data_set, "transform", None)
-    while steps := getattr(last, "transforms", None):
-        last = steps[-1]
-    if last is not None and hasattr(last, "mean") and hasattr(last, "std") and hasattr(image, "detach"):
-        mean, spread = (np.asarray(plain(values), np.float32).reshape(-1, 1, 1) for values in (last.mean, last.std))
+    image = image_in(_item(data_set, index))
+    if hasattr(image, "detach") and (step := _normalization(getattr(data_set, "transform", None))):
+        # It serves another network. Left in, it would shift the colours.
+        mean, spread = (np.asarray(plain(values), np.float32).reshape(-1, 1, 1) for values in (step.mean, step.std))
         return as_array(image) * spread + mean
     return image
+
+
+def _normalization(transform: Any) -> Any | None:
+    if type(transform).__name__ == "Compose":
+        return next(filter(None, map(_normalization, reversed(transform.transforms))), None)
+    return transform if hasattr(transform, "mean") and hasattr(transform, "std") else None
 
 
 def _label(data_set: Any, index: int, column: str | None) -> object:

@@ -11,7 +11,7 @@ from PIL import Image
 from torch.utils import data
 
 from handful import LimitError, TaskError
-from handful.inputs import read_support, read_targets
+from handful.inputs import decode, read_support, read_targets
 from tests import toy
 
 
@@ -54,6 +54,25 @@ class Normalized:
         return (tensor(image) - torch.tensor(self.mean)[:, None, None]) / torch.tensor(self.std)[:, None, None]
 
 
+class Stream(data.IterableDataset):
+    def __init__(self, items):
+        self.items = items
+
+    def __iter__(self):
+        return iter(self.items)
+
+
+class Plain:
+    def __init__(self, items):
+        self.items = items
+
+    def __len__(self):
+        return len(self.items)
+
+    def __getitem__(self, index):
+        return self.items[index]
+
+
 class ImageFeature:
     def __init__(self, decode=True):
         self.decode = decode
@@ -87,19 +106,21 @@ class StoredRows:
 
 
 @pytest.fixture
-def task(toy_task, toy_model):
-    """The support's files are its targets too. `agrees` holds a result against the one from folders."""
+def task(toy_task, settings):
+    """The support's files are its targets too. `agrees` holds both against the folder, and returns the names."""
     toy_task.paths = sorted(toy_task.support.glob("*/*"))
     toy_task.labels = [path.parent.name for path in toy_task.paths]
     toy_task.numbers = [toy.CLASSES.index(label) for label in toy_task.labels]
-    expected = toy_model.adapt_and_predict(toy_task.support, toy_task.support).probabilities
 
-    def agrees(support, target, classes=toy.CLASSES, labels=None, within=1e-6):
-        settings = toy_model.settings
-        result = toy_model.run(read_support(support, settings, labels), read_targets(target, settings))
-        assert result.classes == list(classes)
-        np.testing.assert_allclose(result.probabilities, expected, atol=within)
-        return result
+    def pixels(sources):
+        return np.array([decode(source, toy.SIZE, settings) for source in sources], int)
+
+    def agrees(support, target, classes=toy.CLASSES, labels=None, within=0):
+        examples, targets = read_support(support, settings, labels), read_targets(target, settings)
+        assert (examples.classes, examples.class_numbers) == (list(classes), toy_task.numbers)
+        for sources in (examples.sources, targets):
+            np.testing.assert_allclose(pixels(sources), pixels(read_targets(toy_task.support, settings)), atol=within)
+        return [target.name for target in targets]
 
     toy_task.agrees = agrees
     return toy_task
@@ -135,7 +156,7 @@ def hugging_face(request):
 def test_frames_and_their_columns(task, frame):
     paths = list(map(str, task.paths))
     for columns in ({"Label": task.labels, "id": task.numbers, "path": paths}, {"photo": paths, "kind": task.labels}):
-        assert task.agrees(frame(columns), frame(columns)).names[0] == "blue/0.png"
+        assert task.agrees(frame(columns), frame(columns))[0] == "blue/0.png"
     wide = frame({"id": task.numbers, "file": paths, "kind": task.labels})
     task.agrees(wide, wide["file"], labels="kind")
     task.agrees(wide["file"], wide, labels=wide["kind"])
@@ -154,10 +175,12 @@ def test_tensors_and_batches(task):
     for form in (loader, loader.dataset, list(loader), iter(loader), (images, labels)):
         task.agrees(form, images, range(3))
     for form in (loader, loader.dataset, list(loader), (images, labels), images.split(4)):
-        assert task.agrees(task.support, form).names == list("012345678")
+        assert task.agrees(task.support, form) == list("012345678")
+    for form in ({"pixel_values": images, "label": labels}, Stream(loader.dataset), Plain(loader.dataset)):
+        task.agrees(form, form, range(3))
     learnt = images.to(torch.bfloat16).requires_grad_()
-    task.agrees(learnt, learnt, range(3), labels=labels.bfloat16(), within=0.02)
-    task.agrees(list(zip(learnt, labels, strict=True)), list(learnt), range(3), within=0.02)
+    task.agrees(learnt, learnt, range(3), labels=labels.bfloat16(), within=2)
+    task.agrees(list(zip(learnt, labels, strict=True)), list(learnt), range(3), within=2)
 
 
 def test_an_image_folder_keeps_its_names_and_classes(task, vision):
@@ -165,7 +188,7 @@ def test_an_image_folder_keeps_its_names_and_classes(task, vision):
     plain, transformed = image_folder(task.support), image_folder(task.support, normalized)
     joined = data.Subset(plain, torch.arange(4)) + data.Subset(transformed, range(4, 9))
     for form in (plain, transformed, joined, data.DataLoader(transformed, batch_size=2, shuffle=True, drop_last=True)):
-        assert task.agrees(form, form).names == [f"{path.parent.name}/{path.name}" for path in task.paths]
+        assert task.agrees(form, form) == [f"{path.parent.name}/{path.name}" for path in task.paths]
     task.agrees(image_folder(task.support, target_transform=lambda number: 2 - number), plain, [2, 1, 0])
 
 
@@ -202,9 +225,12 @@ def test_a_hugging_face_data_set(task, hugging_face, stored):
         for path in task.paths
     ]
     data_set = hugging_face(files, task.numbers)
-    assert task.agrees(data_set, data_set).names == list("012345678")
+    assert task.agrees(data_set, data_set) == list("012345678")
     task.agrees(pd.DataFrame({"image": files, "label": task.labels}), files)
-    task.agrees([{"image": file, "label": label} for file, label in zip(files, task.labels, strict=True)], files)
+    rows = [{"image": file, "label": label} for file, label in zip(files, task.labels, strict=True)]
+    for form in (rows, pl.DataFrame(rows)):
+        task.agrees(form, form)
+    task.agrees({"image": files, "label": task.numbers}, files, range(3))
     with pytest.raises(TaskError, match="is missing"):
         task.agrees(hugging_face(files, [-1] * 9), files)
     with pytest.raises(TaskError, match="has the splits train, test: pass one"):
