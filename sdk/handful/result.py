@@ -3,10 +3,8 @@
 from typing import TYPE_CHECKING, Any
 
 from handful.errors import HandfulError
-from handful.predictions import OnError as OnError
 from handful.predictions import Prediction as Prediction  # Pickles of the first release look for it here.
 from handful.predictions import Predictions
-from handful.predictions import check_on_error as check_on_error
 from handful.render.notebook import gallery
 from handful.render.text import summary
 

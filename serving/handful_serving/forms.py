@@ -14,7 +14,7 @@ from pydantic_core import from_json
 from starlette.requests import Request
 
 from handful.errors import TaskError
-from handful.result import OnError
+from handful.predictions import OnError
 from handful_serving.uploads import Fields, Upload, read_fields
 
 File = Annotated[

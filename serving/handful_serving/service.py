@@ -8,8 +8,8 @@ from bentoml.serving import running_inside_container
 from starlette.responses import Response
 
 from handful.inputs import Source, Support
+from handful.predictions import OnError
 from handful.protocol import ModelChangedError, Reply, as_reply
-from handful.result import OnError
 from handful.runtime import Model
 from handful_serving.app import HandfulService
 from handful_serving.bento import SelfContainedImage

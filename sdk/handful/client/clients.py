@@ -15,8 +15,9 @@ from handful.client.failures import expecting_handful, retry_policy, translated_
 from handful.client.images import Shrinker
 from handful.errors import AccessError, LimitError, ServerError, UnknownModelError
 from handful.inputs import SupportLike, TargetLike, read_support, read_targets
+from handful.predictions import OnError, check_on_error
 from handful.protocol import Catalog, ModelChangedError, ServedModel
-from handful.result import OnError, Result, check_on_error
+from handful.result import Result
 from handful.settings import Settings
 
 DEFAULT_URL = "http://127.0.0.1:3000"

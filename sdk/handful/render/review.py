@@ -3,7 +3,7 @@
 from enum import StrEnum
 
 from handful.errors import TaskError
-from handful.result import Result
+from handful.predictions import Predictions
 
 
 class Review(StrEnum):
@@ -11,7 +11,9 @@ class Review(StrEnum):
     UNSURE = "unsure"
 
 
-def mark_for_review(result: Result, min_confidence: float | None, max_unknown: float | None) -> list[Review | None]:
+def mark_for_review(
+    result: Predictions, min_confidence: float | None, max_unknown: float | None
+) -> list[Review | None]:
     """A mark for each row. One past both thresholds is unknown: its confidence says little."""
     if max_unknown is not None and result.unknown is None:
         raise TaskError(f"the model {result.model} does not tell unknown images: leave out --max-unknown")

@@ -13,8 +13,8 @@ from handful.files import replacing, writing
 from handful.inputs import Source
 from handful.inputs.class_folders import UNKNOWN_FOLDER, UNSURE_FOLDER
 from handful.inputs.folders import is_clutter
+from handful.predictions import Predictions
 from handful.render.review import Review
-from handful.result import Result
 
 REVIEW_FOLDERS = {Review.UNKNOWN: UNKNOWN_FOLDER, Review.UNSURE: UNSURE_FOLDER}
 
@@ -39,7 +39,12 @@ def check_destination(folder: Path, inputs: Sequence[Path]) -> None:
 
 
 def sort_into(
-    folder: Path, result: Result, marks: Sequence[Review | None], *, link: bool, progress: Callable[[int, int], None]
+    folder: Path,
+    result: Predictions,
+    marks: Sequence[Review | None],
+    *,
+    link: bool,
+    progress: Callable[[int, int], None],
 ) -> None:
     """Put each labelled target at `<label>/<name>`, or at `_unsure/<label>/<name>` or `_unknown/<name>` if marked."""
     places = Places()
