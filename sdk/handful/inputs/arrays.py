@@ -1,17 +1,20 @@
-"""Arrays of any depth and layout, as 8-bit images."""
+"""Arrays and tensors of any type and layout, as 8-bit images."""
 
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from handful.errors import ImageError
+from handful.inputs.pixels.levels import LEAST_LIKENESS, likeness
+from handful.inputs.pixels.reading import Reading
+from handful.inputs.pixels.scaling import deep_image
 
 CHANNEL_COUNTS = (1, 2, 3, 4)
-# Cameras and microscopes store 8-bit and 12-bit readings in wider numbers without scaling them up.
-WHITE_LEVELS = (255, 4095, 65535)
-# Filters and resampling overshoot the range 0 to 1 a little.
-OVERSHOOT = 0.25
+EMBEDDING_WIDTHS = (128, 192, 256, 384, 512, 768, 1024, 1152, 1280, 1536, 2048, 2560, 3072, 4096, 6912)
+LEAST_EMBEDDING_WIDTH = 64
+# No camera's frame is this many times wider than it is high.
+STRIP = 8
+USE_FEATURES = "pass the images, or the Features that model.embed makes of them"
 
 
 def as_array(value: Any) -> np.ndarray:
@@ -31,44 +34,38 @@ def as_array(value: Any) -> np.ndarray:
     return array
 
 
-def image_from_array(array: np.ndarray, subject: str) -> Image.Image:
+def image_from_array(array: np.ndarray, reading: Reading) -> Image.Image:
     """`array` is [H, W], [H, W, C] or [C, H, W]: grey or RGB, with or without alpha."""
+    array = as_array(array)
     if array.dtype.kind not in "buif":
-        raise ImageError(f"{subject} is an array of {array.dtype}: pass integers or floats")
+        raise reading.refusal(f"is an array of {array.dtype}: pass integers or floats")
+    if _holds_embeddings(array):
+        raise reading.refusal(
+            f"is an array of shape {array.shape} that looks like embeddings, and is not an image: {USE_FEATURES}"
+        )
     pixels = array[..., None] if array.ndim == 2 else array
     if pixels.ndim == 3 and pixels.shape[2] not in CHANNEL_COUNTS:
-        pixels = np.moveaxis(pixels, 0, 2)
+        pixels = pixels.transpose(1, 2, 0)
     if pixels.ndim != 3 or pixels.shape[2] not in CHANNEL_COUNTS or not pixels.size:
-        raise ImageError(
-            f"{subject} is an array of shape {array.shape}: an image is (height, width) or (height, width, channels)"
+        raise reading.refusal(
+            f"is an array of shape {array.shape}: an image is (height, width) or (height, width, channels)"
             " with up to 4 channels, and several images go in a list"
         )
-    if pixels.shape[2] in (2, 4):
-        pixels = np.dstack([_to_bytes(pixels[..., :-1]), _to_bytes(pixels[..., -1:])])
-    else:
-        pixels = _to_bytes(pixels)
-    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    reading.admit(pixels.shape[1], pixels.shape[0])
+    return deep_image(pixels)
 
 
-def _to_bytes(values: np.ndarray) -> np.ndarray:
-    if values.dtype == np.uint8:
-        return values
-    scaled = values.astype(np.float32)
-    black, white = _black_and_white(scaled, whole_numbers=values.dtype.kind in "ui")
-    scaled -= black
-    scaled *= 255 / (white - black)
-    np.nan_to_num(scaled, copy=False)
-    return scaled.clip(0, 255, out=scaled).round(out=scaled).astype(np.uint8)
-
-
-def _black_and_white(values: np.ndarray, *, whole_numbers: bool) -> tuple[float, float]:
-    """The usual range that holds the values, or else their own."""
-    finite = np.isfinite(values)
-    low = float(values.min(where=finite, initial=np.inf))
-    high = float(values.max(where=finite, initial=-np.inf))
-    if not whole_numbers and low >= -OVERSHOOT and high <= 1 + OVERSHOOT:
-        return 0, 1
-    for white in WHITE_LEVELS:
-        if low >= 0 and high <= white:
-            return 0, white
-    return low, high if high > low else low + max(1, abs(low))
+def _holds_embeddings(array: np.ndarray) -> bool:
+    """In an image, neighbours are alike. Pure noise is still an image if it has a frame's shape."""
+    if array.dtype.kind != "f" or array.ndim not in (1, 2) or not array.size:
+        return False
+    height, width = np.atleast_2d(array).shape
+    if width < LEAST_EMBEDDING_WIDTH or array.ndim == 1:
+        return width >= LEAST_EMBEDDING_WIDTH
+    rows = np.nan_to_num(np.asarray(array[:: 1 + height // 32], np.float64), posinf=0, neginf=0).clip(-1e100, 1e100)
+    if likeness(rows.ravel()) >= LEAST_LIKENESS:
+        return False
+    if width >= STRIP * height or np.allclose(np.linalg.norm(rows, axis=1), 1, atol=0.01):
+        return True
+    is_frame = 4 * min(height, width) in (3 * max(height, width), 4 * max(height, width))
+    return width in EMBEDDING_WIDTHS and not is_frame and bool(np.ptp(rows))

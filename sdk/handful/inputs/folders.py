@@ -11,8 +11,7 @@ from pathlib import Path
 
 from handful.errors import TaskError
 from handful.inputs.archives import Archive
-from handful.inputs.formats import is_image
-from handful.inputs.other_media import unreadable_kind
+from handful.inputs.formats import is_image, unreadable_kind
 from handful.inputs.paths import path_text
 from handful.inputs.source import TARGET, Opener, Source
 from handful.inputs.zip_names import ENCODING_ADVICE, is_garbled

@@ -14,8 +14,9 @@ from PIL import Image, ImageFile
 
 from handful.errors import ImageError, TaskError
 from handful.inputs.archives import is_named_zip, open_zip
-from handful.inputs.arrays import as_array, image_from_array
+from handful.inputs.arrays import as_array
 from handful.inputs.data_sets import as_rows
+from handful.inputs.decoder import picture
 from handful.inputs.folders import Keep, Listing, list_folder, list_zip
 from handful.inputs.labels import is_missing
 from handful.inputs.paths import as_path, exists, is_folder, path_names
@@ -113,9 +114,7 @@ class ItemReader:
             if isinstance(source.content, bytes):
                 last.data = source.content
             else:
-                image = source.content
-                picture = image if isinstance(image, Image.Image) else image_from_array(as_array(image), str(source))
-                picture.save(file := io.BytesIO(), "PNG", compress_level=0)
+                picture(source, self.settings).save(file := io.BytesIO(), "PNG", compress_level=0)
                 last.data = file.getvalue()
             last.fetch = fetch
         return io.BytesIO(last.data)

@@ -12,11 +12,10 @@ from handful.inputs.archives import is_named_zip, is_zip, open_zip
 from handful.inputs.class_folders import folder_pairs
 from handful.inputs.classifier_file import classifier_support, is_classifier
 from handful.inputs.folders import Keep, list_folder, list_zip
-from handful.inputs.formats import is_image
+from handful.inputs.formats import is_image, unreadable_kind
 from handful.inputs.items import ItemReader, NamedImages, as_items, is_one_item, read_file
 from handful.inputs.label_table import table_pairs
 from handful.inputs.labels import Label, LabelsLike
-from handful.inputs.other_media import unreadable_kind
 from handful.inputs.pairs import SUPPORT_FORMS, held_pairs, labelled_pairs
 from handful.inputs.paths import as_path, exists, hint_for_missing
 from handful.inputs.rows import is_slice

@@ -29,7 +29,9 @@ TARGET = "target"
 SETTLING_SECONDS = 2
 
 # The caller may list one lazy PIL image twice, and two threads cannot load it at once.
-_LOADING = threading.Lock()
+# Few images share a lock, so one seldom waits for another. A forked process has locks of its own.
+LOADING_LOCKS = 61
+_LOADING: dict[tuple[int, ...], threading.Lock] = {}
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -60,7 +62,7 @@ class Source:
         """A hash of all that decides the pixels, found without decoding a file."""
         with self.blamed():
             if isinstance(self.content, np.ndarray):
-                return _hash((self.content.shape, self.content.dtype.str), self.content.tobytes())
+                return _hash_array(self.content)
             if isinstance(self.content, Image.Image):
                 image = loaded(self.content)
                 return _hash((image.size, image.mode, image.getpalette(None), image.info), image.tobytes())
@@ -98,9 +100,13 @@ class Source:
 
 
 def loaded(image: Image.Image) -> Image.Image:
-    with _LOADING:
+    with _loading_lock(os.getpid(), id(image) % LOADING_LOCKS):
         image.load()
     return image
+
+
+def _loading_lock(*key: int) -> threading.Lock:
+    return _LOADING.setdefault(key, threading.Lock())
 
 
 @lru_cache(maxsize=1 << 14)
@@ -113,6 +119,14 @@ def _hash_file(stream: IO[bytes]) -> bytes:
     hasher = hashlib.sha256(b"file")
     while block := stream.read(1 << 18):
         hasher.update(block)
+    return hasher.digest()
+
+
+def _hash_array(array: np.ndarray) -> bytes:
+    hasher = hashlib.sha256(repr((array.shape, array.dtype)).encode())
+    for part in [np.ma.getdata(array), array.mask] if isinstance(array, np.ma.MaskedArray) else [array]:
+        for rows in np.array_split(np.atleast_1d(part), 1 + (part.nbytes >> 24)):  # Each is copied.
+            hasher.update(rows.tobytes())
     return hasher.digest()
 
 

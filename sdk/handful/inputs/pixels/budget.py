@@ -1,0 +1,72 @@
+"""The memory that all the threads of a process may spend on decoding at one moment."""
+
+import ctypes
+import os
+import sys
+import threading
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+# Small images have a part of the budget to themselves, so they never wait for large ones.
+SMALL_PART = 1 / 4
+SMALL_IMAGE = 1 / 16
+
+
+class _Lane:
+    """First come, first served. An image that is larger than the whole lane has it alone."""
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._waiting: deque[object] = deque()
+        self._in_flight = 0
+
+    @contextmanager
+    def hold(self, cost: int, room: float) -> Iterator[None]:
+        ticket = object()
+        with self._changed:
+            self._waiting.append(ticket)
+            try:
+                self._changed.wait_for(
+                    lambda: self._waiting[0] is ticket and (not self._in_flight or self._in_flight + cost <= room)
+                )
+                self._in_flight += cost
+            finally:
+                self._waiting.remove(ticket)
+                self._changed.notify_all()
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._in_flight -= cost
+                self._changed.notify_all()
+
+
+@contextmanager
+def reserve(cost: int, budget: int) -> Iterator[None]:
+    """Wait until `cost` bytes fit in `budget`, and hold them."""
+    if cost <= SMALL_IMAGE * budget:
+        with _small.hold(cost, SMALL_PART * budget):
+            yield
+        return
+    with _large.hold(cost, (1 - SMALL_PART) * budget):
+        try:
+            yield
+        finally:
+            _return_freed_memory()
+
+
+def _return_freed_memory() -> None:
+    """glibc would keep it, apart for each thread."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
+
+
+def _open_lanes() -> None:
+    global _small, _large
+    _small, _large = _Lane(), _Lane()
+
+
+_small, _large = _Lane(), _Lane()
+if hasattr(os, "register_at_fork"):  # A child has none of the threads that held its parent's lanes.
+    os.register_at_fork(after_in_child=_open_lanes)
