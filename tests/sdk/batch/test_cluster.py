@@ -1,20 +1,17 @@
 import ipaddress
 import os
 import socket
-from pathlib import Path
 
 import psutil
 import pytest
 
 import handful
-from handful.batch.task import Task
-from handful.settings import Settings
 from tests import toy
 from tests.live_server import wait_until
 from tests.sdk.batch.tools import count_lines, read_lines, wait_for_lines, write_lines
 
 ray = pytest.importorskip("ray")
-cluster = pytest.importorskip("handful.batch.cluster")
+ray_session = pytest.importorskip("handful.batch.ray_session").ray_session
 
 
 def is_loopback(text):
@@ -51,9 +48,22 @@ def test_a_wrong_address_is_refused_at_once(job):
 class TestARunningCluster:
     @pytest.fixture(scope="class", autouse=True)
     @classmethod
-    def address(cls):
-        with cluster._connected(cluster.LOCAL, Settings(threads=1)):
-            yield ray.get_runtime_context().gcs_address
+    def address(cls, tmp_path_factory):
+        """Its workers die of the image `fatal.png`, as one would that runs out of memory."""
+        hook = "lambda event, about: event == 'open' and str(about[0]).endswith('fatal.png') and os._exit(1)"
+        site = tmp_path_factory.mktemp("site")
+        (site / "sitecustomize.py").write_text(f"import os, sys; sys.addaudithook({hook})")
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
+            with ray_session("local", cores=1):
+                yield ray.get_runtime_context().gcs_address
+
+    def test_a_task_that_kills_every_worker_fails_alone(self, job, tmp_path):
+        job.tasks[1]["target"].append(toy.write(tmp_path / "fatal.png", toy.png("red", 99)).name)
+        records = list(handful.run_batch(write_lines(job.file, job.tasks), ray="auto"))
+        expected = list(handful.run_batch(job.file))
+        assert "its Ray worker died 4 times" in records.pop(1)["error"]["message"]
+        assert records == [expected[0], *expected[2:]]
 
     def test_the_command_joins_it_with_its_own_limits_and_more_workers_than_fit(self, address, job, start, monkeypatch):
         monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # Keeps the joining process on loopback too.
@@ -69,13 +79,6 @@ class TestARunningCluster:
         assert "adapt.onnx does not match its checksum" in job.run("--ray", "auto", "--model", damaged).err
         assert ray.is_initialized()
 
-    def test_a_task_that_kills_every_worker_fails_alone(self):
-        @ray.remote(num_cpus=1, max_restarts=-1, max_task_retries=1)
-        class Fragile:
-            def score(self, task):
-                return os._exit(1) if task.id == "fatal" else {"id": task.id}
-
-        tasks = [Task(name, name, Path()) for name in ("first", "fatal", "last")]
-        first, fatal, last = cluster._Pool(Fragile.remote).score(tasks, 1)
-        assert (first, last) == ({"id": "first"}, {"id": "last"})
-        assert "its Ray worker died" in fatal["error"]["message"]
+    def test_a_gpu_cannot_be_named(self, job):
+        with pytest.raises(handful.SettingsError, match="Ray gives each worker its GPU"):
+            handful.run_batch(job.file, ray="auto", device="cuda:1")
