@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 
 from handful.batch.records import FORMAT_VERSION, VERSION_KEY, Record, StoredRecord, to_line
 from handful.errors import OutputError
+from handful.files import replacing
 
 LINE_START = f'{{"{VERSION_KEY}":'.encode()
 
@@ -61,7 +62,8 @@ class Journal:
                 file.truncate(size)
                 os.fsync(file.fileno())
         else:
-            with rewriting(self.path) as file:
+            with replacing(self.path.resolve()) as draft, draft.open("wb") as file:
+                shutil.copymode(self.path, draft)
                 file.writelines(self._lines(kept.values()))
         self.entries = {
             task_id: entry._replace(offset=offset)
@@ -123,8 +125,9 @@ class Journal:
 @contextmanager
 def sole_writer(path: Path) -> Iterator[None]:
     """The system frees the lock when its process dies, so a killed run leaves none to clear."""
+    real = path.resolve()
     try:
-        lock = FileLock(_hidden_beside(path, "lock")).acquire(blocking=False)
+        lock = FileLock(real.with_name(f".{real.name}.lock")).acquire(blocking=False)
     except Timeout as error:
         raise OutputError(f"another handful batch is writing {path}: wait for it, or choose another OUT") from error
     with lock:
@@ -133,20 +136,5 @@ def sole_writer(path: Path) -> Iterator[None]:
 
 @contextmanager
 def rewriting(path: Path) -> Iterator[IO[bytes]]:
-    """Write `path` whole or not at all. Only its sole writer may: the draft's name is fixed, so none pile up."""
-    draft = _hidden_beside(path, "draft")
-    try:
-        with draft.open("wb") as file:
-            if path.exists():
-                shutil.copymode(path, draft)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path.resolve())
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def _hidden_beside(path: Path, purpose: str) -> Path:
-    real = path.resolve()
-    return real.with_name(f".{real.name}.{purpose}")
+    with replacing(path) as draft, draft.open("wb") as file:
+        yield file

@@ -2,6 +2,9 @@
 
 from collections.abc import Generator, Iterable
 from concurrent.futures import CancelledError
+from dataclasses import replace
+from itertools import cycle, islice
+from queue import SimpleQueue
 from threading import Event
 
 from handful.batch.records import Record, score_task
@@ -10,6 +13,7 @@ from handful.batch.task import Contents, Task
 from handful.bundle import DEFAULT_MODEL, open_bundle
 from handful.result import Result
 from handful.runtime import Model
+from handful.runtime.spread import worker_devices
 from handful.settings import Settings
 
 
@@ -43,6 +47,23 @@ class LocalScorer:
         self.model_id = open_bundle(options.model or DEFAULT_MODEL, settings).model_id
 
     def score(self, tasks: Iterable[Task]) -> Generator[Record]:
-        worker = Worker(self._options, self._settings)
-        at_once = self._options.workers or self._settings.threads
-        return in_threads(worker.score, tasks, at_once, cancel=worker.stopped.set)
+        devices = worker_devices(self._options.device)
+        at_once = self._options.workers or max(self._settings.threads, len(devices))
+        workers = [Worker(replace(self._options, device=device), self._settings) for device in devices[:at_once]]
+        # One turn for each task that runs at once, so a GPU that ends a task gets the next.
+        turns: SimpleQueue[Worker] = SimpleQueue()
+        for worker in islice(cycle(workers), at_once):
+            turns.put(worker)
+
+        def score(task: Task) -> Record:
+            worker = turns.get()
+            try:
+                return worker.score(task)
+            finally:
+                turns.put(worker)
+
+        def cancel() -> None:
+            for worker in workers:
+                worker.stopped.set()
+
+        return in_threads(score, tasks, at_once, cancel=cancel)

@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from importlib.util import find_spec
-from typing import Literal
 
 from handful.batch.readers import TasksLike, read_tasks
 from handful.batch.records import Record
@@ -21,7 +20,7 @@ def run_batch(
     model: str | os.PathLike[str] | None = None,
     server: str | None = None,
     ray: str | None = None,
-    device: Literal["auto", "cpu", "cuda"] = "auto",
+    device: str = "auto",
     transductive: bool = True,
     workers: int | None = None,
     cache: bool = False,
@@ -35,7 +34,7 @@ def run_batch(
         model: a model's name, or a bundle's folder.
         server: the URL of a server that does the scoring.
         ray: the address of a Ray cluster that does the scoring, or "local" to start one here.
-        device: where the model runs, unless a server runs it.
+        device: "auto", "cpu", "cuda" for all GPUs, or "cuda:N" for one. A server has its own.
         transductive: whether to learn from the targets too.
         workers: how many tasks run at once. By default one for each core or GPU, or four with a server.
         cache: whether to keep image features on disk, for later runs and for a node's other Ray workers.
@@ -62,6 +61,8 @@ def open_scorer(options: Options, settings: Settings) -> Scorer:
 
         return RemoteScorer(options.server, options, settings)
     if options.ray:
+        if options.device not in ("auto", "cpu", "cuda"):
+            raise SettingsError(f"Ray gives each worker its GPU: choose auto, cpu or cuda, not {options.device!r}")
         if not find_spec("ray"):
             raise SettingsError("Ray is not installed: pip install 'handful[ray]'")
         from handful.batch.cluster import ClusterScorer
