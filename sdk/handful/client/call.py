@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from handful.client.body import Body, name_on_server
+from handful.client.form import Form, name_on_server
 from handful.client.images import Shrinker
 from handful.errors import TaskError
 from handful.inputs import Source, Support
@@ -36,21 +36,21 @@ class Call:
         self.model = model
         self._support, self._targets, self._options = support, targets, options
         self._shrinker, self._threads = shrinker, settings.threads
-        self._body: Body | None = None
+        self._form: Form | None = None
         self._may_send_features = bool(targets)
         self._has_unknown = False
         self._skipped: dict[Source, str] = {}
         self._own_names: dict[str, str] = {}
 
-    def body(self, catalog: Catalog) -> Body:
+    def form(self, catalog: Catalog) -> Form:
         """Built once, however often it is sent."""
-        if self._body is None:
+        if self._form is None:
             served = catalog.find(self.model)
             if served is None:
                 raise unknown_model(self.model, [model.name for model in catalog.models])
-            self._body = Body()
-            self._write(self._body, served, catalog)
-        return self._body
+            self._form = Form()
+            self._write(self._form, served, catalog)
+        return self._form
 
     def start_again(self) -> None:
         """The server's model has changed. Images suit whichever replica answers next, and features may not."""
@@ -58,24 +58,24 @@ class Call:
         self._may_send_features = False
 
     def close(self) -> None:
-        if self._body is not None:
-            self._body.close()
-            self._body = None
+        if self._form is not None:
+            self._form.close()
+            self._form = None
 
-    def _write(self, body: Body, served: ServedModel, catalog: Catalog) -> None:
+    def _write(self, form: Form, served: ServedModel, catalog: Catalog) -> None:
         self._has_unknown = served.outputs.unknown
         for field, value in {"model": served.name, "model_id": served.model_id, **self._options}.items():
-            body.add_text(field, value)
+            form.add_text(field, value)
         catalog.limits.check_images(len(self._support.sources) + len(self._targets))
         uploads = [("target", target) for target in self._targets]
-        if not self._write_features(body, served):
+        if not self._write_features(form, served):
             uploads[:0] = [("support", source) for source in self._support.sources]
             for label in self._support.labels:
-                body.add_text("labels", label)
+                form.add_text("labels", label)
             names = [source.name for source in self._support.sources]
             on_server = support_names([name_on_server(name) for name in names], self._support.labels)
             self._own_names = dict(zip(on_server, names, strict=True))
-        room = (catalog.limits.body_bytes - body.size) // len(uploads) - PART_HEADER_BYTES
+        room = (catalog.limits.body_bytes - form.size) // len(uploads) - PART_HEADER_BYTES
 
         def file_for(upload: tuple[str, Source]) -> bytes:
             field, source = upload
@@ -89,11 +89,10 @@ class Call:
 
         with closing(map_in_threads(file_for, uploads, self._threads)) as files:
             for (field, source), data in zip(uploads, files, strict=True):
-                body.add_file(field, source.name, data)
-                catalog.limits.check_body(body.size)
-        body.finish()
+                form.add_file(field, source.name, data)
+                catalog.limits.check_body(form.size)
 
-    def _write_features(self, body: Body, served: ServedModel) -> bool:
+    def _write_features(self, form: Form, served: ServedModel) -> bool:
         """Send a classifier without its images, if its features are the ones that the server would compute."""
         support = self._support
         if not (self._may_send_features and served.embedder and support.saved_features):
@@ -108,8 +107,8 @@ class Call:
             doubtful_support=[],
             examples=[Example(name=source.name, label=label) for source, label in pairs],
         )
-        body.add_text("embedder", served.embedder)
-        body.add_file("classifier", "the classifier", write_classifier(index, [], features))
+        form.add_text("embedder", served.embedder)
+        form.add_file("classifier", "the classifier", write_classifier(index, [], features))
         return True
 
     def result(self, reply: dict[str, Any]) -> Result:

@@ -1,8 +1,9 @@
 """`Client` and `AsyncClient`. They differ only in how they wait."""
 
 import asyncio
+import os
 from collections.abc import Awaitable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import closing, contextmanager
 from functools import cached_property, partial
 from typing import Any, Generic, Self, TypeVar
 
@@ -11,21 +12,18 @@ from tenacity import AsyncRetrying, Retrying
 
 from handful.classifier import Classifier
 from handful.client.call import Call
+from handful.client.connection import DEFAULT_URL, Connection, parse_url
 from handful.client.failures import expecting_handful, retry_policy, translated_errors
 from handful.client.images import Shrinker
-from handful.errors import AccessError, LimitError, ServerError, UnknownModelError
+from handful.errors import LimitError, ServerError, UnknownModelError
 from handful.inputs import SupportLike, TargetLike, read_support, read_targets
 from handful.predictions import OnError, check_on_error
 from handful.protocol import Catalog, ModelChangedError, ServedModel
 from handful.result import Result
 from handful.settings import Settings
 
-DEFAULT_URL = "http://127.0.0.1:3000"
 # A minute past the server's default deadline, so that its own answer arrives first.
 DEFAULT_TIMEOUT_SECONDS = 16 * 60
-CONNECT_SECONDS = 10
-# The server drops an idle connection after five seconds.
-IDLE_SECONDS = 4
 MOST_IN_FLIGHT = 32
 
 
@@ -34,6 +32,7 @@ Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
 
 class _BaseClient(Generic[Http]):
     _http_class: type[Http]
+    _transport_class: type[httpx.HTTPTransport | httpx.AsyncHTTPTransport]
 
     def __init__(
         self,
@@ -53,18 +52,29 @@ class _BaseClient(Generic[Http]):
         self._shrinker = Shrinker(self._settings)
         self._retry_policy = retry_policy(retries)
         self._catalog: Catalog | None = None
-        base_url = _parse_url(url)
-        self.url = str(base_url.copy_with(userinfo=b""))
-        key = (api_key or self._settings.api_key or "").strip()
-        if not key.isprintable():
-            raise AccessError("the API key holds a line break or another control character: copy it again")
-        self._http: Http = self._http_class(
-            base_url=base_url,
-            headers={b"Authorization": f"Bearer {key}".encode()} if key else {},
-            timeout=httpx.Timeout(timeout, connect=min(timeout or CONNECT_SECONDS, CONNECT_SECONDS)),
-            limits=httpx.Limits(keepalive_expiry=IDLE_SECONDS),
-            mounts={"all://127.0.0.1": None, "all://localhost": None},  # A proxy's loopback is not ours.
-        )
+        self._connection = Connection(parse_url(url), (api_key or self._settings.api_key or "").strip(), timeout)
+        self.url = str(self._connection.url.copy_with(userinfo=b""))
+        self._arguments = (url, api_key, timeout, retries)
+        self._opened: dict[int, Http] = {}
+        self._is_closed = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy connects anew. It holds the key only if that was an argument, and else reads its own environment."""
+        return type(self), self._arguments
+
+    @property
+    def _http(self) -> Http:
+        """Made at the first call in each process: a child that shared its parent's sockets would read its answers."""
+        if self._is_closed:
+            raise ServerError("this client is closed: pass its classifiers as the support of a new client's calls")
+        if (process_id := os.getpid()) not in self._opened:
+            options = self._connection.client_options(self._transport_class)
+            self._opened.setdefault(process_id, self._http_class(**options))
+        return self._opened[process_id]
+
+    def _give_up_http(self) -> Http | None:
+        self._is_closed = True
+        return self._opened.pop(os.getpid(), None)
 
     def __repr__(self) -> str:
         return f"<handful.{type(self).__name__} of {self.url}>"
@@ -91,20 +101,18 @@ class _BaseClient(Generic[Http]):
             self._catalog = catalog = Catalog.model_validate_json(response.raise_for_status().content)
         return catalog
 
-    def _exchange(self) -> AbstractContextManager[None]:
-        if self._http.is_closed:
-            raise ServerError("this client is closed: pass its classifiers as the support of a new client's calls")
-        return translated_errors(self.url)
-
     @contextmanager
     def _attempt(self, call: Call) -> Iterator[None]:
         try:
-            with self._exchange():
+            with translated_errors(self._connection):
                 yield
         except (ModelChangedError, UnknownModelError, LimitError):
             self._catalog = None
             call.start_again()
             raise
+
+    def _request(self, call: Call, catalog: Catalog) -> httpx.Request:
+        return call.form(catalog).request(self._http, call.route)
 
     def _result(self, call: Call, response: httpx.Response) -> Result:
         with expecting_handful(self.url):
@@ -119,7 +127,7 @@ class _BaseClient(Generic[Http]):
 class Client(_BaseClient[httpx.Client]):
     """A handful server, with the calls of a local model. Threads may share it."""
 
-    _http_class = httpx.Client
+    _http_class, _transport_class = httpx.Client, httpx.HTTPTransport
 
     def adapt_and_predict(
         self,
@@ -144,7 +152,8 @@ class Client(_BaseClient[httpx.Client]):
         return Retrying(**self._retry_policy)(self._fetch_catalog).models
 
     def close(self) -> None:
-        self._http.close()
+        if http := self._give_up_http():
+            http.close()
 
     def __enter__(self) -> Self:
         return self
@@ -153,14 +162,14 @@ class Client(_BaseClient[httpx.Client]):
         self.close()
 
     def _fetch_catalog(self) -> Catalog:
-        with self._exchange():
+        with translated_errors(self._connection):
             return self._keep_catalog(self._http.get("models"))
 
     def _send(self, call: Call) -> httpx.Response:
         def send_once() -> httpx.Response:
             with self._attempt(call):
-                body = call.body(self._known_catalog(call) or self._fetch_catalog())
-                return self._http.post(call.route, content=body.chunks(), headers=body.headers).raise_for_status()
+                request = self._request(call, self._known_catalog(call) or self._fetch_catalog())
+                return self._http.send(request).raise_for_status()
 
         with closing(call):
             return Retrying(**self._retry_policy)(send_once)
@@ -169,7 +178,7 @@ class Client(_BaseClient[httpx.Client]):
 class AsyncClient(_BaseClient[httpx.AsyncClient]):
     """`Client` for asyncio. Files are read and images shrunk in threads, off the event loop."""
 
-    _http_class = httpx.AsyncClient
+    _http_class, _transport_class = httpx.AsyncClient, httpx.AsyncHTTPTransport
 
     @cached_property
     def _in_flight(self) -> asyncio.Semaphore:
@@ -200,7 +209,8 @@ class AsyncClient(_BaseClient[httpx.AsyncClient]):
         return catalog.models
 
     async def close(self) -> None:
-        await self._http.aclose()
+        if http := self._give_up_http():
+            await http.aclose()
 
     async def __aenter__(self) -> Self:
         return self
@@ -209,30 +219,19 @@ class AsyncClient(_BaseClient[httpx.AsyncClient]):
         await self.close()
 
     async def _fetch_catalog(self) -> Catalog:
-        with self._exchange():
+        with translated_errors(self._connection):
             return self._keep_catalog(await self._http.get("models"))
 
     async def _send(self, call: Call) -> httpx.Response:
         async def send_once() -> httpx.Response:
             with self._attempt(call):
-                body = await asyncio.to_thread(call.body, self._known_catalog(call) or await self._fetch_catalog())
-                response = await self._http.post(call.route, content=body.async_chunks(), headers=body.headers)
-                return response.raise_for_status()
+                catalog = self._known_catalog(call) or await self._fetch_catalog()
+                request = await asyncio.to_thread(self._request, call, catalog)
+                return (await self._http.send(request)).raise_for_status()
 
         async with self._in_flight:
             with closing(call):
                 return await AsyncRetrying(**self._retry_policy)(send_once)
-
-
-def _parse_url(url: str) -> httpx.URL:
-    text = str(url).strip()
-    try:
-        parsed = httpx.URL(text if "://" in text else f"http://{text}")
-        if parsed.scheme in ("http", "https") and parsed.host and (parsed.port or 0) < 2**16:
-            return parsed
-    except httpx.InvalidURL:
-        pass
-    raise ServerError(f"{url!r} is not a server's address: write it like {DEFAULT_URL}")
 
 
 class _Remote:

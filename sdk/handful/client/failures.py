@@ -9,15 +9,18 @@ from zipfile import BadZipFile
 import httpx
 from tenacity import RetryCallState, retry_if_exception, stop_after_attempt
 
+from handful.client.connection import Connection
 from handful.errors import AccessError, BusyError, DeadlineError, HandfulError, LimitError, ServerError
 from handful.protocol import ModelChangedError, from_error
 
+START_ADVICE = "check the address, or start one with `bentoml serve`"
 FIRST_PAUSE_SECONDS = 0.05
 LONGEST_PAUSE_SECONDS = 60
 # A proxy in front of the server answers in its own words.
 PROXY_ERRORS: dict[int, type[HandfulError]] = {
     401: AccessError,
     403: AccessError,
+    407: AccessError,
     413: LimitError,
     429: BusyError,
     502: BusyError,
@@ -27,15 +30,14 @@ PROXY_ERRORS: dict[int, type[HandfulError]] = {
 
 
 @contextmanager
-def translated_errors(address: str) -> Iterator[None]:
+def translated_errors(address: Connection) -> Iterator[None]:
     try:
         yield
     except httpx.HTTPStatusError as error:
         raise _refusal(error.response, address) from error
-    except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-        raise ServerError(
-            f"cannot reach a server at {address} ({error}): check the address, or start one with `bentoml serve`"
-        ) from error
+    except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
+        advice = "check the proxy, or add the host to NO_PROXY" if address.proxy else START_ADVICE
+        raise ServerError(f"cannot reach a server at {address} ({error}): {advice}") from error
     except httpx.TimeoutException as error:
         raise ServerError(f"the server at {address} did not answer in time: raise the client's timeout") from error
     except httpx.RequestError as error:
@@ -51,7 +53,7 @@ def expecting_handful(address: str) -> Iterator[None]:
         raise ServerError(f"{address} does not answer as a handful server does: check the address") from error
 
 
-def _refusal(response: httpx.Response, address: str) -> HandfulError:
+def _refusal(response: httpx.Response, address: Connection) -> HandfulError:
     try:
         return from_error(response.json())
     except ValueError:

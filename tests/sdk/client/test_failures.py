@@ -1,13 +1,16 @@
 """The client behind a proxy that misbehaves as scripted, and otherwise passes requests to a real server."""
 
 import asyncio
+import os
 import threading
+import traceback
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 import pytest
 
 import handful
+from handful.client.connection import parse_url, proxy_for
 from handful.protocol import ERROR_CLASSES, from_error, to_error
 from tests import toy
 from tests.live_server import free_port
@@ -31,7 +34,7 @@ class Proxy(BaseHTTPRequestHandler):
                 self.rfile.read(1)
 
     def forward(self, body):
-        path = self.path.removeprefix("/prefix")
+        path = httpx.URL(self.path).path.removeprefix("/prefix")
         reply = self.server.upstream.request(self.command, path, content=body, headers=dict(self.headers))
         self.answer(reply.status_code, {}, reply.content)
 
@@ -123,10 +126,53 @@ def test_a_server_that_is_down_is_named_without_its_password(pauses):
     assert len(pauses) == 5
 
 
-def test_a_proxy_in_the_environment_is_not_asked_for_loopback(server, monkeypatch):
-    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{free_port()}")
-    monkeypatch.setenv("no_proxy", "")
+@pytest.fixture
+def variables(monkeypatch):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    return monkeypatch.setenv
+
+
+@pytest.mark.parametrize("value", ["http://127.0.0.1:1", "socks5://127.0.0.1:1", "socks://x", "http://[", "a b:c"])
+def test_no_proxy_variable_matters_on_loopback(server, variables, value):
+    for name in ("http_proxy", "HTTPS_PROXY", "ALL_PROXY"):
+        variables(name, value)
+    variables("NO_PROXY", "[::1],fe80::/10,http://")
     assert label_red(server.url, retries=0) == ["red"]
+    assert asyncio.run(handful.AsyncClient(server.url).models())
+
+
+@pytest.mark.parametrize(
+    ("host", "exempt", "is_proxied"),
+    [
+        *((host, "", False) for host in ["127.8.9.10", "127.1", "[::1]", "[::ffff:127.0.0.1]", "0.0.0.0"]),
+        *((host, "", False) for host in ["LOCALHOST.", "a.localhost"]),
+        *((host, "", True) for host in ["127.0.0.1.invalid", "localhost.invalid", "192.0.2.1", "[2001:db8::1]"]),
+        *(("a.b.invalid", exempt, False) for exempt in ["x, *", ".invalid", "b.invalid:3000", "http://a.b.invalid"]),
+        ("[2001:db8::1]", "2001:db8::1", False),
+        ("a.b.invalid", "b.invalid:80,c.invalid", True),
+    ],
+)
+def test_which_hosts_go_through_the_proxy(variables, host, exempt, is_proxied):
+    variables("all_proxy", "proxy.invalid:8080")
+    variables("no_proxy", exempt)
+    assert proxy_for(parse_url(f"{host}:3000")) == ("http://proxy.invalid:8080" if is_proxied else None)
+
+
+def test_a_remote_server_is_reached_through_its_proxy_whatever_the_other_variables_hold(proxy, variables):
+    variables("http_proxy", f"127.0.0.1:{proxy.server_port}")
+    variables("all_proxy", "socks://x")
+    assert label_red("http://handful.invalid") == ["red"]
+
+
+@pytest.mark.parametrize("scheme", ["http", "socks5", "socks", "ftp"])
+def test_a_proxy_that_cannot_be_used_is_named_without_its_password(variables, scheme):
+    address = f"127.0.0.1:{free_port()}"
+    variables("all_proxy", f"{scheme}://me:secret@{address}")
+    client = handful.Client("http://handful.invalid", retries=0)
+    with pytest.raises(handful.ServerError, match=f"through the proxy {address}.*NO_PROXY") as raised:
+        client.models()
+    assert "secret" not in "".join(traceback.format_exception(raised.value))
 
 
 def test_a_classifier_that_outlives_its_client_says_what_to_do(server):

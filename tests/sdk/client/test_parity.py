@@ -80,7 +80,9 @@ def test_labels_come_back_as_given(client, local, labels):
     assert expected.classes == labels
 
 
-@pytest.mark.parametrize("name", ['a "b" \\ c.png', "100%22.png", "größe\n猫.png", "/".join(["é" * 100] * 12) + ".png"])
+@pytest.mark.parametrize(
+    "name", ['a "b" \\ c.png', "100%22.png", "a\tb%09.png", "größe\n猫.png", "/".join(["é" * 100] * 12) + ".png"]
+)
 def test_names_come_back_as_given(client, local, toy_task, name):
     toy.write(toy_task.support / "blue" / name, toy.png("red", 50))
     toy.write(toy_task.target / name, toy.png("red", 51))
