@@ -22,6 +22,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from handful.errors import AccessError, HandfulError
 from handful.protocol import REQUEST_ID_HEADER
 from handful_serving.bento import bento_environment
+from handful_serving.job import open_job
 from handful_serving.openapi import document
 from handful_serving.pages import page_routes
 from handful_serving.responses import (
@@ -31,8 +32,8 @@ from handful_serving.responses import (
     no_route_response,
     request_id,
 )
-from handful_serving.traffic import Queue
-from handful_serving.uploads import check_multipart
+from handful_serving.traffic import Traffic
+from handful_serving.uploads import boundary
 
 API_PATHS = ("/adapt_and_predict", "/adapt", "/models")
 
@@ -72,8 +73,8 @@ class HandfulApp(ServiceAppFactory):
         return self._service_instance
 
     @cached_property
-    def queue(self) -> Queue:
-        return Queue(self.handful.settings)
+    def traffic(self) -> Traffic:
+        return Traffic(self.handful.settings)
 
     async def openapi_spec_view(self, req: Request) -> Response:
         return JSONResponse(document())
@@ -88,8 +89,8 @@ class HandfulApp(ServiceAppFactory):
     async def api_endpoint(self, name: str, request: Request) -> Response:
         try:
             self._check_key(request)
-            check_multipart(request)
-            with self.queue.admit(request) as request.state.job:
+            request.state.boundary = boundary(request)
+            with open_job(request, self.traffic) as request.state.job:
                 response = await super().api_endpoint(name, request)
         except HandfulError as error:
             response = error_response(error)
@@ -113,7 +114,7 @@ class HandfulApp(ServiceAppFactory):
     def _is_worth_draining(self, request: Request) -> bool:
         """Some callers read no refusal until they have sent everything, but a body of unknown size may never end."""
         length = request.headers.get("Content-Length")
-        return length is not None and int(length) <= 2 * self.queue.limits.body_bytes
+        return length is not None and int(length) <= 2 * self.handful.settings.limits.body_bytes
 
 
 def _lightened(middleware: Any) -> Middleware:

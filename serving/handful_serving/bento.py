@@ -46,12 +46,18 @@ def _pack(source: Path, settings: ServerSettings) -> None:
         bundle.verify()
         shutil.copytree(bundle.folder, source / "handful" / "models" / name)
         if trunk := bundle.manifest.trunk:
-            for cuda in {"cpu": [False], "cuda": [True], "auto": [False, True]}[settings.device]:
+            for cuda in {"cpu": [False], "auto": [False, True]}.get(settings.device, [True]):
                 graph = embed_graph(bundle.folder, trunk, cuda=cuda, cache=settings.cache)
                 if graph.parent != bundle.folder:
-                    copy = source / CACHE / graph.relative_to(settings.cache)
-                    copy.parent.mkdir(parents=True, exist_ok=True)
-                    shutil.copyfile(graph, copy)
+                    _pack_trunk(graph, source / CACHE / graph.parent.relative_to(settings.cache))
+
+
+def _pack_trunk(graph: Path, folder: Path) -> None:
+    """With the files that share its name, such as its checksum."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for file in graph.parent.glob(f"{graph.stem}.*"):
+        if file.suffix != ".lock":
+            shutil.copyfile(file, folder / file.name)
 
 
 def bento_environment(bento: Bento) -> dict[str, str]:

@@ -15,7 +15,8 @@ from starlette.requests import Request
 
 from handful.errors import TaskError
 from handful.predictions import OnError
-from handful_serving.uploads import Fields, Upload, read_fields
+from handful.spool import Upload
+from handful_serving.uploads import Fields, read_fields
 
 File = Annotated[
     InstanceOf[Upload],
@@ -40,7 +41,7 @@ class AdaptForm(IODescriptor):
     @classmethod
     async def from_http_request(cls, request: Request, serde: object) -> Self:
         job = request.state.job
-        return cls.from_fields(await read_fields(request, job.spool, job.limits))
+        return cls.from_fields(await read_fields(job.chunks(), request.state.boundary, job.spool, job.limits))
 
     @classmethod
     def from_fields(cls, fields: Fields) -> Self:

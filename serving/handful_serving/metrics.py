@@ -1,9 +1,12 @@
 """Prometheus metrics, beside the request counts and durations that BentoML keeps."""
 
+import os
 import time
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
 
-from prometheus_client import Counter, Gauge, Histogram
+import psutil
+from prometheus_client import Counter, Gauge, Histogram, multiprocess
 
 STAGE_SECONDS = Histogram(
     "handful_stage_seconds",
@@ -13,9 +16,17 @@ STAGE_SECONDS = Histogram(
 )
 IMAGES = Counter("handful_images", "Support and target images in answered requests", ["model"])
 ERRORS = Counter("handful_errors", "Requests that ended in an error", ["code"])
-QUEUED = Gauge(
-    "handful_queued_requests", "Requests that are uploading, waiting or running", multiprocess_mode="livesum"
-)
+QUEUED = Gauge("handful_queued_requests", "Requests that are waiting or running", multiprocess_mode="livesum")
+UPLOADING = Gauge("handful_uploading_requests", "Requests whose body is still arriving", multiprocess_mode="livesum")
+
+
+def forget_dead_workers() -> None:
+    """The requests of a worker that was killed would stay in the gauges for good."""
+    if folder := os.environ.get("PROMETHEUS_MULTIPROC_DIR"):
+        for process_id in {int(path.stem.rpartition("_")[2]) for path in Path(folder).glob("gauge_live*.db")}:
+            if not psutil.pid_exists(process_id):
+                with suppress(OSError):  # Another new worker may be first, and Windows keeps a file that is being read.
+                    multiprocess.mark_process_dead(process_id)
 
 
 def timed(stage: str) -> AbstractContextManager[object]:

@@ -11,16 +11,16 @@ from handful.inputs import Source, Support
 from handful.predictions import OnError
 from handful.protocol import ModelChangedError, Reply, as_reply
 from handful.runtime import Model
+from handful.spool import Upload
 from handful_serving.app import HandfulService
 from handful_serving.bento import SelfContainedImage
 from handful_serving.forms import AdaptForm, ClassifierFile, PredictForm
-from handful_serving.metrics import IMAGES, timed
+from handful_serving.job import Job
+from handful_serving.metrics import IMAGES, forget_dead_workers, timed
 from handful_serving.settings import ServerSettings
 from handful_serving.shelf import Shelf, prepare_default
 from handful_serving.startup import exit_on_error, turn_off_usage_reports
 from handful_serving.tasks import TaskReader
-from handful_serving.traffic import Job
-from handful_serving.uploads import Upload
 
 turn_off_usage_reports()
 with exit_on_error():
@@ -47,7 +47,8 @@ class Handful:
             prepare_default(ServerSettings.from_environment())
 
     def __init__(self) -> None:
-        self.settings = ServerSettings.from_environment().for_one_worker()
+        forget_dead_workers()
+        self.settings = ServerSettings.from_environment().for_worker(bentoml.server_context.worker_index or 1)
         self.shelf = Shelf(self.settings)
         threading.Thread(target=self.shelf.load_default, daemon=True).start()  # Health checks answer meanwhile.
 

@@ -8,7 +8,7 @@ from handful.bundle.trunk import embed_graph
 from handful.errors import ModelError
 from handful.protocol import Catalog, ServedModel, unknown_model
 from handful.runtime import Model
-from handful.runtime.graph import choose_device
+from handful.runtime.device import choose_device
 from handful_serving.settings import ServerSettings
 
 logger = logging.getLogger("bentoml.handful")

@@ -11,8 +11,8 @@ from handful.inputs.folders import list_zip
 from handful.inputs.readers import read_zipped_support
 from handful.inputs.source import SUPPORT, TARGET
 from handful.protocol import support_names
+from handful.spool import Upload
 from handful_serving.settings import ServerSettings
-from handful_serving.uploads import Upload
 
 
 class TaskReader:

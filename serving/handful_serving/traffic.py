@@ -1,20 +1,13 @@
-"""The bounded queue: who gets in, who runs next, and when work stops."""
+"""A worker's bounds: what may be uploading, who has a place in the queue, and who runs next."""
 
-import asyncio
 import math
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
-from typing import TypeVar
+from typing import Protocol
 
 import anyio
-from starlette.requests import ClientDisconnect, Request
 
-from handful.errors import BusyError, DeadlineError
-from handful_serving.metrics import QUEUED, Stopwatch
+from handful.errors import BusyError
+from handful_serving.metrics import QUEUED, UPLOADING
 from handful_serving.settings import ServerSettings
-from handful_serving.uploads import Spool
-
-T = TypeVar("T")
 
 # (most images, requests that run at once). A request waits only behind others of its own size, so one frame never
 # waits for a pile. The model shares the cores among those that run; few large ones do, because features fill memory.
@@ -22,79 +15,54 @@ LANES = ((32, 4), (256, 3), (1024, 2), (math.inf, 2))
 READERS = 8
 
 
-class Queue:
+class Stoppable(Protocol):
+    def stop(self, reason: Exception) -> None: ...
+
+
+class Traffic:
+    """Only the event loop may call it."""
+
     def __init__(self, settings: ServerSettings) -> None:
-        self._length, self._deadline_seconds = settings.max_queue, settings.deadline_seconds
-        self.limits = settings.limits
-        self._admitted = 0
+        self.settings = settings
         self.readers = anyio.CapacityLimiter(READERS)
         self._lanes = [(most, anyio.CapacityLimiter(width)) for most, width in LANES]
+        self._queued: set[Stoppable] = set()
+        self._uploads: dict[Stoppable, int] = {}
+        """The bytes of each so far. The one that has been silent longest comes first."""
 
     def lane(self, images: int) -> anyio.CapacityLimiter:
         return next(lane for most, lane in self._lanes if images <= most)
 
-    @contextmanager
-    def admit(self, request: Request) -> Iterator["Job"]:
-        """Hold a place from the first byte of the upload, and cancel the block at the deadline."""
-        if self._admitted >= self._length:
-            raise BusyError(
-                f"the server's queue of {self._length} requests (HANDFUL_MAX_QUEUE) is full: try again soon"
-            )
-        self._admitted += 1
-        try:
-            with (
-                QUEUED.track_inprogress(),
-                closing(Spool()) as spool,
-                anyio.move_on_after(self._deadline_seconds) as scope,
-            ):
-                job = Job(self, request, spool, scope)
-                yield job
-        finally:
-            self._admitted -= 1
-        if scope.cancelled_caught and job.abandoned:
-            raise ClientDisconnect
-        if scope.cancelled_caught:
-            raise DeadlineError(
-                f"the request ran past the server's deadline of {self._deadline_seconds:g} seconds "
-                "(HANDFUL_DEADLINE_SECONDS): send fewer images at a time"
-            )
+    def check_room(self) -> None:
+        if len(self._queued) >= (length := self.settings.max_queue):
+            raise BusyError(f"the server's queue of {length} requests (HANDFUL_MAX_QUEUE) is full: try again soon")
 
+    def note_upload(self, job: Stoppable, received: int) -> None:
+        """Past a bound, the most silent or the largest upload goes. Refusing new ones would let those block all."""
+        is_new = self._uploads.pop(job, None) is None
+        self._uploads[job] = received
+        if is_new:
+            self._publish()
+        if len(self._uploads) > self.settings.max_uploads:
+            self._drop(next(iter(self._uploads)), "HANDFUL_MAX_UPLOADS")
+        if sum(self._uploads.values()) > max(self.settings.max_uploads_mib, self.settings.max_body_mib) << 20:
+            self._drop(max(self._uploads, key=self._uploads.__getitem__), "HANDFUL_MAX_UPLOADS_MIB")
 
-class Job:
-    """One admitted request. Its work runs in threads, which stop at their next `stop_if_cancelled`."""
+    def enter_queue(self, job: Stoppable) -> None:
+        self.check_room()
+        self._uploads.pop(job, None)
+        self._queued.add(job)
+        self._publish()
 
-    def __init__(self, queue: Queue, request: Request, spool: Spool, scope: anyio.CancelScope) -> None:
-        self.spool, self.limits = spool, queue.limits
-        self.stopwatch = Stopwatch()
-        self.abandoned = False
-        self._queue, self._request, self._scope = queue, request, scope
+    def leave(self, job: Stoppable) -> None:
+        self._uploads.pop(job, None)
+        self._queued.discard(job)
+        self._publish()
 
-    async def read(self, work: Callable[[], T]) -> T:
-        """Run the light work that finds out how large the task is."""
-        self.stopwatch.end("upload")
-        task = await anyio.to_thread.run_sync(work, limiter=self._queue.readers)
-        self.stopwatch.end("read")
-        return task
+    def _drop(self, job: Stoppable, limit: str) -> None:
+        self.leave(job)
+        job.stop(BusyError(f"the server has no room for more unfinished uploads ({limit}): try again soon"))
 
-    async def run(self, work: Callable[[], T], images: int) -> T:
-        """Run the model's work when its lane has room, unless the caller leaves first."""
-
-        def start() -> T:
-            self.stopwatch.end("queue")
-            return work()
-
-        watcher = asyncio.create_task(self._cancel_when_abandoned())
-        try:
-            return await anyio.to_thread.run_sync(start, limiter=self._queue.lane(images))
-        finally:
-            watcher.cancel()
-
-    def stop_if_cancelled(self, done: int, total: int) -> None:
-        """The model's progress callback."""
-        anyio.from_thread.check_cancelled()
-
-    async def _cancel_when_abandoned(self) -> None:
-        while (await self._request.receive())["type"] != "http.disconnect":
-            pass
-        self.abandoned = True
-        self._scope.cancel()
+    def _publish(self) -> None:
+        UPLOADING.set(len(self._uploads))
+        QUEUED.set(len(self._queued))

@@ -1,134 +1,45 @@
-"""Reads a multipart body as it arrives, into one unlinked temporary file.
+"""Reads a multipart body as it arrives, into one spool.
 
-Starlette's parser keeps a file for each part, which 5,000 uploads turn into 5,000 descriptors or buffers.
+Starlette's parser and python-multipart's own keep a file for each part: 5,000 descriptors or buffers for one request.
 """
 
-import asyncio
-import io
-import threading
 from collections import defaultdict
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
-from tempfile import SpooledTemporaryFile
-from typing import Any, BinaryIO
+from typing import Any
 
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 from starlette.requests import Request
 
-from handful.errors import DeadlineError, LimitError, TaskError
+from handful.errors import LimitError, TaskError
 from handful.protocol import Limits, unescape_name
+from handful.spool import Spool, Upload
 
-SPOOL_MEMORY_BYTES = 2 << 20
 TEXT_BYTES = 4 << 20
 OPTION_FIELDS = 16
-STALL_SECONDS = 60
-
-
-class Spool:
-    """The files of one request, end to end. Threads may read it at once."""
-
-    def __init__(self) -> None:
-        self._file = SpooledTemporaryFile(SPOOL_MEMORY_BYTES)  # noqa: SIM115
-        self._lock = threading.Lock()
-        self.size = 0
-
-    def append(self, data: bytes) -> None:
-        self.size += self._file.write(data)
-
-    def read(self, start: int, size: int) -> bytes:
-        with self._lock:
-            self._file.seek(start)
-            return self._file.read(size)
-
-    def close(self) -> None:
-        with self._lock:
-            self._file.close()
-
-
-@dataclass(frozen=True)
-class Upload:
-    name: str
-    spool: Spool
-    start: int
-    size: int
-
-    def open(self) -> BinaryIO:
-        return io.BufferedReader(_UploadReader(self))
-
-
-class _UploadReader(io.RawIOBase):
-    def __init__(self, upload: Upload) -> None:
-        self._upload = upload
-        self._position = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        origin = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._upload.size}[whence]
-        if origin + offset < 0:
-            raise OSError("cannot seek before the start of the file")
-        self._position = origin + offset
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._take(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
-
-    def readall(self) -> bytes:
-        return self._take(self._upload.size)
-
-    def _take(self, most: int) -> bytes:
-        size = min(most, self._upload.size - self._position)
-        if size <= 0:
-            return b""
-        self._position += size
-        return self._upload.spool.read(self._upload.start + self._position - size, size)
-
 
 Fields = dict[str, list[str | Upload]]
 
 
-def check_multipart(request: Request) -> None:
+def boundary(request: Request) -> bytes:
     media_type, options = parse_options_header(request.headers.get("content-type"))
     if media_type != b"multipart/form-data" or not options.get(b"boundary"):
         raise TaskError("the request must be multipart/form-data with the images as files, as curl -F sends it")
+    return options[b"boundary"]
 
 
-async def read_fields(request: Request, spool: Spool, limits: Limits) -> Fields:
+async def read_fields(chunks: AsyncIterator[bytes], boundary: bytes, spool: Spool, limits: Limits) -> Fields:
     """The form's values by field name, in order. It stops reading at the first limit passed."""
     parts = _Parts(spool, limits)
-    _, options = parse_options_header(request.headers["content-type"])
     try:
-        parser = MultipartParser(options[b"boundary"], parts.callbacks())
-        async for chunk in _body(request, limits):
+        parser = MultipartParser(boundary, parts.callbacks())
+        async for chunk in chunks:
             parser.write(chunk)
     except FormParserError as error:
         raise TaskError(f"the multipart form is damaged: {error}") from error
     if not parts.complete:
         raise TaskError("the multipart form is cut short: its closing boundary is missing")
     return parts.fields
-
-
-async def _body(request: Request, limits: Limits) -> AsyncIterator[bytes]:
-    limits.check_body(int(request.headers.get("content-length", 0)))
-    chunks, received = request.stream(), 0
-    while True:
-        try:
-            async with asyncio.timeout(STALL_SECONDS):
-                chunk = await anext(chunks, None)
-        except TimeoutError:
-            raise DeadlineError(f"the upload stalled for {STALL_SECONDS} seconds") from None
-        if chunk is None:
-            return
-        received += len(chunk)
-        limits.check_body(received)
-        yield chunk
 
 
 class _Parts:
@@ -182,7 +93,7 @@ class _Parts:
         self._files += 1
         self._limits.check_images(self._files)
         name = unescape_name(self._disposition[b"filename"].decode(errors="replace"))
-        return Upload(name, self._spool, self._start, self._spool.size - self._start)
+        return self._spool.since(self._start, name)
 
     def _decoded(self, field: str) -> str:
         self._texts += 1

@@ -44,9 +44,21 @@ def test_usage_reports_are_off_even_though_the_command_has_looked_already(monkey
 
 def test_workers_divide_the_cores(monkeypatch):
     monkeypatch.setattr("loky.cpu_count", lambda: 8)
-    assert ServerSettings(workers=4).for_one_worker().threads == 2
-    assert ServerSettings(workers=16).for_one_worker().threads == 1
-    assert ServerSettings(workers=4, threads=3).for_one_worker().threads == 3
+    assert ServerSettings(workers=4).for_worker(1).threads == 2
+    assert ServerSettings(workers=16).for_worker(1).threads == 1
+    assert ServerSettings(workers=4, threads=3).for_worker(1).threads == 3
+
+
+def test_workers_take_the_gpus_in_turn(monkeypatch):
+    monkeypatch.setattr("handful.runtime.driver.gpu_count", lambda: 2)
+    monkeypatch.setattr("handful.runtime.device._fault", lambda number: None)
+
+    def devices(wanted):
+        return [ServerSettings(workers=3, device=wanted).for_worker(number).device for number in (1, 2, 3)]
+
+    assert devices("auto") == devices("cuda") == ["cuda:0", "cuda:1", "cuda:0"]
+    assert devices("cuda:1") == ["cuda:1"] * 3
+    assert devices("cpu") == ["cpu"] * 3
 
 
 def test_a_bento_holds_its_code_models_and_trunk(tmp_path):

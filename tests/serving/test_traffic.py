@@ -8,7 +8,7 @@ import httpx
 import handful
 from tests import toy
 from tests.live_server import wait_until
-from tests.serving.forms import fault, open_request, task_parts
+from tests.serving.forms import fault, file, open_request, task_parts
 
 PILE = 1500
 
@@ -66,10 +66,54 @@ def test_one_image_does_not_wait_for_piles_and_their_work_stops_when_their_calle
     assert images_begun(strict_server) == stopped_at < begun + PILE
 
 
-def test_a_caller_who_leaves_during_the_upload_frees_the_place(strict_server, strict_http):
-    request = strict_http.build_request("POST", "/adapt_and_predict", files=task_parts())
-    with open_request(strict_server, request.headers, request.read()[:500]):
-        wait_for_queue(strict_server, 1)
+def start_upload(server, http, mib=0):
+    """A request that lacks its last bytes, and those bytes."""
+    parts = [*task_parts(), file("target", "padded.png", toy.png("red", 1) + bytes(mib << 20))]
+    request = http.build_request("POST", "/adapt_and_predict", files=parts)
+    return open_request(server, request.headers, request.read()[:-20]), request.read()[-20:]
+
+
+def wait_for_uploads(server, count):
+    wait_until(lambda: server.metric("handful_uploading_requests") == count)
+
+
+def test_slow_uploads_hold_no_place_and_past_their_bound_the_most_silent_goes(strict_server, strict_http):
+    with ExitStack() as callers:
+        uploads = []
+        for count in range(1, 9):  # Twice the queue's length.
+            connection, rest = start_upload(strict_server, strict_http)
+            uploads.append((callers.enter_context(connection), rest))
+            wait_for_uploads(strict_server, count)
+        assert strict_server.metric("handful_queued_requests") == 0
+        assert strict_http.post("/adapt_and_predict", files=task_parts()).status_code == 200
+
+        (oldest, _), (next_oldest, rest) = uploads[:2]
+        assert oldest.recv(12) == b"HTTP/1.1 503"
+        next_oldest.sendall(rest)
+        assert next_oldest.recv(12) == b"HTTP/1.1 200"
+        wait_for_uploads(strict_server, 6)
+    wait_for_uploads(strict_server, 0)
+    wait_until(lambda: strict_server.metric("bentoml_service_request_in_progress") == 0)
+
+
+def test_past_the_bound_on_unfinished_bytes_the_largest_upload_goes(strict_server, strict_http):
+    (small, rest), (large, _), (middle, _) = (start_upload(strict_server, strict_http, mib) for mib in (0, 11, 6))
+    with small, large, middle:
+        assert large.recv(12) == b"HTTP/1.1 503"
+        small.sendall(rest)
+        assert small.recv(12) == b"HTTP/1.1 200"
+    wait_for_uploads(strict_server, 0)
+
+
+def test_an_upload_that_ends_when_the_queue_is_full_is_refused(strict_server, strict_http):
+    late, rest = start_upload(strict_server, strict_http)
+    wait_for_uploads(strict_server, 1)
+    with late, ExitStack() as callers:
+        for _ in range(4):
+            callers.enter_context(start_pile(strict_server, strict_http))
+        wait_for_queue(strict_server, 4)
+        late.sendall(rest)
+        assert late.recv(12) == b"HTTP/1.1 503"
     wait_for_queue(strict_server, 0)
 
 
@@ -84,8 +128,16 @@ def test_the_deadline_stops_work_and_stalled_uploads(slow_server):
     assert (status, code) == (504, "deadline")
     assert "1.5 seconds (HANDFUL_DEADLINE_SECONDS)" in message
     assert images_begun(server) < 30
-    assert server.metric("handful_queued_requests") == 0
+    assert server.metric("handful_queued_requests") == server.metric("handful_uploading_requests") == 0
     server.kill()
+
+
+def test_a_killed_workers_requests_leave_the_gauge(strict_server, strict_http):
+    with start_pile(strict_server, strict_http):
+        wait_for_queue(strict_server, 1)
+        strict_server.workers[0].kill()
+    wait_until(lambda: status_of(f"{strict_server.url}/readyz") == 200, 180)
+    assert strict_server.metric("handful_queued_requests") == 0
 
 
 def test_readiness_waits_for_the_model_and_sigterm_for_the_requests(slow_server):
