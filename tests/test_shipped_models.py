@@ -97,6 +97,26 @@ def test_the_trunk_matches_transformers(model, settings):
     )
 
 
+def test_the_example_program_gets_the_same_answers_from_an_export(model, tmp_path):
+    classifier, large = model.adapt(SUPPORT), tmp_path / "large.jpg"
+    classifier.export_onnx(tmp_path / "clothes.onnx")
+    Image.open(TARGET / "04.jpg").resize((1800, 2400)).save(large)
+    images = [TARGET / "03.jpg", TARGET / "28.jpg", large]
+    command = [sys.executable, ROOT / "examples/exported/label.py", tmp_path / "clothes.onnx", *images]
+    rows = [line.split("\t") for line in subprocess.check_output(command, text=True).splitlines()]
+    expected = classifier.predict(images, transductive=False)
+    assert [label for _, label, _ in rows] == expected.labels
+    np.testing.assert_allclose([float(confidence) for *_, confidence in rows], expected.confidence, atol=1e-3)
+
+
+def test_features_give_the_answer_of_their_images_and_name_examples_of_the_label(model, result, tmp_path):
+    model.embed(TARGET).save(tmp_path / "pile.features")
+    support = {label: model.embed(images) for label, images in examples().items()}
+    from_features = model.adapt_and_predict(support, handful.Features.load(tmp_path / "pile.features"))
+    np.testing.assert_allclose(from_features.probabilities, result.probabilities, atol=1e-4)
+    assert np.mean([row.nearest[0].startswith(f"{row.label}/") for row in result]) > 0.9
+
+
 def test_reordering_only_reorders_the_answer(model, result):
     backwards = {label: images[::-1] for label, images in reversed(examples().items())}
     reordered = model.adapt_and_predict(backwards, sorted(TARGET.iterdir(), reverse=True))

@@ -11,6 +11,7 @@ import handful
 from handful.bundle.manifest import TrunkOutput
 from handful.features import mapped
 from handful.features.rows import EmbedderRecord, HeldRow
+from handful.runtime.shared_memory import shared_memory
 from tests import toy
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -177,3 +178,14 @@ def test_a_file_of_version_1_still_opens():
     stored = handful.Features.load(FIXTURES / "features-v1.features")
     assert stored.names == list("012345")
     assert handful.load(FIXTURES / "toy-bundle-v1", "cpu").adapt_and_predict(SUPPORT, stored).labels == TRUTH
+
+
+@pytest.mark.parametrize("cache, times", [(True, 1), (False, 2)])
+def test_the_disk_cache_outlives_a_model_only_if_it_is_asked_for(
+    toy_bundle, decoded, monkeypatch, tmp_path, cache, times
+):
+    monkeypatch.setenv("HANDFUL_CACHE", str(tmp_path))
+    for _ in range(2):
+        shared_memory.cache_clear()
+        handful.load(toy_bundle, cache=cache).embed(toy.png("red"))
+    assert len(decoded) == times

@@ -3,6 +3,7 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -22,7 +23,7 @@ class EmbedderRecord(Record):
     """Also stands for the kind of device, whose rounding differs."""
     outputs: tuple[TrunkOutput, ...]
 
-    @property
+    @cached_property
     def width(self) -> int:
         return sum(output.width for output in self.outputs)
 

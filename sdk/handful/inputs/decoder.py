@@ -21,6 +21,7 @@ VERSION = 2
 
 # A JPEG is decoded at a fraction of its size, but no smaller than this many times the size that is asked for.
 DRAFT_MARGIN = 1.5
+REDUCING_GAP = 3
 
 
 def decode(source: Source, size: int, settings: Settings) -> np.ndarray:
@@ -72,7 +73,7 @@ def _stored_image(reading: Reading) -> Image.Image:
 
 
 def _resized(image: Image.Image, size: tuple[int, int]) -> Image.Image:
-    return _without_notes(image.resize(size, Image.Resampling.BICUBIC, reducing_gap=3).convert("RGB"))
+    return _without_notes(image.resize(size, Image.Resampling.BICUBIC, reducing_gap=REDUCING_GAP).convert("RGB"))
 
 
 def _without_notes(image: Image.Image) -> Image.Image:

@@ -17,6 +17,7 @@ from handful.errors import TaskError
 from handful.features.rows import row_digest
 from handful.files import saving
 from handful.inputs import Support
+from handful.inputs.decoder import DRAFT_MARGIN, REDUCING_GAP
 from handful.runtime.adaptation import Adaptation
 from handful.runtime.embedder import Progress
 from handful.runtime.head import Adapted
@@ -28,7 +29,10 @@ if TYPE_CHECKING:
 PRODUCER = "handful"
 SIGNATURE = re.compile(rb"\x08.\x12\x07" + PRODUCER.encode(), re.DOTALL)
 """An ONNX file starts with its version and its producer."""
-RESIZE_RULE = "the whole frame, upright and in RGB, to width x height with Pillow's bicubic filter; no crop"
+RESIZE_RULE = (
+    "the whole frame, upright and in RGB, to width x height with Pillow's bicubic filter; no crop. For a large photo,"
+    f" handful's own pixels come from Image.draft to {DRAFT_MARGIN} times that size, and reducing_gap={REDUCING_GAP}"
+)
 OUTPUTS = {"before": "probabilities", "unknown_before": "unknown"}
 SKETCH_WIDTH = 8
 SAME_IMAGE_WITHIN = 1e-4
