@@ -6,6 +6,7 @@ import threading
 import pytest
 
 from handful import terminal
+from handful.cli.app import app
 
 # Copies half of the third photo, and then gets the signal.
 STOPPED_SORT = """
@@ -26,14 +27,17 @@ main()
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
-def test_a_kill_leaves_no_partial_photo_and_sigterm_no_draft(toy_task, toy_bundle, tmp_path, number):
+def test_a_kill_leaves_no_partial_photo_and_the_command_can_be_repeated(toy_task, toy_bundle, tmp_path, number):
     out = tmp_path / "out"
-    arguments = ["predict", toy_task.support, toy_task.target, "--model", toy_bundle, "--sort-into", out, str(number)]
-    ended = subprocess.run([sys.executable, "-c", STOPPED_SORT, *arguments], capture_output=True, text=True)
-    assert (ended.returncode, "Traceback" in ended.stderr) == (-number, False)
-    photos = list(out.glob("*/*.png"))
-    assert len(photos) == 2 and all(path.read_bytes() == (toy_task.target / path.name).read_bytes() for path in photos)
-    assert len(list(out.glob("*/.*"))) == (number == signal.SIGKILL)
+    arguments = ["predict", toy_task.support, toy_task.target, "--model", toy_bundle, "--sort-into", out]
+    ended = subprocess.run([sys.executable, "-c", STOPPED_SORT, *arguments, str(number)], capture_output=True)
+    assert (ended.returncode, b"Traceback" in ended.stderr) == (-number, False)
+    assert [path.name[0] for path in out.iterdir()] == ["."] * (number == signal.SIGKILL)
+    assert all(path.read_bytes() == (toy_task.target / path.name).read_bytes() for path in out.rglob("*.png"))
+
+    app(list(map(str, arguments)), standalone_mode=False)
+    assert {path.name: path.parent.name for path in out.rglob("*") if path.is_file()} == toy_task.truth
+    assert not list(out.rglob(".*"))
 
 
 def test_a_log_gets_plain_progress_lines(monkeypatch):

@@ -46,7 +46,7 @@ def _probability(value: float | None) -> float | None:
 
 def predict(
     support: SupportArgument,
-    target: Annotated[list[str], typer.Argument(metavar="TARGET", help="Images, folders or ZIPs to label.")],
+    target: Annotated[list[str], typer.Argument(metavar="TARGET", help="Images, folders, ZIPs or features.")],
     model: ModelOption = None,
     server: ServerOption = None,
     device: DeviceOption = Device.AUTO,
@@ -78,6 +78,7 @@ def predict(
     settings = Settings.from_environment()
     examples, targets = read_support(support, settings), read_target_paths(target, settings)
     if sort_into is not None:
+        sorting.check_targets(targets)
         sorting.check_destination(sort_into, [Path(path) for path in (support, *target)])
 
     if server:

@@ -5,10 +5,12 @@ import re
 import shutil
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
+from uuid import uuid4
 
-from handful.errors import OutputError
+from handful.errors import OutputError, TaskError
 from handful.files import replacing, writing
 from handful.inputs import Source
 from handful.inputs.class_folders import UNKNOWN_FOLDER, UNSURE_FOLDER
@@ -23,6 +25,14 @@ UNSAFE = r"^\.|[\x00-\x1f/]"
 UNSAFE_ON_WINDOWS = r'|[\\:*?"<>|]|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))'
 FORBIDDEN = re.compile(UNSAFE + (UNSAFE_ON_WINDOWS if os.name == "nt" else ""), re.IGNORECASE)
 MAX_NAME_BYTES = 255
+DRAFT_PREFIX = ".handful-sorting-"
+
+
+def check_targets(targets: Sequence[Source]) -> None:
+    if bare := next((target for target in targets if target.content is None), None):
+        raise TaskError(
+            f"{bare} comes from a features file, which has no image to sort: pass the images, or leave out --sort-into"
+        )
 
 
 def check_destination(folder: Path, inputs: Sequence[Path]) -> None:
@@ -46,13 +56,44 @@ def sort_into(
     link: bool,
     progress: Callable[[int, int], None],
 ) -> None:
-    """Put each labelled target at `<label>/<name>`, or at `_unsure/<label>/<name>` or `_unknown/<name>` if marked."""
+    """Put each labelled target at `<label>/<name>`, or at `_unsure/<label>/<name>` or `_unknown/<name>` if marked.
+
+    The folders appear at the end, so a run that is stopped leaves none that looks finished, and can be repeated.
+    """
+    plan = list(_plan(result, marks))
+    with _draft_in(folder) as draft:
+        for done, (source, place) in enumerate(plan, start=1):
+            put(source, draft / place, link=link)
+            progress(done, len(plan))
+        tops = sorted({place.parts[0] for _, place in plan})
+        is_whole = all(os.path.lexists(draft / place) for _, place in plan)
+        if not is_whole or any(os.path.lexists(folder / top) for top in tops):
+            raise OutputError(f"{folder} was changed by something else during the run: sort into a new or empty folder")
+        for top in tops:
+            (draft / top).rename(folder / top)
+
+
+@contextmanager
+def _draft_in(folder: Path) -> Iterator[Path]:
+    """A hidden folder to fill. One that an earlier run left, when it was killed outright, is removed."""
+    draft = folder / f"{DRAFT_PREFIX}{uuid4().hex}"
+    with writing(folder):
+        for abandoned in folder.glob(f"{DRAFT_PREFIX}*"):
+            shutil.rmtree(abandoned, ignore_errors=True)
+        try:
+            draft.mkdir(parents=True)
+            yield draft
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+
+
+def _plan(result: Predictions, marks: Sequence[Review | None]) -> Iterator[tuple[Source, Path]]:
     places = Places()
     for review_folder in REVIEW_FOLDERS.values():
         places.claim(Path(), review_folder, owner=object())
     class_folders = {label: places.claim(Path(), str(label), owner=label) for label in result.classes}
 
-    for done, (source, label, mark) in enumerate(zip(result.sources, result.labels, marks, strict=True), start=1):
+    for source, label, mark in zip(result.sources, result.labels, marks, strict=True):
         if label is not None:
             place = class_folders[label]
             if mark:
@@ -60,8 +101,7 @@ def sort_into(
             *parents, name = source.name.split("/")
             for parent in parents:
                 place = places.claim(place, parent, owner=parent)
-            put(source, folder / places.claim(place, name, owner=source), link=link)
-        progress(done, len(result))
+            yield source, places.claim(place, name, owner=source)
 
 
 class Places:
@@ -88,8 +128,6 @@ def _safe_names(name: str) -> Iterator[str]:
 
 
 def put(source: Source, path: Path, *, link: bool) -> None:
-    if os.path.lexists(path):
-        raise OutputError(f"{path} was made by something else during the run: sort into a new or empty folder")
     original = source.content if isinstance(source.content, Path) else None
     with replacing(path, durable=False) as draft:
         if original and link:
