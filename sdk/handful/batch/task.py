@@ -14,6 +14,7 @@ from handful.inputs.class_names import class_key
 from handful.inputs.folders import Keep, list_folder
 from handful.inputs.paths import is_folder
 from handful.inputs.readers import KEPT_BY_COMMANDS, list_targets
+from handful.inputs.saved_features import holds_features, list_features
 from handful.inputs.source import SUPPORT, TARGET
 from handful.inputs.table import IMAGE_COLUMNS, read_table, resolve_path
 from handful.settings import Settings
@@ -33,7 +34,7 @@ class Contents:
     def fingerprint(self) -> str:
         """A hash of the images, their names and their labels. It survives copying the files elsewhere."""
         support = [
-            (source.name, str(label), source.digest().hex())
+            (source.name, str(label), _digest(source))
             for source, label in zip(self.support.sources, self.support.labels, strict=True)
         ]
         targets = [(source.name, self.truth.get(source.name), _digest_if_readable(source)) for source in self.targets]
@@ -74,6 +75,8 @@ class Task:
     def _sources(self, written: str, role: str) -> list[Source]:
         """An image or a folder of them, named as written so that the output joins with the user's own table."""
         name, path = _as_name(written), resolve_path(written, self.folder)
+        if holds_features(path):
+            return list_features(path, role).images
         if not is_folder(path):
             return [Source(name, path, role)]
         if not (images := list_folder(path, role, KEPT_BY_COMMANDS if role == TARGET else Keep.NOTHING).images):
@@ -124,7 +127,11 @@ def _unambiguous(aliases: dict[str, str]) -> dict[str, str]:
     return {alias: original for original, alias in aliases.items() if uses[alias] == 1}
 
 
+def _digest(source: Source) -> str:
+    return (source.features if source.content is None and source.features else source).digest().hex()
+
+
 def _digest_if_readable(source: Source) -> str | None:
     with suppress(ImageError):
-        return source.digest().hex()
+        return _digest(source)
     return None

@@ -21,7 +21,8 @@ class Device(StrEnum):
 SupportArgument = Annotated[
     str,
     typer.Argument(
-        metavar="SUPPORT", help="The examples: a folder or ZIP of class folders, a CSV of image,label, or a classifier."
+        metavar="SUPPORT",
+        help="The examples: class folders, their ZIP or their features, a CSV of image,label, or a classifier.",
     ),
 ]
 ModelOption = Annotated[

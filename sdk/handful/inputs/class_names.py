@@ -13,7 +13,7 @@ from handful.wording import some
 logger = logging.getLogger(__name__)
 
 # The joiners U+200C and U+200D are not among them: they change Persian words and emoji.
-INVISIBLE = re.compile("[\u00ad\u061c\u180e\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff]")
+INVISIBLE = re.compile("[\x00\u00ad\u061c\u180e\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff]")
 OTHER_WIDTH = re.compile("[\uff00-\uffef]+")
 JOINERS = re.compile("[\u200c\u200d\ufe00-\ufe0f]")
 SEPARATORS = re.compile("[ _\\-\u2010-\u2015\u2212]")

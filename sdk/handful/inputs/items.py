@@ -21,6 +21,7 @@ from handful.inputs.folders import Keep, Listing, list_folder, list_zip
 from handful.inputs.labels import is_missing
 from handful.inputs.paths import as_path, exists, is_folder, path_names
 from handful.inputs.rows import Stored, image_in, is_slice, is_stored_file
+from handful.inputs.saved_features import holds_features, list_features
 from handful.inputs.source import Source
 from handful.inputs.torch_data import is_batch, is_torch_stream
 from handful.settings import Settings
@@ -90,16 +91,18 @@ class ItemReader:
             place = item.place if isinstance(item.place, Path) else partial(self._open_stored, item.place, name)
             return [Source(name, place, self._role)]
         if isinstance(item, str | os.PathLike) and (listing := self.listing(as_path(item))):
+            if holds_features(as_path(item)):  # Named as the Features that it holds are.
+                return listing.images
             return [replace(image, name=f"{name}/{image.name}".removeprefix("./")) for image in listing.images]
         return [self._source(item, name)]
 
     def listing(self, path: Path) -> Listing | None:
-        """The contents of a folder or ZIP, or None for any other path."""
+        """The contents of a folder, a ZIP or a features file, or None for any other path."""
         if is_folder(path):
             return list_folder(path, self._role, self._keep)
         if is_named_zip(path) and exists(path):
             return list_zip(open_zip(path, str(path), self.settings), str(path), self._role, self._keep)
-        return None
+        return list_features(path, self._role) if holds_features(path) else None
 
     def _source(self, item: object, name: str) -> Source:
         return Source(name, _content(item, f"{self._role} {name}"), self._role)

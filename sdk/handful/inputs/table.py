@@ -1,6 +1,7 @@
 """CSV files as people and spreadsheets save them."""
 
 import csv
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -9,6 +10,7 @@ from typing import TextIO, TypeAlias
 
 from handful.errors import TaskError
 from handful.files import expand_home
+from handful.inputs.paths import exists
 
 DELIMITERS = ",;\t|"
 # Exports put a title or a `sep=` line above the header.
@@ -42,8 +44,10 @@ def read_table(path: Path, required: Sequence[Column], optional: Sequence[str] =
 
 
 def resolve_path(text: str, folder: Path) -> Path:
-    """A path that is written in a file in `folder`, perhaps on Windows."""
-    return folder / expand_home(Path(text.replace("\\", "/")))
+    """A path that is written in a file in `folder`, perhaps on Windows, or on macOS, which stores accents apart."""
+    spellings = dict.fromkeys([text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)])
+    paths = [folder / expand_home(Path(spelling.replace("\\", "/"))) for spelling in spellings]
+    return paths[0] if len(paths) == 1 else next(filter(exists, paths), paths[0])
 
 
 def _rows(file: TextIO, path: Path, required: Sequence[Column], optional: Sequence[str]) -> Iterator[Row]:

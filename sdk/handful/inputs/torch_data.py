@@ -98,8 +98,9 @@ def _pixels(data_set: Any, index: int) -> object:
 
 
 def _normalization(transform: Any) -> Any | None:
-    if type(transform).__name__ == "Compose":
-        return next(filter(None, map(_normalization, reversed(transform.transforms))), None)
+    if type(transform).__name__ in ("Compose", "Sequential"):
+        steps = list(getattr(transform, "transforms", transform))
+        return next(filter(None, map(_normalization, reversed(steps))), None)
     return transform if hasattr(transform, "mean") and hasattr(transform, "std") else None
 
 

@@ -31,6 +31,8 @@ def gallery(result: Predictions) -> str:
     parts = [f"<p>{_text(tally(result))}</p>"]
     if result.doubtful_support:
         parts.append(f"<p><b>Check the {_text(doubt_notice(result))}</b></p>")
+    if any(source.content is None for source in result.sources):
+        parts.append("<p>Targets that were given as features have no thumbnails.</p>")
     for label, rows in groups.items():
         shown = f", showing the {each} least sure" if len(rows) > each else ""
         figures = "".join(_figure(result, row, settings) for row in rows[:each])
@@ -45,15 +47,17 @@ def _figure(result: Predictions, row: int, settings: Settings) -> str:
     prediction = result[row]
     name = _text(prediction.name)
     unknown = "" if prediction.unknown is None else f"<br>{prediction.unknown:.0%} unknown"
+    nearest = f"<br>like {_text(prediction.nearest[0])}" if prediction.nearest else ""
+    title = f"{name}&#10;Nearest examples: {_text(', '.join(prediction.nearest))}" if nearest else name
     return (
-        f'<figure title="{name}" style="margin:0;width:{THUMBNAIL_SIZE}px;font-size:11px;overflow-wrap:anywhere">'
+        f'<figure title="{title}" style="margin:0;width:{THUMBNAIL_SIZE}px;font-size:11px;overflow-wrap:anywhere">'
         f"{_thumbnail(result, row, settings)}"
-        f"<figcaption>{name}<br>{prediction.confidence:.0%} sure{unknown}</figcaption></figure>"
+        f"<figcaption>{name}<br>{prediction.confidence:.0%} sure{unknown}{nearest}</figcaption></figure>"
     )
 
 
 def _thumbnail(result: Predictions, row: int, settings: Settings) -> str:
-    if not result.sources:
+    if not result.sources or result.sources[row].content is None:
         return ""
     try:
         pixels = decode(result.sources[row], THUMBNAIL_SIZE, settings)

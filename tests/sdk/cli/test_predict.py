@@ -105,6 +105,16 @@ def test_a_zip_can_be_sorted(handful, toy_task):
     assert files_in(toy_task.target.parent / "out") == [f"{label}/{name}" for name, label in toy_task.truth.items()]
 
 
+def test_features_files_stand_for_their_images(handful, toy_task):
+    assert handful("embed support s.features").status == handful("embed target t.features").status == 0
+    assert handful("predict s.features t.features") == handful("predict support target")
+    assert handful("check s.features") == handful("check support")
+    assert len(handful("predict support t.features support/blue").out.splitlines()) == 10
+    ended = handful("predict support t.features --sort-into sorted")
+    assert (ended.status, ended.out) == (1, "") and "has no image to sort" in ended.err
+    assert not (toy_task.target.parent / "sorted").exists()
+
+
 def test_names_cannot_steer_the_terminal(handful, toy_task):
     toy.write(toy_task.target / "[red]\x1b[2J\n.png", b"")
     ended = handful("predict support target")

@@ -80,3 +80,12 @@ def test_each_task_of_a_batch_has_its_own_pile(tmp_path, settings):
         ("a/1.png", paths[0]),
         ("b/1.png", paths[1]),
     ]
+
+
+def test_accents_in_either_form_find_their_file_and_a_nul_makes_no_class(tmp_path, settings):
+    files = [tmp_path / name for name in ("caf\u00e9.png", "the\u0301.png", "c.png")]
+    for file in files:
+        toy.write(file, toy.png("red"))
+    toy.write(tmp_path / "t.csv", "image,label\ncafe\u0301.png,a\0\nth\u00e9.png,b\nc.png,a\n".encode())
+    support = read_support(tmp_path / "t.csv", settings)
+    assert ([source.content for source in support.sources], support.labels) == (files, ["a", "b", "a"])

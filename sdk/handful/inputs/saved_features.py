@@ -1,0 +1,34 @@
+"""A features file, given by its path, in place of the images that it was made from."""
+
+import os
+from pathlib import Path
+
+from handful.errors import TaskError
+from handful.features.file import is_features_file, open_rows
+from handful.inputs.folders import Listing
+from handful.inputs.formats import IMAGE_SUFFIXES
+from handful.inputs.paths import path_text
+from handful.inputs.source import Source
+from handful.wording import counted, some
+
+
+def holds_features(path: Path) -> bool:
+    """A photo is not opened to find out, since a list may have a million of them."""
+    suffix = path.suffix.lower()
+    if suffix in IMAGE_SUFFIXES or not os.path.isfile(path):  # noqa: PTH113  Path.is_file raises on a long name.
+        return False
+    return suffix == ".features" or is_features_file(path)
+
+
+def list_features(path: Path, role: str) -> Listing:
+    """Its images keep the names and the order that they were saved with."""
+    listing = Listing(path_text(str(path)))
+    try:
+        index, rows = open_rows(path.open("rb"), listing.name)
+    except OSError as error:
+        raise TaskError(f"the features {listing.name} cannot be read: {str(error.strerror).lower()}") from error
+    listing.images = [Source(name, None, role, row) for name, row in zip(index.names, rows, strict=True)]
+    if index.errors:
+        count = counted(len(index.errors), "image")
+        listing.warn(f"{listing.name} lacks {count} that could not be read when it was made: {some(index.errors)}")
+    return listing
