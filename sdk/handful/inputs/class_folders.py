@@ -101,7 +101,7 @@ def _splits(folder: _Folder, listing: Listing) -> list[_Folder]:
     """The splits that hold the class folders, here or under folders that only wrap them."""
     contents = {name: _unwrapped(name, child) for name, child in folder.filled.items()}
     if not (names := find_splits({name: child.filled for name, child in contents.items()})):
-        return _splits(*contents.values(), listing) if len(contents) == 1 else []
+        return _splits(next(iter(contents.values())), listing) if len(contents) == 1 else []
     splits = [contents[name] for name in names if contents[name].filled]
     if not splits:
         raise TaskError(

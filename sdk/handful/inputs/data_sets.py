@@ -44,7 +44,7 @@ def _hugging_face_rows(data_set: Any) -> Rows:
     """Its files are read as they are stored, without its format or transform."""
     data_set = data_set.with_format(None)
     is_stream = not hasattr(data_set, "__len__")
-    features = data_set.features or dict.fromkeys(next(iter(data_set), {}))
+    features: dict[str, Any] = data_set.features or dict.fromkeys(next(iter(data_set), {}))
     columns = list(features)
     pictures = [column for column in columns if type(features[column]).__name__ == "Image"]
     column = image_column(pictures or columns)

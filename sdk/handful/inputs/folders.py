@@ -139,7 +139,7 @@ def list_entries(
     entries: Iterable[tuple[str, Opener | None]], name: str, role: str, keep: Keep = Keep.NOTHING
 ) -> Listing:
     """Files and folders that are not on a disk: each a path with `/` in it, and for a file its opener."""
-    files, folders = [], set()
+    files, folders = [], set[tuple[str, ...]]()
     for path, opener in entries:
         parts = tuple(part for part in path.split("/") if part not in ("", ".", ".."))
         if parts and not any(map(is_clutter, parts)):

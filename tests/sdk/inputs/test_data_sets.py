@@ -132,7 +132,8 @@ def vision(request):
     if request.param == "stand-in":
         return DatasetFolder, Normalized()
     library = pytest.importorskip("torchvision")
-    steps = [library.transforms.ToTensor(), library.transforms.Normalize(Normalized.mean, Normalized.std)]
+    normalize = library.transforms.Normalize(Normalized.mean, Normalized.std)
+    steps = [library.transforms.ToTensor(), torch.nn.Sequential(normalize)]
     return library.datasets.ImageFolder, library.transforms.Compose(steps)
 
 
