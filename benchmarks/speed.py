@@ -168,6 +168,32 @@ def small(bench: Bench) -> None:
     report("The same task again", times, "again", "first time", "20x")
 
 
+def supports(bench: Bench) -> None:
+    """The head alone, on features that are real ones with noise."""
+    model = bench.model
+    rows = model.embedder.embed(read_targets(bench.task.target, model.settings))
+    heads = {model.device: model.head, "cpu": handful.load(bench.options.model, "cpu").head}
+    for size in (25, 500 // bench.options.smaller, 5000 // bench.options.smaller):
+        origins = np.arange(size) % len(rows)
+        shown = (rows[origins] + rows.std(0) * bench.random.normal(size=rows[origins].shape)).astype(np.float32)
+        cells = []
+        for device, head in heads.items():
+            times: Times = defaultdict(list)
+            for _ in range(1 + min(bench.options.repeats, 3)):
+                order = bench.random.permutation(size)  # so that no cache knows it
+                start = time.perf_counter()
+                adapted = head.adapt(shown[order], (origins[order] * WAYS // min(size, len(rows))).tolist())
+                times["adapt"].append(time.perf_counter() - start)
+                times["predict"].append(seconds(partial(head.predict, adapted, rows)))
+            cells.append(
+                ", ".join(f"{stage} {spread(each[1:], ' s')}" for stage, each in times.items()) + f" on {device}"
+            )
+        print(
+            f"| The head alone: {size:,} examples, {len(rows)} targets | {cells[0]} | {''.join(cells[1:])} | | |",
+            flush=True,
+        )
+
+
 def photos(bench: Bench) -> None:
     task = bench.write_task("photos", TARGETS_PER_CLASS, large=True)
     megabytes = np.mean([path.stat().st_size for path in task.target.iterdir()]) / 1e6
@@ -238,7 +264,7 @@ def piles(bench: Bench) -> None:
     )
 
 
-MEASURES = {measure.__name__: measure for measure in (small, photos, start, served, piles)}
+MEASURES = {measure.__name__: measure for measure in (small, supports, photos, start, served, piles)}
 
 
 def main() -> None:
@@ -250,6 +276,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--classifiers", type=int, default=300)
     parser.add_argument("--pile", type=int, default=10_000, help="the larger pile; the other is a tenth of it")
+    parser.add_argument("--smaller", type=int, default=1, help="divides the large supports, for a rehearsal")
     options = parser.parse_args()
     if unknown := set(options.measures) - set(MEASURES):
         parser.error(f"there is no measure called {unknown.pop()}")

@@ -1,12 +1,15 @@
-"""The queue's jobs, in the order of their priority."""
+"""The queue's jobs, the most telling first."""
 
 import re
-from dataclasses import dataclass
+import tomllib
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from benchmarks.gpu.offline import ROOT
-from handful_training.recipes.files import shipped_names
 
+PLAN = Path(__file__).with_name("plan.toml")
+PHOTOS = "photos"
+"""The data folder whose sets the parity check and the timings read."""
 FIRST = [
     "mamlpp-mini-imagenet-5w1s",
     "sca-mini-imagenet-5w1s",
@@ -29,13 +32,6 @@ TEST_TASKS = {
 }
 """By data folder, in the order of their priority."""
 PAPER_CONFIG = re.compile(rf"(?P<method>.+)-(?P<data>{'|'.join(TEST_TASKS)})-(?P<shape>\d+w\d+s)(?P<variant>.*)")
-SMALL = (
-    "data.size=32",
-    "data.max_images=20",
-    "train.epochs=2",
-    "train.updates_per_epoch=1",
-    "train.validation_tasks=2",
-)
 
 
 @dataclass(frozen=True)
@@ -46,6 +42,12 @@ class Command:
     arguments: list[str]
     """For Python, at the top of the checkout."""
     data: str = ""
+    alone: bool = False
+    """A timing, which nothing may run beside."""
+
+    @property
+    def key(self) -> str:
+        return self.name
 
 
 @dataclass(frozen=True)
@@ -53,39 +55,79 @@ class Training:
     """A shipped config, trained over any number of slices and then tested."""
 
     name: str
+    config: str
     data: str
-    reference: str | None
+    tasks: int
+    """In the test, for each set."""
+    reference: str | None = None
     """The run that it is compared with, task by task."""
+    overrides: list[str] = field(default_factory=list)
+    seed: int = 0
+    alone = False
+
+    @property
+    def key(self) -> str:
+        return f"{self.name}-seed{self.seed}"
 
 
 def commands(data: Path, rehearsal: bool) -> list[Command]:
     marked = [path for path in sorted((ROOT / "tests").rglob("*.py")) if "mark.cuda" in path.read_text("utf-8")]
     device = "--device=cpu" if rehearsal else "--device=cuda"
-    few_rounds = (
-        ["--rounds=2", "--set=data.size=16", "--set=tasks.targets=1", "--set=train.tasks_per_update=2"]
-        if rehearsal
-        else []
-    )
-    photos = [f"--data={data / 'plain-multi/birds'}", *(["--repeats=1"] if rehearsal else [])]
+    photos = data / PHOTOS
+    first_set = min(photos.glob("*/"), default=photos)
+
+    def small(*options: str) -> tuple[str, ...]:
+        return options if rehearsal else ()
+
+    parity = ["-m", "benchmarks.gpu.parity", f"--data={photos}", device, *small("--tasks=2", "--images=6")]
+    speed = ["-m", "benchmarks.speed", f"--data={first_set}", device, *small("--repeats=1", "--smaller=25")]
+    meta_speed = ["-m", "benchmarks.meta_speed", device]
+    meta_speed += small("--rounds=2", "--set=data.size=16", "--set=tasks.targets=1", "--set=train.tasks_per_update=2")
     return [
-        Command("cuda-tests", ["-m", "pytest", "-q", "-m", "cuda", *map(str, marked)]),
-        Command("speed-prediction", ["-m", "benchmarks.speed", "small", device, *photos], "plain-multi/birds"),
-        Command("speed-higher", ["-m", "benchmarks.meta_speed", "higher", device, *few_rounds]),
-        Command("speed-high-end", ["-m", "benchmarks.meta_speed", "high-end", device, *few_rounds]),
+        Command("cuda-tests", ["-m", "pytest", "-q", "-rs", "-m", "cuda", "-n", "auto", *map(str, marked)]),
+        Command("parity", parity, PHOTOS),
+        Command("speed-prediction", [*speed, "small", "supports"], PHOTOS, alone=True),
+        Command("speed-serving", [*speed, "--classifiers=50", "served"], PHOTOS, alone=True),
+        Command("speed-higher", [*meta_speed, "higher"], alone=True),
+        Command("speed-high-end", [*meta_speed, "high-end"], alone=True),
     ]
 
 
-def trainings() -> list[Training]:
+def planned(plan: Path) -> list[Training]:
+    """A plan's runs. Each `[[run]]` takes what it leaves unsaid from the top of the file, and adds to its `set`."""
+    table = tomllib.loads(plan.read_text("utf-8"))
+    runs = [table | run | {"set": table.get("set", []) + run.get("set", [])} for run in table["run"]]
+    trainings = [
+        Training(run["name"], run["config"], run["data"], run["tasks"], run.get("reference"), run["set"], seed)
+        for run in runs
+        for seed in run.get("seeds", [0])
+    ]
+    return sorted(trainings, key=lambda training: training.seed)
+
+
+def papers() -> list[Training]:
     """Every config of the papers at its full budget."""
+    from handful_training.recipes.files import shipped_names
+
     names = [name for name in shipped_names() if not name.endswith(("-cpu", "-frozen"))]
     named = [match for name in names if (match := PAPER_CONFIG.fullmatch(name))]
     named.sort(key=lambda match: ([*FIRST, match[0]].index(match[0]), list(TEST_TASKS).index(match["data"])))
-    return [Training(match[0], match["data"], _reference(match)) for match in named]
+    return [
+        Training(
+            match[0],
+            match[0],
+            match["data"],
+            TEST_TASKS[match["data"]],
+            _reference(match, names),
+            ["data.leave_out=['evaluation']"] if match["data"] == "omniglot" else [],
+        )
+        for match in named
+    ]
 
 
-def _reference(config: re.Match[str]) -> str | None:
+def _reference(config: re.Match[str], shipped: list[str]) -> str | None:
     methods = ["mamlpp"] if config["method"] == "sca" else ["maml", "arml"]
     backbone = "-high-end" if "high-end" in config["variant"] else ""
     names = [f"{method}-{config['data']}-{config['shape']}{backbone}" for method in methods]
-    reference = next((name for name in names if name in shipped_names()), None)
+    reference = next((name for name in names if name in shipped), None)
     return None if reference == config[0] else reference

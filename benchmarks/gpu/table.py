@@ -1,52 +1,60 @@
-"""The queue's results as Markdown, for docs/gpu.md."""
+"""The queue's results as Markdown."""
 
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
 
-from benchmarks.gpu.jobs import FIRST, Training, trainings
 from handful_training.evaluation.report import estimate
 
-HEADER = ["Config", "Tested on", "Updates", "Hours", "Accuracy, %", "Paired difference", "Hardware"]
+HEADER = ["Run", "Seeds", "Tested on", "Updates", "Minutes", "Accuracy, %", "Paired difference", "Hardware"]
+
+Seeds = dict[int, dict[str, Any]]
 
 
 def tables(results: dict[str, Any]) -> str:
-    jobs, runs = results["jobs"], trainings()
-    listed = [run for run in runs if run.name in jobs or run.name in FIRST]
-    rows = [HEADER, ["---"] * len(HEADER), *(_row(run, jobs) for run in listed)]
-    sections = [
-        "A rehearsal on the CPU: these figures mean nothing." if results["rehearsal"] else "",
-        "\n".join(f"| {' | '.join(row)} |" for row in rows),
-        f"{len(runs) - len(listed)} further configs have not run.",
-    ]
-    for name, result in jobs.items():
-        if "output" in result:
-            sections.append(
-                f"`{name}`, {result['status']} ({result['hardware']}):\n\n```\n{result['output'].strip()}\n```"
-            )
-    return "\n\n".join(filter(None, sections))
+    done: dict[str, Seeds] = defaultdict(dict)
+    notes = []
+    for key, result in results["jobs"].items():
+        if "accuracies" in result:
+            done[result["name"]][result["seed"]] = result
+        elif "output" in result:
+            notes.append(f"`{key}`, {result['status']} ({result['hardware']}):\n\n```\n{result['output'].strip()}\n```")
+        else:
+            progress = f", at {result['updates']:,} of {result['of']:,} updates" if "updates" in result else ""
+            notes.append(f"`{key}`: {result['status']}{progress}.")
+    rows = [HEADER, ["---"] * len(HEADER), *(_row(name, done) for name in done)]
+    warning = "A rehearsal on the CPU: these figures mean nothing." if results["rehearsal"] else ""
+    table = "\n".join(f"| {' | '.join(row)} |" for row in rows) if done else ""
+    return "\n\n".join(filter(None, [warning, table, *notes]))
 
 
-def _row(run: Training, jobs: dict[str, Any]) -> list[str]:
-    result = jobs.get(run.name, {"status": "not run"})
-    if result["status"] != "done":
-        progress = f"{result['updates']:,} of {result['of']:,}" if "updates" in result else ""
-        return [f"`{run.name}`", "", progress, "", result["status"], "", ""]
-    own, theirs = result["accuracies"], jobs.get(run.reference, {}).get("accuracies", {})
-    accuracy, difference = estimate(_by_task(own)), ""
-    if theirs.keys() == own.keys():
-        gap = estimate(_by_task(own) - _by_task(theirs))
-        difference = f"{gap['mean']:+.2f} ± {gap['interval']:.2f} against `{run.reference}`"
+def _row(name: str, done: dict[str, Seeds]) -> list[str]:
+    """Intervals are over tasks. Each seed's own difference stands beside the mean, since seeds differ by more."""
+    seeds = done[name]
+    first = seeds[min(seeds)]
+    theirs = done.get(first["reference"], {}) if first["reference"] != name else {}
+    paired = [seed for seed in sorted(seeds.keys() & theirs) if _tested(seeds[seed]) == _tested(theirs[seed])]
+    accuracy, difference = estimate(np.mean([_by_task(result) for result in seeds.values()], axis=0)), ""
+    if gaps := [_by_task(seeds[seed]) - _by_task(theirs[seed]) for seed in paired]:
+        gap = estimate(np.mean(gaps, axis=0))
+        by_seed = f" ({', '.join(f'{each.mean():+.2f}' for each in gaps)})" if len(gaps) > 1 else ""
+        difference = f"{gap['mean']:+.2f} ± {gap['interval']:.2f}{by_seed} against `{first['reference']}`"
     return [
-        f"`{run.name}`",
-        ", ".join(own),
-        f"{result['updates']:,}",
-        f"{result['seconds'] / 3600:.1f}",
+        f"`{name}`",
+        str(len(seeds)),
+        ", ".join(first["accuracies"]),
+        f"{first['updates']:,}",
+        f"{np.mean([result['seconds'] for result in seeds.values()]) / 60:.1f}",
         f"{accuracy['mean']:.2f} ± {accuracy['interval']:.2f}",
         difference,
-        result["hardware"],
+        first["hardware"],
     ]
 
 
-def _by_task(accuracies: dict[str, list[float]]) -> np.ndarray:
-    return np.mean(list(accuracies.values()), axis=0)
+def _tested(result: dict[str, Any]) -> dict[str, int]:
+    return {name: len(tasks) for name, tasks in result["accuracies"].items()}
+
+
+def _by_task(result: dict[str, Any]) -> np.ndarray:
+    return np.mean(list(result["accuracies"].values()), axis=0)

@@ -1,57 +1,96 @@
 import json
 import shutil
 import time
+from dataclasses import replace
 
+import numpy as np
 import pytest
 
-from benchmarks.gpu import parts, worker
-from benchmarks.gpu.jobs import FIRST, Command, trainings
+from benchmarks.gpu import jobs, parts, worker
+from benchmarks.gpu.jobs import FIRST, Command, Training
 from benchmarks.gpu.table import tables
+from handful_training.recipes.config import load_config
 from tests.training import tiny
+
+LONG = 3600
 
 
 @pytest.fixture
 def one_slice(tmp_path):
     """Works as on a bare host, which has only the parts that the last slice gave."""
 
-    def run(seconds, only, **options):
-        shutil.rmtree(tmp_path / "work", ignore_errors=True)
-        if parts.exist(tmp_path / "out", "state"):
-            parts.unpack(tmp_path / "out", "state", tmp_path / "work/state")
-        folders = (tmp_path / name for name in ("data", "work", "out"))
-        worker.Worker(*folders, time.monotonic() + seconds, rehearsal=True).work_through(only, **options)
-        return json.loads((tmp_path / "out/results.json").read_bytes())
+    def run(queue, seconds=LONG, at_once=2, **options):
+        data, state, out = (tmp_path / name for name in ("data", "state", "out"))
+        shutil.rmtree(state, ignore_errors=True)
+        if parts.exist(out, "state"):
+            parts.unpack(out, "state", state)
+        worker.Worker(data, state, out, time.time() + seconds, True, at_once).work_through(queue, **options)
+        return json.loads((out / "results.json").read_bytes())
 
     (tmp_path / "data").mkdir()
     return run
 
 
-def test_runs_cross_slices_and_bare_hosts_into_the_table(one_slice, tmp_path, monkeypatch):
-    monkeypatch.setattr(worker, "SMALL", (*worker.SMALL, "data.size=16", "backbone.filters=2", "inner.steps=1"))
+def test_a_run_crosses_slices_and_bare_hosts_into_the_table(one_slice, tmp_path, monkeypatch):
     monkeypatch.setattr(worker, "PART_BYTES", 8000)
     tiny.write_set(tmp_path / "data/plain-multi/birds", classes=15, images=16)
-    maml, meta_sgd = "maml-plain-multi-5w1s", "meta-sgd-plain-multi-5w1s"
-    steps = [one_slice(0, maml)["jobs"][maml] for _ in range(3)]
-    assert [(step["status"], step["updates"]) for step in steps] == [("training", 1), ("training", 2), ("done", 2)]
-    table = tables(one_slice(600, meta_sgd))
-    assert f"| `{meta_sgd}` | birds | 2 |" in table and f"against `{maml}`" in table
-    assert "rehearsal" in table and table.count("| not run |") == len(FIRST) - 1
+    run = Training("maml", "maml-plain-multi-5w1s", "plain-multi", 4, overrides=["backbone.filters=2", "inner.steps=1"])
+    queue = [run, replace(run, name="without-data", data="cub")]
+    with monkeypatch.context() as patch:
+        patch.setattr(worker, "RESERVE_SECONDS", LONG - 1)  # leaves time for the one update that is always taken
+        assert "`maml-seed0`: training, at 1 of 2 updates" in tables(one_slice(queue))
+    table = tables(one_slice(queue))
+    assert "| `maml` | 1 | birds | 2 |" in table and "rehearsal" in table and "without-data" not in table
     assert all(part.stat().st_size <= 8000 for part in (tmp_path / "out").iterdir())
 
 
+def test_the_parity_check_is_rehearsed(one_slice, tmp_path, toy_models, monkeypatch):
+    monkeypatch.setenv("HANDFUL_MODELS", str(toy_models))
+    tiny.write_set(tmp_path / "data/photos/birds", classes=5, images=7)
+    parity = [job for job in jobs.commands(tmp_path / "data", rehearsal=True) if job.name == "parity"]
+    assert one_slice(parity)["jobs"]["parity"]["output"].count("| 100.0 | +0.0 ± 0.0 | 0e+00 |") == 2
+
+
+def test_jobs_share_the_host_but_a_timing_has_it_alone(one_slice, tmp_path):
+    def meet(own, other):
+        wait = f"while not Path({str(tmp_path / other)!r}).exists(): time.sleep(0.01)"
+        code = f"import time; from pathlib import Path; Path({str(tmp_path / own)!r}).touch()\n{wait}"
+        return Command(own, ["-c", code])
+
+    settled = f"import json; print(*sorted(json.load(open({str(tmp_path / 'out/results.json')!r}))['jobs']))"
+    queue = [meet("a", "b"), meet("b", "a"), Command("timing", ["-c", settled], alone=True), meet("c", "a")]
+    assert one_slice(queue, seconds=120)["jobs"]["timing"]["output"] == "a b\n"
+
+
 def test_a_command_that_fails_or_overruns_does_not_hold_up_the_rest(one_slice, monkeypatch):
+    monkeypatch.setattr(worker, "RESERVE_SECONDS", 0)
     programs = {"broken": "exit('no luck')", "fine": "print(42)", "slow": "import time; time.sleep(600)"}
-    monkeypatch.setattr(worker, "commands", lambda *_: [Command(name, ["-c", code]) for name, code in programs.items()])
-    assert one_slice(0, "slow")["jobs"]["slow"]["status"] == "cut short"
-    jobs = one_slice(600, "[bf]*")["jobs"]
-    assert (jobs["broken"]["status"], jobs["broken"]["output"], jobs["fine"]["output"]) == (
+    broken, fine, slow = (Command(name, ["-c", code]) for name, code in programs.items())
+    assert one_slice([slow], seconds=2)["jobs"]["slow"]["status"] == "cut short"
+    done = one_slice([broken, fine])["jobs"]
+    assert (done["broken"]["status"], done["broken"]["output"], done["fine"]["output"]) == (
         "failed",
         "no luck\n",
         "42\n",
     )
-    programs["broken"] = "pass"
-    assert one_slice(600, "broken")["jobs"]["broken"]["status"] == "failed"
-    assert one_slice(600, "broken", retry=True)["jobs"]["broken"]["status"] == "done"
+    mended = replace(broken, arguments=["-c", "pass"])
+    assert one_slice([mended])["jobs"]["broken"]["status"] == "failed"
+    assert one_slice([mended], retry=True)["jobs"]["broken"]["status"] == "done"
+
+
+def test_the_table_pairs_runs_by_seed_and_task():
+    def result(name, seed, accuracies):
+        fixed = {"reference": "maml", "updates": 9, "seconds": 60, "hardware": "H"}
+        return {f"{name}{seed}": fixed | {"name": name, "seed": seed, "accuracies": {"birds": accuracies.tolist()}}}
+
+    hard = np.array([10, 50, 90])
+    done = (
+        result("maml", 0, hard)
+        | result("maml", 1, hard + 6)
+        | result("caml", 1, hard + 9)
+        | result("caml", 0, hard + 1)
+    )
+    assert "| +2.00 ± 0.00 (+1.00, +3.00) against `maml` |" in tables({"rehearsal": False, "jobs": done})
 
 
 def test_missing_parts_are_noticed(tmp_path):
@@ -62,8 +101,16 @@ def test_missing_parts_are_noticed(tmp_path):
     assert not (tmp_path / "unpacked").exists()
 
 
+def test_each_planned_run_has_a_valid_config_and_its_reference():
+    runs = jobs.planned(jobs.PLAN)
+    for run in runs:
+        load_config(run.config, run.overrides)
+    assert {run.reference for run in runs} - {None} <= {run.name for run in runs}
+    assert len({run.key for run in runs}) == len(runs)
+
+
 def test_each_method_is_compared_with_its_papers_baseline():
-    references = {job.name: job.reference for job in trainings()}
+    references = {job.name: job.reference for job in jobs.papers()}
     assert list(references)[: len(FIRST)] == FIRST
     assert references["sca-cub-5w1s-high-end-task"] == "mamlpp-cub-5w1s-high-end"
     assert references["caml-domainnet-5w5s"] == "arml-domainnet-5w5s"
