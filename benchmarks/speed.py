@@ -7,144 +7,47 @@ The two sides take turns, and each figure is a median with its range. Run it on 
 """
 
 import argparse
-import multiprocessing
 import os
-import re
 import subprocess
 import sys
 import time
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+from collections import defaultdict
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 import handful
-from handful.inputs import decode, list_classes, read_support, read_targets
+from benchmarks.speed_bench import (
+    SHOTS,
+    TARGETS_PER_CLASS,
+    WAYS,
+    Bench,
+    Stages,
+    Task,
+    Times,
+    in_new_process,
+    report,
+    row,
+    seconds,
+    spread,
+)
+from handful.features.file import save_rows
+from handful.features.rows import HeldRow
+from handful.inputs import decode, read_support, read_targets
 from handful.threads import map_in_threads
 from tests.live_server import live_server
 
-WAYS, SHOTS, TARGETS_PER_CLASS = 5, 5, 15
-PHOTO_SIZE = (4000, 3000)
-Times = dict[str, list[float]]
 
-
-@dataclass(frozen=True)
-class Task:
-    support: Path
-    target: Path
-
-    def renew(self) -> None:
-        """Add a byte to the end of each file, so that no cache knows it."""
-        for path in [*self.support.glob("*/*"), *self.target.iterdir()]:
-            with path.open("ab") as file:
-                file.write(b"\0")
-
-
-@dataclass
-class Bench:
-    options: argparse.Namespace
-    scratch: Path
-    random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
-
-    @cached_property
-    def model(self) -> handful.Model:
-        return handful.load(self.options.model, self.options.device)
-
-    @cached_property
-    def peer(self) -> Any:
-        from benchmarks.speed_peer import Peer
-
-        return Peer(self.model.device)
-
-    @cached_property
-    def originals(self) -> list[list[Path]]:
-        return [[image.content for image in images] for images in list_classes(self.options.data).values()][:WAYS]
-
-    @cached_property
-    def task(self) -> Task:
-        return self.write_task("task", TARGETS_PER_CLASS)
-
-    @cached_property
-    def grain(self) -> np.ndarray:
-        return self.random.normal(0, 4, (*PHOTO_SIZE[::-1], 1)).astype(np.int16)
-
-    def write_task(self, name: str, targets_per_class: int, *, large: bool = False) -> Task:
-        task = Task(self.scratch / name / "support", self.scratch / name / "target")
-        for label, originals in enumerate(self.originals):
-            paths = [task.support / str(label) / f"{number}.jpg" for number in range(SHOTS)]
-            paths += [task.target / f"{label}-{number}.jpg" for number in range(targets_per_class)]
-            for number, path in enumerate(paths):
-                self.write_photo(originals[number % len(originals)], path, large=large)
-        return task
-
-    def write_photo(self, original: Path, path: Path, *, large: bool) -> None:
-        """A random crop, so that no two are alike. A large one gets grain, since decoding time follows file size."""
-        with Image.open(original) as image:
-            box = np.array([0, 0, 0.9, 0.9]) + self.random.uniform(0, 0.1, 4)
-            photo = image.convert("RGB").resize(
-                PHOTO_SIZE if large else image.size, Image.Resampling.BILINEAR, tuple(box * (image.size * 2))
-            )
-        if large:
-            photo = Image.fromarray((np.asarray(photo) + self.grain).clip(0, 255).astype(np.uint8))
-        path.parent.mkdir(parents=True, exist_ok=True)
-        photo.save(path, quality=92)
-
-    def take_turns(self, task: Task, sides: dict[str, Callable[[], object]], *, warm_up: bool = True) -> Times:
-        times: Times = defaultdict(list)
-        for _ in range(warm_up + self.options.repeats):
-            task.renew()
-            for name, side in sides.items():
-                times[name].append(seconds(side))
-        return {name: values[warm_up:] for name, values in times.items()}
-
-
-class Stages:
-    """A timer that adds up the time under each name."""
-
-    def __init__(self) -> None:
-        self.totals: Counter[str] = Counter()
-
-    @contextmanager
-    def __call__(self, stage: str) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        self.totals[stage] += time.perf_counter() - start
-
-    def __str__(self) -> str:
-        return ", ".join(f"{stage} {1000 * total:,.0f} ms" for stage, total in self.totals.items())
-
-
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
-
-
-def spread(values: Any, unit: str) -> str:
-    return f"{np.median(values):.3g}{unit} ({min(values):.3g} to {max(values):.3g})"
-
-
-def report(work: str, times: Times, ours: str, other: str, bar: str) -> None:
-    ratios = np.divide(times[other], times[ours])
-    cells = [work, spread(times[ours], " s"), f"{other}: {spread(times[other], ' s')}", spread(ratios, "x"), bar]
-    print("|", " | ".join(cells), "|", flush=True)
-
-
-def race(bench: Bench, task: Task, work: str, bar: str) -> Times:
+def race(bench: Bench, task: Task, work: str, aim: str) -> Times:
     ours = partial(bench.model.adapt_and_predict, task.support, task.target)
     peer = partial(bench.peer.label, task.support, task.target)
     bench.model.adapt_and_predict(bench.task.support, bench.task.target)
     bench.peer.label(bench.task.support, bench.task.target)
     times = bench.take_turns(task, {"peer": peer, "first time": ours, "again": ours}, warm_up=False)
-    report(work, times, "first time", "peer", bar)
+    report(work, times, "first time", "peer", aim)
     return times
 
 
@@ -159,7 +62,7 @@ def stages(bench: Bench, task: Task) -> None:
         decode_one = partial(decode, size=bench.model.embedder.size, settings=settings)
         list(map_in_threads(decode_one, [*support.sources, *targets], settings.threads))
     bench.peer.label(task.support, task.target, peer)
-    print(f"| by stage | {ours} | peer: {peer} | | |", flush=True)
+    row("by stage", str(ours), f"peer: {peer}")
 
 
 def small(bench: Bench) -> None:
@@ -188,10 +91,7 @@ def supports(bench: Bench) -> None:
             cells.append(
                 ", ".join(f"{stage} {spread(each[1:], ' s')}" for stage, each in times.items()) + f" on {device}"
             )
-        print(
-            f"| The head alone: {size:,} examples, {len(rows)} targets | {cells[0]} | {''.join(cells[1:])} | | |",
-            flush=True,
-        )
+        row(f"The head alone: {size:,} examples, {len(rows)} targets", *cells)
 
 
 def photos(bench: Bench) -> None:
@@ -236,35 +136,58 @@ def frames(bench: Bench, client: Any) -> None:
         times["embed"].append(seconds(partial(model.embedder.embed, read_targets(frame, model.settings))))
         times["frame"].append(seconds(partial(client.adapt_and_predict, bench.scratch / f"{number}.handful", frame)))
     middle, slow, embed = *1000 * np.percentile(times["frame"], [50, 95]), 1000 * np.median(times["embed"])
-    print(
-        f"| One new frame against one of {count} saved classifiers, over HTTP | p50 {middle:.1f} ms, p95 {slow:.1f} ms"
-        f" | embedding one image: {embed:.1f} ms | {embed / slow:.2f}x | 0.5x |",
-        flush=True,
-    )
+    work = f"One new frame against one of {count} saved classifiers, over HTTP"
+    ours, other = f"p50 {middle:.1f} ms, p95 {slow:.1f} ms", f"embedding one image: {embed:.1f} ms"
+    row(work, ours, other, f"{embed / slow:.2f}x", "0.5x")
 
 
-def label_pile(model: str, device: Any, task: Task) -> tuple[float, float]:
-    """Seconds and peak MB. It runs in a new process, so the peak is this call's."""
-    taken = seconds(partial(handful.load(model, device).adapt_and_predict, task.support, task.target))
-    return taken, int(re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6
+def label_pile(model: str, device: str, support: Path, target: Path) -> None:
+    pile = target if target.is_dir() else handful.Features.load(target)
+    handful.load(model, device).adapt_and_predict(support, pile)
+
+
+def growth(bench: Bench, things: str, tasks: dict[int, Task]) -> None:
+    """A pile against one of a tenth its size. The time includes loading the model."""
+    _ = bench.model  # Builds the trunk, if this is its first use.
+    label = partial(label_pile, bench.options.model, bench.options.device)
+    runs = [in_new_process(partial(label, task.support, task.target)) for task in tasks.values()]
+    (few, many), (short, long) = tasks, (f"{taken:.1f} s, peak {peak:,.0f} MB" for taken, peak in runs)
+    ratio = f"{runs[1][0] / runs[0][0]:.1f} times as long"
+    row(f"{many:,} {things}, one run", long, f"{few:,}: {short}", ratio, "11 times, 1,000 MB")
 
 
 def piles(bench: Bench) -> None:
-    runs = []
-    for size in (bench.options.pile // 10, bench.options.pile):
-        task = bench.write_task(f"pile-{size}", size // WAYS)
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            taken, peak = process.submit(label_pile, bench.options.model, bench.options.device, task).result()
-        runs.append((size, taken, f"{taken:.1f} s, peak {peak:,.0f} MB"))
-    (few, short, small_run), (many, long, large_run) = runs
-    print(
-        f"| {many:,} targets, one run | {large_run} | {few:,} targets: {small_run} | {long / short:.1f} times as long"
-        " | 11 times, 1,000 MB |",
-        flush=True,
-    )
+    sizes = bench.options.pile // 10, bench.options.pile
+    growth(bench, "targets", {size: bench.write_task(f"pile-{size}", size // WAYS) for size in sizes})
 
 
-MEASURES = {measure.__name__: measure for measure in (small, supports, photos, start, served, piles)}
+def features(bench: Bench) -> None:
+    model, task, times = bench.model, bench.task, defaultdict(list)
+    for _ in range(1 + bench.options.repeats):
+        task.renew()
+        times["new images"].append(seconds(partial(model.adapt_and_predict, task.support, task.target)))
+        support = {folder.name: model.embed(folder) for folder in sorted(task.support.iterdir())}
+        times["features"].append(seconds(partial(model.adapt_and_predict, support, model.embed(task.target))))
+    warm = {name: values[1:] for name, values in times.items()}
+    report("5 ways, 5 shots, 75 targets, from Features", warm, "features", "new images", "100x")
+
+
+def saved(bench: Bench) -> None:
+    """Each row is a blend of two real ones, so that no two are alike. With `default`, 200,000 take 5.5 GB of TMPDIR."""
+    real = bench.model.embed(bench.task.target)
+    values, tasks = np.asarray(real), {}
+
+    def blend() -> HeldRow:
+        first, second = values[bench.random.choice(len(values), 2, replace=False)]
+        return HeldRow(first + bench.random.uniform(0, 0.3) * (second - first), real.record)
+
+    for size in (bench.options.saved // 10, bench.options.saved):
+        tasks[size] = Task(bench.task.support, bench.scratch / f"{size}.features")
+        save_rows(tasks[size].target, real.record, ((f"{number}.jpg", blend()) for number in range(size)), {})
+    growth(bench, "saved features, opened and labelled", tasks)
+
+
+MEASURES = {measure.__name__: measure for measure in (small, features, supports, photos, start, served, piles, saved)}
 
 
 def main() -> None:
@@ -276,6 +199,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--classifiers", type=int, default=300)
     parser.add_argument("--pile", type=int, default=10_000, help="the larger pile; the other is a tenth of it")
+    parser.add_argument("--saved", type=int, default=200_000, help="the same for saved features")
     parser.add_argument("--smaller", type=int, default=1, help="divides the large supports, for a rehearsal")
     options = parser.parse_args()
     if unknown := set(options.measures) - set(MEASURES):

@@ -86,7 +86,7 @@ def commands(data: Path, rehearsal: bool) -> list[Command]:
     return [
         Command("cuda-tests", ["-m", "pytest", "-q", "-rs", "-m", "cuda", "-n", "auto", *map(str, marked)]),
         Command("parity", parity, PHOTOS),
-        Command("speed-prediction", [*speed, "small", "supports"], PHOTOS, alone=True),
+        Command("speed-prediction", [*speed, "small", "features", "supports"], PHOTOS, alone=True),
         Command("speed-serving", [*speed, "--classifiers=50", "served"], PHOTOS, alone=True),
         Command("speed-higher", [*meta_speed, "higher"], alone=True),
         Command("speed-high-end", [*meta_speed, "high-end"], alone=True),
