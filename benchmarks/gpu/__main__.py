@@ -33,7 +33,6 @@ def read_arguments() -> argparse.Namespace:
     source.add_argument("--inputs", type=Path, help="the parts from `pack`, and the last slice's state parts")
     run.add_argument("--work", type=Path, default=Path("runs/gpu"))
     run.add_argument("--out", type=Path, default=Path("runs/gpu-out"), help="what to take home")
-    run.add_argument("--plan", type=Path, default=jobs.PLAN, help="the runs that come before the full-budget ones")
     run.add_argument("--at-once", type=int, default=max(1, (os.cpu_count() or 1) // 2), help="jobs that share the GPU")
     run.add_argument("--only", nargs="+", default=["*"], metavar="PATTERN", help="the jobs to do, such as 'sca-*'")
     run.add_argument("--retry", action="store_true", help="do the jobs that failed again")
@@ -53,8 +52,8 @@ def work_one_slice(args: argparse.Namespace) -> None:
         parts.unpack(args.inputs, "state", state)
     from benchmarks.gpu.worker import Worker
 
-    queue = [*jobs.commands(data, args.rehearse), *jobs.planned(args.plan), *jobs.papers()]
-    chosen = [job for job in queue if any(fnmatch(job.key, pattern) for pattern in args.only)]
+    queue = [*jobs.commands(data, state, args.rehearse), *jobs.papers()]
+    chosen = [job for job in queue if any(fnmatch(job.name, pattern) for pattern in args.only)]
     Worker(data, state, args.out, deadline, args.rehearse, args.at_once).work_through(chosen, args.retry)
 
 

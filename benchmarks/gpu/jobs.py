@@ -1,15 +1,15 @@
 """The queue's jobs, the most telling first."""
 
 import re
-import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from benchmarks.gpu.offline import ROOT
 
-PLAN = Path(__file__).with_name("plan.toml")
 PHOTOS = "photos"
 """The data folder whose sets the parity check and the timings read."""
+PACKS = "packs"
+"""The data folder that `benchmarks.papers pack` fills."""
 FIRST = [
     "mamlpp-mini-imagenet-5w1s",
     "sca-mini-imagenet-5w1s",
@@ -36,18 +36,16 @@ PAPER_CONFIG = re.compile(rf"(?P<method>.+)-(?P<data>{'|'.join(TEST_TASKS)})-(?P
 
 @dataclass(frozen=True)
 class Command:
-    """Its output is its result. It cannot be resumed, so it must fit in one slice."""
+    """Its output is its result."""
 
     name: str
     arguments: list[str]
     """For Python, at the top of the checkout."""
     data: str = ""
     alone: bool = False
-    """A timing, which nothing may run beside."""
-
-    @property
-    def key(self) -> str:
-        return self.name
+    """Whether it needs the host to itself."""
+    resumes: bool = False
+    """If not, it must fit in one slice."""
 
 
 @dataclass(frozen=True)
@@ -55,22 +53,16 @@ class Training:
     """A shipped config, trained over any number of slices and then tested."""
 
     name: str
-    config: str
     data: str
     tasks: int
     """In the test, for each set."""
     reference: str | None = None
     """The run that it is compared with, task by task."""
     overrides: list[str] = field(default_factory=list)
-    seed: int = 0
-    alone = False
-
-    @property
-    def key(self) -> str:
-        return f"{self.name}-seed{self.seed}"
+    alone, resumes = False, True
 
 
-def commands(data: Path, rehearsal: bool) -> list[Command]:
+def commands(data: Path, state: Path, rehearsal: bool) -> list[Command]:
     marked = [path for path in sorted((ROOT / "tests").rglob("*.py")) if "mark.cuda" in path.read_text("utf-8")]
     device = "--device=cpu" if rehearsal else "--device=cuda"
     photos = data / PHOTOS
@@ -83,26 +75,16 @@ def commands(data: Path, rehearsal: bool) -> list[Command]:
     speed = ["-m", "benchmarks.speed", f"--data={first_set}", device, *small("--repeats=1", "--smaller=25")]
     meta_speed = ["-m", "benchmarks.meta_speed", device]
     meta_speed += small("--rounds=2", "--set=data.size=16", "--set=tasks.targets=1", "--set=train.tasks_per_update=2")
+    short_runs = ["-m", "benchmarks.papers", "run", f"--packs={data / PACKS}", f"--out={state / 'short-runs'}", device]
     return [
         Command("cuda-tests", ["-m", "pytest", "-q", "-rs", "-m", "cuda", "-n", "auto", *map(str, marked)]),
         Command("parity", parity, PHOTOS),
         Command("speed-prediction", [*speed, "small", "features", "supports"], PHOTOS, alone=True),
         Command("speed-serving", [*speed, "--classifiers=50", "served"], PHOTOS, alone=True),
+        Command("short-runs", short_runs, PACKS, alone=True, resumes=True),
         Command("speed-higher", [*meta_speed, "higher"], alone=True),
         Command("speed-high-end", [*meta_speed, "high-end"], alone=True),
     ]
-
-
-def planned(plan: Path) -> list[Training]:
-    """A plan's runs. Each `[[run]]` takes what it leaves unsaid from the top of the file, and adds to its `set`."""
-    table = tomllib.loads(plan.read_text("utf-8"))
-    runs = [table | run | {"set": table.get("set", []) + run.get("set", [])} for run in table["run"]]
-    trainings = [
-        Training(run["name"], run["config"], run["data"], run["tasks"], run.get("reference"), run["set"], seed)
-        for run in runs
-        for seed in run.get("seeds", [0])
-    ]
-    return sorted(trainings, key=lambda training: training.seed)
 
 
 def papers() -> list[Training]:
@@ -114,7 +96,6 @@ def papers() -> list[Training]:
     named.sort(key=lambda match: ([*FIRST, match[0]].index(match[0]), list(TEST_TASKS).index(match["data"])))
     return [
         Training(
-            match[0],
             match[0],
             match["data"],
             TEST_TASKS[match["data"]],

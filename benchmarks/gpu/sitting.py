@@ -38,7 +38,7 @@ class Sitting:
 
         job, data, folder = self.job, Path(self.data), Path(self.folder)
         device = "cpu" if self.rehearsal else "cuda"
-        config = load_config(job.config, [*job.overrides, f"train.seed={job.seed}", *(SMALL if self.rehearsal else ())])
+        config = load_config(job.name, [*job.overrides, *(SMALL if self.rehearsal else ())])
         finished = fit(config, data, folder, device=device, minutes=max(0, self.stop_at - time.time()) / 60)
         run = Run.open(folder)
         last = run.last()

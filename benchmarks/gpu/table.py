@@ -1,23 +1,20 @@
 """The queue's results as Markdown."""
 
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
 
 from handful_training.evaluation.report import estimate
 
-HEADER = ["Run", "Seeds", "Tested on", "Updates", "Minutes", "Accuracy, %", "Paired difference", "Hardware"]
-
-Seeds = dict[int, dict[str, Any]]
+HEADER = ["Config", "Tested on", "Updates", "Minutes", "Accuracy, %", "Paired difference", "Hardware"]
 
 
 def tables(results: dict[str, Any]) -> str:
-    done: dict[str, Seeds] = defaultdict(dict)
+    done = {}
     notes = []
     for key, result in results["jobs"].items():
         if "accuracies" in result:
-            done[result["name"]][result["seed"]] = result
+            done[key] = result
         elif "output" in result:
             notes.append(f"`{key}`, {result['status']} ({result['hardware']}):\n\n```\n{result['output'].strip()}\n```")
         else:
@@ -29,26 +26,20 @@ def tables(results: dict[str, Any]) -> str:
     return "\n\n".join(filter(None, [warning, table, *notes]))
 
 
-def _row(name: str, done: dict[str, Seeds]) -> list[str]:
-    """Intervals are over tasks. Each seed's own difference stands beside the mean, since seeds differ by more."""
-    seeds = done[name]
-    first = seeds[min(seeds)]
-    theirs = done.get(first["reference"], {}) if first["reference"] != name else {}
-    paired = [seed for seed in sorted(seeds.keys() & theirs) if _tested(seeds[seed]) == _tested(theirs[seed])]
-    accuracy, difference = estimate(np.mean([_by_task(result) for result in seeds.values()], axis=0)), ""
-    if gaps := [_by_task(seeds[seed]) - _by_task(theirs[seed]) for seed in paired]:
-        gap = estimate(np.mean(gaps, axis=0))
-        by_seed = f" ({', '.join(f'{each.mean():+.2f}' for each in gaps)})" if len(gaps) > 1 else ""
-        difference = f"{gap['mean']:+.2f} ± {gap['interval']:.2f}{by_seed} against `{first['reference']}`"
+def _row(name: str, done: dict[str, dict[str, Any]]) -> list[str]:
+    result, difference = done[name], ""
+    if (reference := done.get(result["reference"])) and _tested(result) == _tested(reference):
+        gap = estimate(_by_task(result) - _by_task(reference))
+        difference = f"{gap['mean']:+.2f} ± {gap['interval']:.2f} against `{result['reference']}`"
+    accuracy = estimate(_by_task(result))
     return [
         f"`{name}`",
-        str(len(seeds)),
-        ", ".join(first["accuracies"]),
-        f"{first['updates']:,}",
-        f"{np.mean([result['seconds'] for result in seeds.values()]) / 60:.1f}",
+        ", ".join(result["accuracies"]),
+        f"{result['updates']:,}",
+        f"{result['seconds'] / 60:.1f}",
         f"{accuracy['mean']:.2f} ± {accuracy['interval']:.2f}",
         difference,
-        first["hardware"],
+        result["hardware"],
     ]
 
 

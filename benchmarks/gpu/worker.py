@@ -66,21 +66,21 @@ class Worker:
         seconds, needs = self.deadline - time.time(), self._earlier(job).get("needs_seconds", RESERVE_SECONDS)
         if seconds < needs:
             return
-        say(f"{job.key}: starts, with {seconds:.0f} s left")
+        say(f"{job.name}: starts, with {seconds:.0f} s left")
         result = self._execute(job, seconds) | {"hardware": self.hardware}
         if isinstance(job, Training):
-            result |= {"name": job.name, "reference": job.reference, "seed": job.seed, "overrides": job.overrides}
+            result |= {"reference": job.reference}
         with self._recording:
-            self.results["jobs"][job.key] = result
+            self.results["jobs"][job.name] = result
             for folder in (self.state, self.out):
                 write_whole(folder / "results.json", json.dumps(self.results).encode())
-        say(f"{job.key}: {result['status']}, with {self.deadline - time.time():.0f} s left")
+        say(f"{job.name}: {result['status']}, with {self.deadline - time.time():.0f} s left")
 
     def _execute(self, job: Job, seconds: float) -> Result:
         if isinstance(job, Command):
             arguments, environment = job.arguments, {}
         else:
-            folders = str(self.data / job.data), str(self.state / job.key)
+            folders = str(self.data / job.data), str(self.state / job.name)
             arguments = Sitting(job, *folders, self.deadline - RESERVE_SECONDS, self.rehearsal).arguments()
             threads = str(max(1, (os.cpu_count() or 1) // self.at_once))
             environment = {"OMP_NUM_THREADS": threads, "HANDFUL_THREADS": threads}
@@ -92,8 +92,8 @@ class Worker:
                 for each in [*process.children(recursive=True), process]:  # A timing has a server of its own.
                     with suppress(psutil.NoSuchProcess):
                         each.kill()
-                # A run goes on from its checkpoint. A command would only be cut short again.
-                return {"status": "cut short"} | ({"needs_seconds": 1.2 * seconds} if isinstance(job, Command) else {})
+                # What cannot resume would only be cut short again in a slice as short.
+                return {"status": "cut short"} | ({} if job.resumes else {"needs_seconds": 1.2 * seconds})
         if process.returncode:
             return {"status": "failed", "output": (printed + logged)[-OUTPUT_KEPT:]}
         return (
@@ -101,7 +101,7 @@ class Worker:
         )
 
     def _earlier(self, job: Job) -> Result:
-        return self.results["jobs"].get(job.key, {})
+        return self.results["jobs"].get(job.name, {})
 
 
 def _gpu_name() -> str:

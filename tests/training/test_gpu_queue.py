@@ -9,7 +9,6 @@ import pytest
 from benchmarks.gpu import jobs, parts, worker
 from benchmarks.gpu.jobs import FIRST, Command, Training
 from benchmarks.gpu.table import tables
-from handful_training.recipes.config import load_config
 from tests.training import tiny
 
 LONG = 3600
@@ -34,20 +33,22 @@ def one_slice(tmp_path):
 def test_a_run_crosses_slices_and_bare_hosts_into_the_table(one_slice, tmp_path, monkeypatch):
     monkeypatch.setattr(worker, "PART_BYTES", 8000)
     tiny.write_set(tmp_path / "data/plain-multi/birds", classes=15, images=16)
-    run = Training("maml", "maml-plain-multi-5w1s", "plain-multi", 4, overrides=["backbone.filters=2", "inner.steps=1"])
+    run = Training("maml-plain-multi-5w1s", "plain-multi", 4, overrides=["backbone.filters=2", "inner.steps=1"])
     queue = [run, replace(run, name="without-data", data="cub")]
     with monkeypatch.context() as patch:
         patch.setattr(worker, "RESERVE_SECONDS", LONG - 1)  # leaves time for the one update that is always taken
-        assert "`maml-seed0`: training, at 1 of 2 updates" in tables(one_slice(queue))
+        assert "`maml-plain-multi-5w1s`: training, at 1 of 2 updates" in tables(one_slice(queue))
     table = tables(one_slice(queue))
-    assert "| `maml` | 1 | birds | 2 |" in table and "rehearsal" in table and "without-data" not in table
+    assert "| `maml-plain-multi-5w1s` | birds | 2 |" in table and "rehearsal" in table and "without-data" not in table
     assert all(part.stat().st_size <= 8000 for part in (tmp_path / "out").iterdir())
 
 
 def test_the_parity_check_is_rehearsed(one_slice, tmp_path, toy_models, monkeypatch):
     monkeypatch.setenv("HANDFUL_MODELS", str(toy_models))
     tiny.write_set(tmp_path / "data/photos/birds", classes=5, images=7)
-    parity = [job for job in jobs.commands(tmp_path / "data", rehearsal=True) if job.name == "parity"]
+    parity = [
+        job for job in jobs.commands(tmp_path / "data", tmp_path / "state", rehearsal=True) if job.name == "parity"
+    ]
     assert one_slice(parity)["jobs"]["parity"]["output"].count("| 100.0 | +0.0 ± 0.0 | 0e+00 |") == 2
 
 
@@ -78,19 +79,13 @@ def test_a_command_that_fails_or_overruns_does_not_hold_up_the_rest(one_slice, m
     assert one_slice([mended], retry=True)["jobs"]["broken"]["status"] == "done"
 
 
-def test_the_table_pairs_runs_by_seed_and_task():
-    def result(name, seed, accuracies):
-        fixed = {"reference": "maml", "updates": 9, "seconds": 60, "hardware": "H"}
-        return {f"{name}{seed}": fixed | {"name": name, "seed": seed, "accuracies": {"birds": accuracies.tolist()}}}
-
-    hard = np.array([10, 50, 90])
-    done = (
-        result("maml", 0, hard)
-        | result("maml", 1, hard + 6)
-        | result("caml", 1, hard + 9)
-        | result("caml", 0, hard + 1)
-    )
-    assert "| +2.00 ± 0.00 (+1.00, +3.00) against `maml` |" in tables({"rehearsal": False, "jobs": done})
+def test_the_table_pairs_runs_by_task():
+    fixed, hard = {"updates": 9, "seconds": 60, "hardware": "H"}, np.array([10, 50, 90])
+    done = {
+        "maml": fixed | {"reference": None, "accuracies": {"birds": hard.tolist()}},
+        "caml": fixed | {"reference": "maml", "accuracies": {"birds": (hard + 2).tolist()}},
+    }
+    assert "| +2.00 ± 0.00 against `maml` |" in tables({"rehearsal": False, "jobs": done})
 
 
 def test_missing_parts_are_noticed(tmp_path):
@@ -99,14 +94,6 @@ def test_missing_parts_are_noticed(tmp_path):
     with pytest.raises(SystemExit, match="incomplete"):
         parts.unpack(tmp_path / "parts", "inputs", tmp_path / "unpacked")
     assert not (tmp_path / "unpacked").exists()
-
-
-def test_each_planned_run_has_a_valid_config_and_its_reference():
-    runs = jobs.planned(jobs.PLAN)
-    for run in runs:
-        load_config(run.config, run.overrides)
-    assert {run.reference for run in runs} - {None} <= {run.name for run in runs}
-    assert len({run.key for run in runs}) == len(runs)
 
 
 def test_each_method_is_compared_with_its_papers_baseline():
