@@ -39,6 +39,22 @@ for uses_it in (True, False):
 done.set()
 print(square())
 """
+FORKS_AFTER_LOAD = """
+import os, signal, sys
+import handful
+from tests import toy
+
+model = handful.load(sys.argv[1], "cpu", cache=True)
+def is_right(seed):
+    targets, truth = toy.targets(seed=seed)
+    return model.adapt_and_predict(toy.support(), targets).labels == truth
+for seed in range(2):  # Before the parent's first call, and after it.
+    if os.fork() == 0:
+        signal.alarm(60)
+        print(is_right(10 + seed), flush=True)
+        sys.exit()
+    print(os.wait()[1], is_right(seed), flush=True)
+"""
 
 
 def test_bytes_run_like_a_file_and_errors_name_them():
@@ -60,3 +76,10 @@ def test_a_forked_process_runs_the_graph_and_exits(tmp_path):
     (tmp_path / "square.onnx").write_bytes(SQUARE)
     printed = subprocess.check_output([sys.executable, "-c", FORKS, "square.onnx"], cwd=tmp_path, text=True)
     assert printed.split() == ["300.0", "0", "idle", "0", "300.0"]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_process_that_forks_after_load_labels_and_exits(toy_bundle, pytestconfig, monkeypatch):
+    monkeypatch.setenv("HANDFUL_THREADS", "4")
+    command = [sys.executable, "-c", FORKS_AFTER_LOAD, toy_bundle]
+    assert subprocess.check_output(command, cwd=pytestconfig.rootpath, text=True).split() == ["True", "0", "True"] * 2
