@@ -5,6 +5,7 @@ These classes extend BentoML's internals, so pyproject.toml pins its minor versi
 
 import hmac
 import os
+from collections.abc import Awaitable, Callable
 from functools import cached_property
 from typing import Any
 
@@ -21,6 +22,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from handful.errors import AccessError, HandfulError
 from handful.protocol import REQUEST_ID_HEADER
+from handful_serving import playground
 from handful_serving.bento import bento_environment
 from handful_serving.job import open_job
 from handful_serving.openapi import document
@@ -62,7 +64,8 @@ class HandfulApp(ServiceAppFactory):
 
     @property
     def routes(self) -> list[BaseRoute]:
-        return [*super().routes, Route("/models", self.list_models), *page_routes()]
+        helpers = [Route(f"/playground/{name}", self.help_playground, methods=["POST"]) for name in playground.HELPERS]
+        return [*super().routes, Route("/models", self.list_models), *helpers, *page_routes()]
 
     @property
     def middlewares(self) -> list[Middleware]:
@@ -87,11 +90,20 @@ class HandfulApp(ServiceAppFactory):
         return _with_id(JSONResponse(self.handful.shelf.catalog().model_dump()))
 
     async def api_endpoint(self, name: str, request: Request) -> Response:
+        async def call_service() -> Response:
+            request.state.boundary = boundary(request)
+            return await super(HandfulApp, self).api_endpoint(name, request)
+
+        return await self._as_job(request, call_service)
+
+    async def help_playground(self, request: Request) -> Response:
+        return await self._as_job(request, lambda: playground.answer(request, self.handful.settings))
+
+    async def _as_job(self, request: Request, answer: Callable[[], Awaitable[Response]]) -> Response:
         try:
             self._check_key(request)
-            request.state.boundary = boundary(request)
             with open_job(request, self.traffic) as request.state.job:
-                response = await super().api_endpoint(name, request)
+                response = await answer()
         except HandfulError as error:
             response = error_response(error)
         except ClientDisconnect:

@@ -1,8 +1,10 @@
 // Small copies of large photos: a page of full-size ones would fill a phone's memory.
 
+import { h } from "../ui/dom.js";
+import { drawOnServer } from "./api.js";
+
 const SMALL_FILE_BYTES = 100_000;
 const SMALL_SIDE = 448;
-const UNSHOWABLE = "static/icon.svg";
 
 const copies = new WeakMap();
 let lastCopy = Promise.resolve();
@@ -30,9 +32,31 @@ async function shrink(file) {
   return canvas.convertToBlob({ type: "image/jpeg", quality: 0.9 });
 }
 
-export async function show(image, file) {
-  const address = URL.createObjectURL(await smallCopy(file));
-  image.addEventListener("load", () => URL.revokeObjectURL(address), { once: true });
-  image.addEventListener("error", () => (image.src = UNSHOWABLE), { once: true });
-  image.src = address;
+const drawings = new WeakMap();
+let lastDrawing = Promise.resolve();
+
+/** The server's JPEG of a file that this browser cannot draw, such as a TIFF. One is asked for at a time. */
+function drawing(file) {
+  if (!drawings.has(file))
+    drawings.set(file, (lastDrawing = lastDrawing.then(() => drawOnServer(file)).catch(() => null)));
+  return drawings.get(file);
+}
+
+async function show(image, file) {
+  image.src = URL.createObjectURL(file);
+  const isDrawn = await new Promise(
+    (resolve) => (image.onload = image.onerror = ({ type }) => resolve(type === "load")),
+  );
+  URL.revokeObjectURL(image.src);
+  return isDrawn;
+}
+
+export function picture(file, name, large) {
+  const image = h("img", { alt: large ? name : "", draggable: "false" });
+  (async () => {
+    if (await show(image, large ? file : await smallCopy(file))) return;
+    const drawn = await drawing(file);
+    if (!drawn || !(await show(image, drawn))) image.alt = "No picture";
+  })();
+  return image;
 }

@@ -1,0 +1,67 @@
+// The playground's calls to the server, which keeps nothing between them.
+
+import { ask } from "../ui/dialogs.js";
+import { call } from "../ui/http.js";
+
+const SNIFFED_BYTES = { each: 2 ** 18, all: 2 ** 22, least: 512 };
+
+let key = "";
+let asking = null;
+let catalogue = null;
+
+/** Asks for the API key if the server wants one, and tries again. */
+async function callWithKey(path, options = {}) {
+  const used = key;
+  try {
+    return await call(path, { ...options, headers: used ? { Authorization: `Bearer ${used}` } : {} });
+  } catch (error) {
+    if (error.code !== "unauthorized") throw error;
+    if (key === used) await (asking ??= askForKey().finally(() => (asking = null)));
+    return callWithKey(path, options);
+  }
+}
+
+async function askForKey() {
+  const title = key ? "The server refused that key" : "This server needs a key";
+  const typed = await ask(title, "API key", "Use this key", { type: "password" });
+  if (!typed) throw new Error("This server needs an API key.");
+  key = String.fromCharCode(...new TextEncoder().encode(typed)); // a header takes bytes
+}
+
+export const post = (path, body, signal) => callWithKey(path, { method: "POST", body, signal });
+
+export const listModels = async () => (catalogue ??= await (await callWithKey("models")).json());
+
+export const drawOnServer = async (file) => (await post("playground/thumbnail", file)).blob();
+
+/** The example's support and target, each as [{ path, file }]. */
+export async function loadExample() {
+  const listing = await (await call("playground/example")).json();
+  const fetchOne = async (path) => {
+    const response = await call(`playground/example/${path.split("/").map(encodeURIComponent).join("/")}`);
+    return { path, file: await response.blob() };
+  };
+  const load = (folder) => Promise.all(listing[folder].map((name) => fetchOne(`${folder}/${name}`)));
+  return Promise.all([load("support"), load("target")]);
+}
+
+/**
+ * Which of `found` are images, and in which class if `asClasses`, by the command's own rule. The server gets their
+ * paths, and then the first bytes of those whose names do not tell. Resolves to { images, classes, notes }.
+ */
+export async function readFolders(found, asClasses) {
+  const request = { paths: found.map(({ path }) => path), as_classes: asClasses, starts: {} };
+  const list = async () => (await post("playground/listing", JSON.stringify(request))).json();
+  let listing = await list();
+  while (listing.unclear.length) {
+    const { each, all, least } = SNIFFED_BYTES;
+    const size = Math.max(least, Math.min(each, Math.floor(all / listing.unclear.length)));
+    for (const index of listing.unclear) request.starts[index] = await base64(found[index].file.slice(0, size));
+    listing = await list();
+  }
+  return { ...listing, images: listing.images.map(([index, label]) => ({ ...found[index], label })) };
+}
+
+async function base64(blob) {
+  return btoa(Array.from(new Uint8Array(await blob.arrayBuffer()), (byte) => String.fromCharCode(byte)).join(""));
+}

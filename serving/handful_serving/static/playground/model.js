@@ -1,0 +1,50 @@
+// One request: the person's labels are the support, and the rest of the pile is the target.
+
+import { listModels, post } from "./api.js";
+import { smallCopy } from "./pictures.js";
+import { namesOf } from "./rows.js";
+
+const ORIGINALS_BYTES = 64 * 2 ** 20;
+
+/** Resolves to the answers by key. Originals are sent, for the command's own answer, until they grow too large. */
+export async function askModel({ classes, pictures }, files, model, signal) {
+  const examples = classes.flatMap(({ id }) => pictures.filter(({ classId }) => classId === id));
+  const targets = pictures.filter(({ classId }) => classId === undefined);
+  if (!examples.length || !targets.length) return new Map();
+
+  const { limits } = await listModels();
+  const sent = [...examples, ...targets];
+  if (sent.length > limits.images) {
+    throw new Error(`This server takes ${limits.images} images at a time, and these are ${sent.length}.`);
+  }
+  const bytes = sent.reduce((sum, { key }) => sum + files.get(key).size, 0);
+  const shrinks = bytes > Math.min(ORIGINALS_BYTES, limits.body_bytes / 2);
+  const names = new Map([...namesOf(examples), ...namesOf(targets)]);
+  const form = new FormData();
+  for (const { key, classId } of sent) {
+    signal.throwIfAborted();
+    const file = shrinks ? await smallCopy(files.get(key)) : files.get(key);
+    form.append(classId === undefined ? "target" : "support", file, names.get(key));
+  }
+  const labelOf = new Map(classes.map(({ id, name }) => [id, name]));
+  for (const { classId } of examples) form.append("labels", labelOf.get(classId));
+  form.append("model", model);
+  form.append("on_error", "skip");
+  const reply = await (await post("adapt_and_predict", form, signal)).json();
+
+  const idOf = new Map(classes.map(({ id, name }) => [name, id]));
+  const exampleNamed = new Map(examples.map((example) => [names.get(example.key), example]));
+  const known = (named) => (named ?? []).map((name) => exampleNamed.get(name)).filter(Boolean);
+  const answer = ({ label, label_before_critic: before, confidence, unknown, nearest, error }) => ({
+    classId: idOf.get(label),
+    beforeId: idOf.get(before),
+    nearest: known(nearest).map(({ key }) => key),
+    confidence,
+    unknown,
+    error,
+  });
+  return new Map([
+    ...reply.predictions.map((row, index) => [targets[index].key, answer(row)]),
+    ...known(reply.doubtful_support).map(({ key, classId }) => [key, { classId, doubtful: true }]),
+  ]);
+}

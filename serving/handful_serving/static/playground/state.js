@@ -1,0 +1,77 @@
+// All that the playground knows, in one place: the work, the steps that led to it, the files and the model's answers.
+
+import { complain, withdraw } from "../ui/notices.js";
+import { rowsOf } from "./rows.js";
+import * as storage from "./storage.js";
+import { ACTIONS, NO_WORK } from "./work.js";
+
+const STEPS_KEPT = 100;
+const START = { work: NO_WORK, stamp: "start" };
+
+export const randomKey = () => crypto.getRandomValues(new BigUint64Array(1))[0].toString(36);
+
+export class State {
+  /** Each is { work, words, stamp }, and the last is the present. */
+  steps = [START];
+  files = new Map();
+  /** `stamp` names the step that they answer. */
+  answers = { byKey: new Map() };
+  model = "";
+
+  get present() {
+    return this.steps.at(-1);
+  }
+
+  get rows() {
+    return rowsOf(this.present.work, this.answers.byKey);
+  }
+
+  get isAnswered() {
+    return this.answers.stamp === this.present.stamp && this.answers.model === this.model;
+  }
+
+  async load() {
+    Object.assign(this, await storage.load().catch(() => ({}))); // the first save tells if nothing can be kept
+  }
+
+  /** Resolves to a few words about the step. */
+  async act(action) {
+    let { words } = this.present;
+    if (action.do === "undo") {
+      if (this.steps.length === 1) return "There is nothing to undo";
+      this.steps = this.steps.slice(0, -1);
+      words = `Undone: ${words}`;
+    } else {
+      let work;
+      [work, words] = ACTIONS[action.do](this.present.work, action);
+      this.steps = [...this.steps.slice(-STEPS_KEPT), { work, words, stamp: randomKey() }];
+      for (const { key, file } of action.found ?? []) this.files.set(key, file);
+    }
+    await this.#saveSteps();
+    return words;
+  }
+
+  async startOver() {
+    this.steps = [START];
+    await this.#saveSteps();
+    await this.set({ answers: { byKey: new Map() } });
+  }
+
+  /** Change and save some fields. If they cannot be saved the work goes on, in memory. */
+  async set(parts) {
+    Object.assign(this, parts);
+    try {
+      await storage.save(parts);
+      if (parts.steps) withdraw("storage");
+    } catch (error) {
+      const words = `This browser cannot keep your work (${error.message || error.name}). Download the CSV before you leave.`;
+      complain(words, { topic: "storage" });
+    }
+  }
+
+  #saveSteps() {
+    const files = new Map();
+    for (const { work } of this.steps) for (const { key } of work.pictures) files.set(key, this.files.get(key));
+    return this.set({ steps: this.steps, files });
+  }
+}

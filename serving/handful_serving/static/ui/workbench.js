@@ -1,0 +1,237 @@
+// The front end that `handful label` and the playground share. It holds no labels: it draws what its `app` describes,
+// sends each action there, and asks again.
+//
+// app.screen({ place, screenful, shown, seen })  resolves to all that is on screen
+// app.act(action)                                resolves, once the action is saved, to a few words about it
+// app.picture(item, { large })                   an <img>
+// app.nearest(item)                              resolves to the person's examples that are most like the item
+//
+// By a group's key, `shown` is how many cards it shows, and `seen` the keys of those on screen, which keep their order.
+// An item is { key, name, source: "person" | "model" | null, label, confidence, note, explanation, error }.
+
+import { count, number } from "./dom.js";
+import { Grid } from "./grid.js";
+import { listenForKeys } from "./keys.js";
+import { attempt, complain, say, withdraw } from "./notices.js";
+import { pickClass } from "./picker.js";
+import { Shell } from "./shell.js";
+import { editClass } from "./sidebar.js";
+import { Viewer } from "./viewer.js";
+
+export const CARDS_AT_A_TIME = 48;
+const GLANCE_SECONDS = 0.4;
+
+export class Workbench {
+  screen = null;
+  #shown = {};
+  #unsettled = []; // the actions that the screen does not show yet, oldest first
+  #work = Promise.resolve();
+  #waiting = 0;
+  #glance = null; // the timer that runs while new proposals are too new to have been seen
+
+  constructor(app) {
+    this.app = app;
+    const picture = (...what) => app.picture(...what);
+    this.grid = new Grid({
+      picture,
+      onMove: () => this.#drawMoved(),
+      onOpen: () => this.showLarge(true),
+      onMore: (group) => this.#showMore(group),
+    });
+    this.viewer = new Viewer({
+      picture,
+      nearest: (item) => app.nearest(item),
+      onStep: (by) => this.grid.step(by),
+      onClose: () => this.showLarge(false),
+    });
+    this.shell = new Shell(this);
+    listenForKeys(this);
+    addEventListener("hashchange", () => this.refresh());
+    addEventListener("beforeunload", (event) => this.#unsettled.some(({ saved }) => !saved) && event.preventDefault());
+  }
+
+  /** Ask the app for the screen again, once the actions before this have been saved and `change()` has run. */
+  refresh(change = () => {}) {
+    return this.#inTurn(change);
+  }
+
+  /** Actions are saved one at a time, in order. Their cards show as saving meanwhile, so typing need not wait. */
+  act(action) {
+    const entry = { action, saved: false };
+    this.#unsettled.push(entry);
+    if (action.labels) this.#draw();
+    return this.#inTurn(async () => {
+      try {
+        say((await this.app.act(action)) ?? "");
+        entry.saved = true;
+      } catch (error) {
+        this.#unsettled.splice(this.#unsettled.indexOf(entry), 1);
+        this.#draw();
+        complain(`Not saved: ${error.message}`, { retry: error.code !== "bad_task" && (() => this.act(action)) });
+      }
+    });
+  }
+
+  label(label, targets = this.#take()) {
+    const readable = targets.filter(({ error }) => !error);
+    if (!readable.length) return;
+    this.grid.advance(targets);
+    this.act({ do: "label", labels: readable.map(({ key }) => [key, label]), adds: this.#isNew(label) });
+  }
+
+  labelAs(index) {
+    if (this.#classes[index]) this.label(this.#classes[index].name);
+    else say(`There is no class ${index + 1}. Press L to name one.`);
+  }
+
+  async labelByName() {
+    const targets = this.#take();
+    if (!targets.length) return;
+    const title = `Label ${targets.length > 1 ? count(targets.length, "image") : "this image"} as`;
+    const name = await pickClass(title, this.#classes, { mayAdd: true });
+    if (name)
+      this.label(
+        name,
+        this.grid.items.filter(({ key }) => targets.some((each) => each.key === key)),
+      );
+    this.#focus();
+  }
+
+  unlabel() {
+    const keys = this.#take()
+      .filter(({ source }) => source === "person")
+      .map(({ key }) => key);
+    if (keys.length) this.act({ do: "unlabel", keys });
+  }
+
+  undo() {
+    this.act({ do: "undo" });
+  }
+
+  editClass(id) {
+    const shown = this.screen.classes.find((each) => each.id === id);
+    editClass(this, shown, this.app.classChoices?.(shown));
+  }
+
+  runExtra(key) {
+    const targets = this.#take();
+    if (!targets.length) return;
+    this.grid.advance(targets);
+    this.screen.extras.find((extra) => extra.key === key).run(targets);
+  }
+
+  /** What Enter does: accept the model's labels that the person can see, or else what the app offers. */
+  get primary() {
+    const { grid, viewer } = this;
+    const isPart = viewer.isOpen || grid.selection.length > 0;
+    const proposed = (isPart ? this.#inHand : grid.inSight).filter(({ source }) => source === "model");
+    if (!proposed.length) return this.screen.next?.(grid.items);
+    const run = () => {
+      grid.advance(proposed);
+      this.act({ do: "accept", labels: proposed.map(({ key, label }) => [key, label]) });
+    };
+    return { words: `Accept ${number(proposed.length)}`, run };
+  }
+
+  /** False while the cards change, so that a second press of Enter cannot accept what has not been seen. */
+  get isSteady() {
+    return this.viewer.isOpen || !(this.#glance || this.#unsettled.some(({ action }) => action.do !== "label"));
+  }
+
+  runPrimary() {
+    if (this.isSteady) this.primary?.run();
+  }
+
+  showLarge(open) {
+    this.viewer.isOpen = this.grid.element.inert = open && Boolean(this.grid.current);
+    this.#drawMoved();
+    this.#focus();
+  }
+
+  /** With those that are still being saved. */
+  get #classes() {
+    const added = this.#unsettled.filter(({ action }) => action.adds).map(({ action }) => action.labels[0][1]);
+    return [
+      ...this.screen.classes,
+      ...[...new Set(added)].filter((name) => this.#isNew(name)).map((name) => ({ name })),
+    ];
+  }
+
+  get #inHand() {
+    return this.viewer.isOpen ? [this.grid.current] : this.grid.targets;
+  }
+
+  /** The images in hand, for an action. A cursor that has scrolled away is first brought back, and nothing is done. */
+  #take() {
+    return this.viewer.isOpen || this.grid.selection.length || this.grid.reveal() ? this.#inHand : [];
+  }
+
+  #isNew(label) {
+    return label !== null && !this.screen.classes.some(({ name }) => name === label);
+  }
+
+  #focus() {
+    if (this.viewer.isOpen) this.viewer.element.focus();
+    else this.grid.focus();
+  }
+
+  async #showMore({ key, items }) {
+    this.#shown[key] = items.length + CARDS_AT_A_TIME;
+    await this.refresh();
+    this.grid.moveTo(this.grid.items.findIndex((item) => item.key === items.at(-1).key) + 1);
+  }
+
+  #inTurn(job) {
+    this.#waiting++;
+    this.shell.main.ariaBusy = true;
+    return (this.#work = this.#work.then(async () => {
+      await job();
+      if (this.#waiting === 1) await attempt(() => this.#fetchScreen(), { topic: "connection" });
+      this.shell.main.ariaBusy = --this.#waiting > 0;
+    }));
+  }
+
+  async #fetchScreen() {
+    const [before, place] = [this.screen, location.hash.slice(1)];
+    const lists = before?.groups.filter(({ key }) => key) ?? [];
+    const seen = Object.fromEntries(lists.map(({ key, items }) => [key, items.map((item) => item.key)]));
+    const screen = await this.app.screen({ place, screenful: this.grid.screenful, shown: this.#shown, seen });
+    const proposed = this.#proposalsInSight;
+    withdraw("connection");
+    this.screen = screen;
+    this.#unsettled = this.#unsettled.filter(({ saved }) => !saved);
+    this.shell.draw(screen);
+    this.#draw();
+    if (screen.place !== before?.place) this.showLarge(false);
+    if (screen.place !== before?.place || screen.batch !== before?.batch) this.grid.restart();
+    if (this.#proposalsInSight.some((proposal) => !proposed.includes(proposal))) this.#allowAGlance();
+  }
+
+  get #proposalsInSight() {
+    return this.grid.inSight.filter(({ source }) => source === "model").map(({ key, label }) => `${key}\0${label}`);
+  }
+
+  #allowAGlance() {
+    clearTimeout(this.#glance);
+    this.#glance = setTimeout(() => {
+      this.#glance = null;
+      this.#drawMoved();
+    }, 1000 * GLANCE_SECONDS);
+    this.#drawMoved();
+  }
+
+  #draw() {
+    const saving = new Map(this.#unsettled.flatMap(({ action }) => action.labels ?? []));
+    const asShown = (item) =>
+      saving.has(item.key) ? { ...item, source: "person", label: saving.get(item.key), saving: true } : item;
+    const groups = this.screen.groups.map((group) => ({ ...group, items: group.items.map(asShown) }));
+    this.grid.draw({ ...this.screen, groups });
+  }
+
+  #drawMoved() {
+    if (!this.screen) return;
+    if (this.viewer.isOpen && !this.grid.current) return this.showLarge(false);
+    if (this.viewer.isOpen) this.viewer.draw(this.grid.current, this.screen);
+    this.shell.bar.draw(this);
+  }
+}

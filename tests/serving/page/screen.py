@@ -1,0 +1,111 @@
+"""Using either page as a person does, and reading what it shows."""
+
+from playwright.sync_api import expect
+
+expect.set_options(timeout=60_000)
+
+HOSTILE = "<img src=x onerror=alert(1)>"
+PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True}
+
+READ_CARDS = """(cards) => cards.map((card) => ({
+    name: card.dataset.name,
+    group: card.parentElement.ariaLabel,
+    source: card.querySelector(".tag.person") ? "person" : card.querySelector(".tag.model") ? "model" : "",
+    label: card.querySelector(".tag:is(.person, .model) .words")?.textContent ?? "",
+}))"""
+
+
+def colour_of(name):
+    return name.rpartition("/")[2].partition("-")[0]
+
+
+class Screen:
+    def __init__(self, page):
+        self.page = page
+        self.problems = page.get_by_role("alert")
+
+    def settle(self):
+        """Until every action is saved and the model has answered."""
+        expect(self.page.locator("body:has(main[aria-busy=false]):not(:has(.activity))")).to_have_count(1)
+
+    def saved(self):
+        expect(self.page.locator("main[aria-busy=false]")).to_have_count(1)
+
+    def press(self, *keys):
+        for key in keys:
+            self.page.keyboard.press(key)
+
+    def enter(self):
+        """The page ignores Enter until new cards have been on screen for a moment."""
+        expect(self.page.locator("main[aria-busy=false] .bar .primary")).to_be_enabled()
+        self.press("Enter")
+        self.saved()
+
+    def type(self, text):
+        self.page.keyboard.insert_text(text)
+        self.press("Enter")
+
+    def button(self, name):
+        return self.page.get_by_role("button", name=name)
+
+    def card(self, name):
+        return self.page.get_by_role("option", name=f"{name}. ").filter(has=self.page.locator(".frame")).first
+
+    def cards(self):
+        return self.page.locator(".card").evaluate_all(READ_CARDS)
+
+    def labels(self):
+        """{name: (source, label)}, with the empty label that a CSV has for "none of these"."""
+        return {card["name"]: (card["source"], card["label"].replace("None of these", "")) for card in self.cards()}
+
+    def groups(self):
+        groups = {}
+        for card in self.cards():
+            groups.setdefault(card["group"], []).append(card["name"])
+        return groups
+
+    def classes(self):
+        return self.page.locator(".classes a .words").all_text_contents()
+
+    def go(self, place):
+        self.page.get_by_role("navigation").get_by_role("link").filter(has_text=place).first.click()
+        expect(self.page.locator("a[aria-current]")).to_contain_text(place)
+        self.settle()
+
+    def label(self, name, label):
+        self.card(name).click()
+        self.press("l")
+        self.type(label)
+        self.saved()
+
+    def edit_class(self, name, choice, typed=None):
+        self.page.get_by_role("button", name=f"Edit {name}", exact=True).click()
+        self.page.get_by_role("dialog").get_by_role("button", name=choice).click()
+        if typed:
+            self.type(typed)
+        self.saved()
+
+    def choose(self, button, paths):
+        with self.page.expect_file_chooser() as chooser:
+            self.button(button).click()
+        chooser.value.set_files(paths)
+
+    def drop(self, selector, *paths):
+        """As from a file manager: only the browser itself can make a drop that holds folders."""
+        self.settle()
+        box = self.page.locator(selector).bounding_box()
+        data = {"items": [], "files": [str(path) for path in paths], "dragOperationsMask": 1}
+        session = self.page.context.new_cdp_session(self.page)
+        for kind in ("dragEnter", "dragOver", "drop"):
+            session.send("Input.dispatchDragEvent", {"type": kind, "x": box["x"] + 9, "y": box["y"] + 9, "data": data})
+
+    def download(self, *buttons):
+        with self.page.expect_download() as download:
+            for name in buttons:
+                self.button(name).click()
+        return download.value.path()
+
+    def is_drawn(self, picture):
+        expect(picture).to_have_js_property("complete", True)
+        expect(picture).not_to_have_js_property("naturalWidth", 0)
+        return picture.evaluate("(image) => [image.naturalWidth, image.naturalHeight]")
