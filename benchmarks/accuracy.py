@@ -1,103 +1,128 @@
-"""Score handful beside easyfsl's methods and logistic regression, on seeded tasks.
+"""Score handful beside easyfsl's methods, logistic regression and ridge regression, on seeded tasks.
 
     pip install -e '.[dev]' easyfsl
-    python -m benchmarks.accuracy --data FOLDER_OF_SETS --work DIR [--model M]... [--picture FILE]
+    python -m benchmarks.accuracy --data FOLDER_OF_SETS --work DIR [--table T]... [--model M]... [--peer P]...
 
-The first model gets every measure, and the others the six main conditions. Answers are kept in DIR, so a second run
-scores only what is new.
+The peers read the first model's trunk. Answers are kept in DIR, so a second run scores only what is new.
 """
 
 import argparse
 import hashlib
 import sys
-from collections.abc import Iterable
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+from sklearn.model_selection import ParameterGrid
 
 import handful
 from benchmarks import accuracy_methods as methods
 from benchmarks import accuracy_report as report
 from benchmarks import accuracy_tasks as tasks
-from benchmarks.accuracy_methods import Answer, Method
-from handful.bundle import open_bundle
+from benchmarks.accuracy_methods import BALANCED, LOGISTIC, PEERS, Answer, Method, Peer
 from handful.files import replacing
-from handful.settings import Settings
 from handful_training.data.episodes import TASKS, WAYS
 from handful_training.data.sets import find_sets
 
-LOGISTIC = "Logistic regression"
+PICTURED = ["SimpleShot", LOGISTIC, "BD-CSPN", "TIM", "PT-MAP"]
 
 
-def score(method: Method, identity: str, cases: Iterable[tasks.Case], work: Path) -> report.Scored:
-    """`identity` names all that decides the method's answers."""
+def score(name: str, method: Method, cases: Iterable[tasks.Case], work: Path) -> report.Scored:
     scored: report.Scored = {}
     for case in cases:
-        rows = b"".join(task.support.tobytes() + task.target.tobytes() for task in case.episodes)
-        key = hashlib.sha256(identity.encode() + rows + b"".join(image.digest() for image in case.images))
+        parts = [part for task in case.episodes for part in (task.support, task.support_labels, task.target)]
+        key = hashlib.sha256(method.identity.encode() + case.images.digest + b"".join(each.tobytes() for each in parts))
         path = work / f"{key.hexdigest()[:24]}.npy"
         if not path.exists():
-            print(f"{identity}: {case.set}, {case.condition}", file=sys.stderr)
+            print(f"{name}: {case.images.name}, {case.condition}", file=sys.stderr)
             with replacing(path) as draft, draft.open("wb") as file:
-                np.save(file, np.concatenate(method(case), axis=1))
+                np.save(file, np.concatenate([method.answer(case, task) for task in case.episodes], axis=1))
         ends = np.cumsum([len(task.target) for task in case.episodes])
         answers = [Answer(*columns) for columns in np.split(np.load(path), ends[:-1], axis=1)]
         truths = [task.target_labels for task in case.episodes]
-        scored.setdefault(case.condition, {})[case.set] = list(zip(answers, truths, strict=True))
+        scored.setdefault(case.condition, {})[case.images.name] = list(zip(answers, truths, strict=True))
     return scored
+
+
+class Benchmark:
+    """Each of `TABLES` is a method that gives Markdown."""
+
+    TABLES = ("main", "shapes", "unknown", "lopsided", "bursts", "foreign", "grid")
+
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.options = options
+        self.sets = [tasks.Images.of(each) for each in find_sets(options.data) if len(each.classes) >= WAYS]
+        models = [handful.load(name, cache=True) for name in options.model or ["default", "sca", "caml"]]
+        first, self.first = models[0], f"`{models[0].name}`"
+        # The first model stands last in each table, where its lead is given.
+        self.models = {f"`{model.name}`": methods.through_public_call(model) for model in reversed(models)}
+        self.readings = {False: methods.ClassToken(first, options.peer_precision), True: methods.AllViews(first)}
+
+    def main(self) -> Iterator[str]:
+        scores = self._score(tasks.main_cases, self._peers(self.options.peer or PEERS) | self.models)
+        yield from (report.main_table(scores), report.set_table(scores), report.critic_table(scores[self.first]))
+        if self.options.picture:
+            report.draw({name: scores[name] for name in [*PICTURED, self.first]}, self.options.picture)
+
+    def shapes(self) -> Iterator[str]:
+        yield report.shape_table(self._score(tasks.shape_cases, self._peers([BALANCED]) | self._first()))
+
+    def unknown(self) -> Iterator[str]:
+        yield report.unknown_table(*self._score(tasks.stranger_cases, self._first() | self._peers([LOGISTIC])).values())
+
+    def lopsided(self) -> Iterator[str]:
+        scores = self._score(tasks.lopsided_cases, self._first(), self.options.work)
+        yield report.lopsided_table(scores[self.first])
+
+    def bursts(self) -> Iterator[str]:
+        yield report.burst_table(self._score(tasks.burst_cases, self.models, self.options.work))
+
+    def foreign(self) -> Iterator[str]:
+        yield report.foreign_table(self._score(tasks.foreign_cases, self.models))
+
+    def grid(self) -> Iterator[str]:
+        yield report.grid_table(self._score(tasks.grid_cases, self.models))
+
+    def tune(self) -> Iterator[str]:
+        for name in self.options.peer or methods.GRIDS:
+            trials = {str(each): PEERS[name].with_settings(**each) for each in ParameterGrid(methods.GRIDS[name])}
+            scores = self._score(tasks.main_cases, {trial: self._method(peer) for trial, peer in trials.items()})
+            yield f"{name}\n\n{report.main_table(scores)}"
+
+    def _first(self) -> dict[str, Method]:
+        return {self.first: self.models[self.first]}
+
+    def _peers(self, names: Iterable[str]) -> dict[str, Method]:
+        return {name: self._method(PEERS[name]) for name in names}
+
+    def _method(self, peer: Peer) -> Method:
+        return peer.method(self.readings[peer.on_all_views])
+
+    def _score(
+        self, draw: Callable[..., Iterable[tasks.Case]], compared: dict[str, Method], *more: Path
+    ) -> dict[str, report.Scored]:
+        cases: Sequence[tasks.Case] = list(draw(self.sets, self.options.tasks, *more))
+        return {name: score(name, method, cases, self.options.work) for name, method in compared.items()}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--work", type=Path, required=True)
-    parser.add_argument("--model", action="append", help="a name or a bundle's folder (default: default, sca, caml)")
+    parser.add_argument("--table", action="append", choices=Benchmark.TABLES, help="default: all")
+    parser.add_argument("--model", action="append", help="a name or a folder (default: default, sca, caml)")
+    parser.add_argument("--peer", action="append", choices=PEERS, help="in the main table (default: all)")
+    parser.add_argument("--peer-precision", choices=["float32", "int8"], default="float32", help="of the class token")
     parser.add_argument("--tasks", type=int, default=TASKS, help="for each set and main condition")
     parser.add_argument("--picture", type=Path, help="draw the main table into this file")
-    parser.add_argument("--tune", action="store_true", help="only try TIM's settings on our features")
+    parser.add_argument("--tune", action="store_true", help="only try the peers' settings: give it validation sets")
     options = parser.parse_args()
     options.work.mkdir(parents=True, exist_ok=True)
 
-    settings = Settings.from_environment()
-    bundles = [open_bundle(name, settings) for name in options.model or ["default", "sca", "caml"]]
-    first, *others = (handful.Model(bundle, settings, disk_cache=True) for bundle in bundles)
-    sets = [each for each in find_sets(options.data) if len(each.classes) >= WAYS]
-    main_cases = list(tasks.main_cases(sets, options.tasks))
-    run = partial(score, work=options.work)
-
-    def tim_on_ours(rate: float, temperature: float) -> report.Scored:
-        peer = partial(methods.centred, methods.tim(fine_tuning_lr=rate, temperature=temperature))
-        method = partial(methods.on_features, peer, methods.our_features(first))
-        return run(method, f"TIM {rate} {temperature} on {first.embedder.fingerprint}", main_cases)
-
-    if options.tune:
-        print(report.main_table({f"rate {r}, temperature {t}": tim_on_ours(r, t) for r, t in methods.TIM_GRID}))
-        return
-
-    further = [*tasks.shape_cases(sets, options.tasks), *tasks.stranger_cases(sets, options.tasks)]
-    lopsided = list(tasks.lopsided_cases(sets, options.tasks, options.work / "copies"))
-    class_tokens, scores = methods.class_tokens(first), {}
-    for name, peer in methods.PEERS.items():
-        cases = main_cases + further if name == LOGISTIC else main_cases
-        scores[name] = run(partial(methods.on_features, peer, class_tokens), name, cases)
-    scores["TIM on our features"] = tim_on_ours(*methods.TIM_ON_OUR_FEATURES)
-    for model in [*others, first]:
-        cases = main_cases + further + lopsided if model is first else main_cases
-        scores[model.name] = run(partial(methods.through_public_call, model), model.model_id, cases)
-
-    ours, logistic = scores[first.name], scores[LOGISTIC]
-    tables = [
-        report.main_table(scores),
-        report.set_table(scores),
-        report.critic_table(ours),
-        report.shape_table(ours, logistic),
-        report.lopsided_table(ours),
-        report.unknown_table(ours, logistic),
-    ]
-    print(*tables, sep="\n\n")
-    if options.picture:
-        report.draw({name: scores[name] for name in [*methods.PEERS, first.name]}, options.picture)
+    benchmark = Benchmark(options)
+    for table in ["tune"] if options.tune else options.table or Benchmark.TABLES:
+        for text in getattr(benchmark, table)():
+            print(text, end="\n\n", flush=True)
 
 
 if __name__ == "__main__":

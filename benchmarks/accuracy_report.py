@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.accuracy_methods import Answer
-from benchmarks.accuracy_tasks import LOPSIDED, MAIN, SHAPES, STRANGERS
+from benchmarks.accuracy_tasks import COPIES, LOPSIDED, MAIN, SHAPES, STRANGERS
 from handful_training.data.episodes import NO_CLASS
 from handful_training.evaluation.report import estimate
 
@@ -29,7 +29,7 @@ def accuracy_alone(answer: Answer, truth: np.ndarray) -> float:
 
 def measured(scored: Scored, conditions: Iterable[str], measure: Measure = accuracy) -> np.ndarray:
     """[conditions, sets, tasks]"""
-    return np.array([[[measure(*task) for task in tasks] for tasks in scored[each].values()] for each in conditions])
+    return np.array([[[measure(*task) for task in of_set] for of_set in scored[each].values()] for each in conditions])
 
 
 def main_table(scores: dict[str, Scored]) -> str:
@@ -61,12 +61,45 @@ def critic_table(scored: Scored) -> str:
     return _table(["", *MAIN], rows)
 
 
-def shape_table(ours: Scored, logistic: Scored) -> str:
+def shape_table(scores: dict[str, Scored]) -> str:
+    """With the last method's lead over the one before it."""
+    *_, rival, last = scores
     rows = []
     for condition in SHAPES:
-        own, theirs = measured(ours, [condition]), measured(logistic, [condition])
-        rows.append([condition, _mean(own), _mean(theirs), _mean(own - theirs, "+")])
-    return _table(["Accuracy, %", "handful", "Logistic regression", "Lead"], rows)
+        values = {name: measured(scored, [condition]) for name, scored in scores.items()}
+        rows.append([condition, *map(_mean, values.values()), _mean(values[last] - values[rival], "+")])
+    return _table(["Accuracy, %", *scores, f"Lead of {last}"], rows)
+
+
+def grid_table(scores: dict[str, Scored]) -> str:
+    def cell(scored: Scored, condition: str) -> str:
+        after, alone = (measured(scored, [condition], measure) for measure in (accuracy, accuracy_alone))
+        return f"{after.mean():.1f}, {(after - alone).mean():+.1f}, {_calibration_error(scored, condition):.3f}"
+
+    conditions = next(iter(scores.values()))
+    rows = [[condition, *(cell(scored, condition) for scored in scores.values())] for condition in conditions]
+    return _table(["Accuracy, the critic's gain, calibration error", *scores], rows)
+
+
+def burst_table(scores: dict[str, Scored]) -> str:
+    def cell(scored: Scored, condition: str) -> str:
+        sure = measured(scored, [condition], lambda answer, _: answer.confidence.mean()).mean()
+        unknown = measured(scored, [condition], lambda answer, _: answer.unknown.mean()).mean()
+        return f"{_mean(measured(scored, [condition]))}, {sure:.2f}, {unknown:.2f}"
+
+    rows = [[condition, *(cell(scored, condition) for scored in scores.values())] for condition in COPIES]
+    return _table(["Accuracy, mean confidence, mean `unknown`", *scores], rows)
+
+
+def foreign_table(scores: dict[str, Scored]) -> str:
+    def flagged(answer: Answer, truth: np.ndarray) -> float:
+        return 100 * np.mean(answer.unknown > 0.5)
+
+    rows = [
+        [condition, *(_mean(measured(scored, [condition], flagged)) for scored in scores.values())]
+        for condition in next(iter(scores.values()))
+    ]
+    return _table(["`unknown` over 0.5, %", *scores], rows)
 
 
 def lopsided_table(scored: Scored) -> str:
@@ -116,9 +149,9 @@ def draw(scores: dict[str, Scored], path: Path) -> None:
 
 
 def _calibration_error(scored: Scored, condition: str) -> float:
-    tasks = [task for tasks in scored[condition].values() for task in tasks]
-    confidence = np.concatenate([answer.confidence for answer, _ in tasks])
-    right = np.concatenate([answer.label == truth for answer, truth in tasks])
+    answers = [task for of_set in scored[condition].values() for task in of_set]
+    confidence = np.concatenate([answer.confidence for answer, _ in answers])
+    right = np.concatenate([answer.label == truth for answer, truth in answers])
     gaps, _ = np.histogram(confidence.clip(0, 1), CALIBRATION_BINS, (0, 1), weights=confidence - right)
     return np.abs(gaps).sum() / len(right)
 

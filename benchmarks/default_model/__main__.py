@@ -8,21 +8,9 @@ The bundles appear in WORK/bundles. Run it again to resume.
 import argparse
 import subprocess
 import sys
-import tomllib
 from pathlib import Path
 
-from benchmarks.default_model.derived import write_derived_sets
-from benchmarks.default_model.download import SetSource, download
-
-SOURCES = Path(__file__).with_name("sources.toml")
-
-
-def prepare(work: Path, clones: Path) -> None:
-    for name, table in tomllib.loads(SOURCES.read_text(encoding="utf-8")).items():
-        source = SetSource(**table)
-        print(f"{name}: {source.credit} ({source.licence})")
-        download(source, work / source.role / name, clones)
-    write_derived_sets(work / "train")
+from benchmarks.default_model.sets import build, names_of
 
 
 def handful_train(*arguments: str | Path) -> None:
@@ -33,12 +21,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("work", type=Path, help="a folder for the data, the runs and the bundles")
     parser.add_argument("models", nargs="*", default=["default", "sca", "caml"], help="config names")
+    parser.add_argument("--test-sets", action="store_true", help="only build those, in WORK/test")
     options = parser.parse_args()
 
-    work, prepared = options.work, options.work / "prepared"
-    if not prepared.exists():
-        prepare(work, work / "clones")
-        prepared.touch()
+    work = options.work
+    for name in names_of("test") if options.test_sets else names_of("train") + names_of("validation"):
+        build(name, work)
+    if options.test_sets:
+        return
     for model in options.models:
         run = work / "runs" / model
         handful_train("fit", model, "--data", work / "train", "--validation", work / "validation", "--out", run)

@@ -55,61 +55,66 @@ BURSTS = ("waste", "monkeys")
 BURST_CLASSES, BURST_PHOTOS, BURST_FRAMES = 5, 22, 7
 # Classes and images a class. Many classes teach wide tasks, and many images teach large piles.
 DRAWN_SHAPES = ((7, 40), (7, 40), (20, 24), (7, 40), (5, 130))
+DRAWN_SETS = {"textures": 5, "flaws": 4, "specimens": 5, "badges": 5, "tiles": 2}
+BACKDROPS = ("groceries", "coffee-symptoms", "tf-flowers")
+
+Classes = Iterator[tuple[str, Iterable[Image.Image]]]
+Maker = Callable[[Rng, Callable[[str], Path]], Classes]
+"""Gives a set's classes. Its second argument gives the folder of a downloaded set."""
 
 
-def write_derived_sets(train: Path) -> None:
+def derived_sets() -> dict[str, Maker]:
+    makers: dict[str, Maker] = {f"{name}-bursts": partial(_bursts, name) for name in BURSTS}
     for change, names in CHANGED.items():
-        for name in names:
-            _write_changed(train / name, train / f"{name}-{change.__name__.replace('_', '-')}", change)
-
-    for name in BURSTS:
-        folder = train / f"{name}-bursts"
-        rng = _rng(folder)
-        for label in sorted((train / name).iterdir())[:BURST_CLASSES]:
-            files = sorted(label.iterdir())[:BURST_PHOTOS] * BURST_FRAMES
-            _write(folder / label.name, (reshot(rng, _open(file)) for file in files))
-
-    photos = sorted(
-        path for name in ("groceries", "coffee-symptoms", "tf-flowers") for path in (train / name).glob("*/*")
-    )
-
-    def any_photo(rng: Rng) -> Image.Image:
-        return _open(photos[rng.integers(len(photos))])
-
-    def badges(rng: Rng) -> Iterator[Painter]:
-        return drawn.badges(rng, partial(any_photo, rng))
-
-    def tiles(rng: Rng) -> Iterator[Painter]:
-        """A class is one or two photos, and its images are small parts of them."""
-        while True:
-            scenes = [any_photo(rng) for _ in range(rng.integers(1, 3))]
-            yield lambda scenes=scenes: close_up(rng, scenes[rng.integers(len(scenes))], share=0.25, margin=0)
-
-    for generator, count in ((drawn.textures, 5), (drawn.flaws, 4), (drawn.specimens, 5), (badges, 5), (tiles, 2)):
-        for number, (classes, images) in enumerate(DRAWN_SHAPES[:count]):
-            folder = train / f"drawn-{generator.__name__}-{number}"
-            for label, painter in enumerate(islice(generator(_rng(folder)), classes)):
-                _write(folder / f"{label:02}", (painter() for _ in range(images)))
+        makers |= {f"{name}-{change.__name__.replace('_', '-')}": partial(_changed, name, change) for name in names}
+    for kind, count in DRAWN_SETS.items():
+        makers |= {f"drawn-{kind}-{number}": partial(_drawn, kind, *DRAWN_SHAPES[number]) for number in range(count)}
+    return makers
 
 
-def _write_changed(source: Path, folder: Path, change: Change) -> None:
-    rng = _rng(folder)
-    classes = sorted(source.iterdir())
+def write_derived(name: str, folder: Path, downloaded: Callable[[str], Path]) -> None:
+    for label, images in derived_sets()[name](np.random.default_rng(zlib.crc32(name.encode())), downloaded):
+        (folder / label).mkdir(parents=True)
+        for number, image in enumerate(images):
+            image.save(folder / label / f"{number:03}.jpg", quality=92)
+
+
+def _changed(name: str, change: Change, rng: Rng, downloaded: Callable[[str], Path]) -> Classes:
+    classes = sorted(downloaded(name).iterdir())
     for number in rng.permutation(len(classes))[:CHANGED_CLASSES]:
         files = sorted(classes[number].iterdir())[:CHANGED_IMAGES]
-        _write(folder / classes[number].name, (change(rng, _open(file)) for file in files))
+        yield classes[number].name, (change(rng, _open(file)) for file in files)
 
 
-def _rng(folder: Path) -> Rng:
-    return np.random.default_rng(zlib.crc32(folder.name.encode()))
+def _bursts(name: str, rng: Rng, downloaded: Callable[[str], Path]) -> Classes:
+    for label in sorted(downloaded(name).iterdir())[:BURST_CLASSES]:
+        files = sorted(label.iterdir())[:BURST_PHOTOS] * BURST_FRAMES
+        yield label.name, (reshot(rng, _open(file)) for file in files)
+
+
+def _drawn(kind: str, classes: int, images: int, rng: Rng, downloaded: Callable[[str], Path]) -> Classes:
+    photos = sorted(path for name in BACKDROPS for path in downloaded(name).glob("*/*"))
+
+    def any_photo() -> Image.Image:
+        return _open(photos[rng.integers(len(photos))])
+
+    def tiles() -> Iterator[Painter]:
+        """A class is one or two photos, and its images are small parts of them."""
+        while True:
+            scenes = [any_photo() for _ in range(rng.integers(1, 3))]
+            yield lambda scenes=scenes: close_up(rng, scenes[rng.integers(len(scenes))], share=0.25, margin=0)
+
+    painters = {
+        "textures": drawn.textures(rng),
+        "flaws": drawn.flaws(rng),
+        "specimens": drawn.specimens(rng),
+        "badges": drawn.badges(rng, any_photo),
+        "tiles": tiles(),
+    }
+    for label, painter in enumerate(islice(painters[kind], classes)):
+        yield f"{label:02}", (painter() for _ in range(images))
 
 
 def _open(path: Path) -> Image.Image:
     with Image.open(path) as image:
         return image.convert("RGB")
-
-
-def _write(folder: Path, images: Iterable[Image.Image]) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    for number, image in enumerate(images):
-        image.save(folder / f"{number:03}.jpg", quality=92)

@@ -2,6 +2,7 @@
 
 import io
 import re
+import shutil
 import subprocess
 import zipfile
 from collections import defaultdict
@@ -19,25 +20,30 @@ class SetSource:
     credit: str
     licence: str
     per_class: int = 45
+    classes: list[str] | None = None
+    """Only these."""
     archive: str | None = None
     """A ZIP in the repository that holds the images."""
 
 
 def download(source: SetSource, folder: Path, clones: Path) -> None:
-    clone = clones / source.repository.replace("/", "+") / "repo"
+    clone = clones / source.repository.replace("/", "+")
 
     def git(*arguments: str) -> bytes:
         return subprocess.run(["git", f"--git-dir={clone}", *arguments], check=True, stdout=subprocess.PIPE).stdout
 
     if not clone.exists():
-        address = f"https://github.com/{source.repository}.git"
-        subprocess.run(["git", "clone", "--bare", "--quiet", address, clone], check=True)
+        address, draft = f"https://github.com/{source.repository}.git", clones / ".part"
+        shutil.rmtree(draft, ignore_errors=True)
+        subprocess.run(["git", "clone", "--bare", "--quiet", address, draft], check=True)
+        draft.rename(clone)
     if source.archive:
         archive = zipfile.ZipFile(io.BytesIO(git("show", f"{source.commit}:{source.archive}")))
         _write(source, sorted(archive.namelist()), archive.read, folder)
     else:
-        paths = git("ls-tree", "-r", "-z", "--name-only", source.commit).decode(errors="replace").split("\0")
-        _write(source, paths, lambda path: git("show", f"{source.commit}:{path}"), folder)
+        listing = git("ls-tree", "-r", "-z", source.commit).decode(errors="replace").split("\0")[:-1]
+        blobs = {path: header.split()[2] for header, path in (entry.split("\t", 1) for entry in listing)}
+        _write(source, list(blobs), lambda path: git("cat-file", "blob", blobs[path]), folder)
 
 
 def _write(source: SetSource, paths: list[str], read: Callable[[str], bytes], folder: Path) -> None:
@@ -46,8 +52,9 @@ def _write(source: SetSource, paths: list[str], read: Callable[[str], bytes], fo
     for path in paths:
         if match := re.fullmatch(source.pattern, path):
             classes[match["label"]].append(path)
-    for label, files in classes.items():
-        (folder / label).mkdir(parents=True, exist_ok=True)
+    for label in source.classes or classes:
+        files = classes[label]
+        (folder / label).mkdir(parents=True)
         keep = min(source.per_class, len(files))
         for number in range(keep):
             path = files[number * len(files) // keep]
