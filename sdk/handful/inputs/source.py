@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import re
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -96,6 +97,10 @@ class Source:
                 raise ImageError(f"{self} cannot be read: {error.strerror.lower()}") from error
             if "truncated" in str(error).lower():
                 raise ImageError(f"{self} is cut short: copy or download it again") from error
+            if re.search("unsupported (?!operand)|not supported|not implemented", str(error), re.IGNORECASE):
+                raise ImageError(
+                    f"{self} is a variant of its format that handful does not read ({error}): save it as PNG or JPEG"
+                ) from error
             raise ImageError(f"{self} is damaged or cut short ({error}): replace it or leave it out") from error
 
 

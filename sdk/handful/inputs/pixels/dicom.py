@@ -11,7 +11,7 @@ from pydicom.multival import MultiValue
 from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi
 
 from handful.inputs.pixels.dicom_frames import first_frame
-from handful.inputs.pixels.levels import Levels, choose_levels, strips
+from handful.inputs.pixels.levels import Levels, own_levels, strips
 from handful.inputs.pixels.reading import Reading, stream_size
 from handful.inputs.pixels.scaling import deep_image, image_of, to_bytes
 
@@ -89,7 +89,8 @@ def _grey(stored: np.ndarray, dataset: Dataset) -> np.ndarray:
             pixels[rows] = _windowed(apply_modality_lut(stored[rows], scale), window, centre or 0, width or 1)
     else:
         values = apply_modality_lut(stored, scale) if scale.get("ModalityLUTSequence") else stored
-        black, white = choose_levels(np.ma.MaskedArray(values, padding), stated_white=_packed_white(dataset))
+        full = Levels(0, 2 ** min(8, dataset.get("BitsStored") or 8) - 1)
+        black, white = full if values.dtype == np.uint8 else own_levels(np.ma.MaskedArray(values, padding))
         is_reversed = (_first(scale.get("RescaleSlope")) or 1) < 0
         pixels = to_bytes(values, Levels(white, black) if is_reversed else Levels(black, white))
     if dataset.PhotometricInterpretation == "MONOCHROME1" or dataset.get("PresentationLUTShape") == "INVERSE":
@@ -124,11 +125,6 @@ def _for_first_frame(dataset: Dataset, name: str) -> Dataset:
         if dataset.get(groups) and (items := dataset.get(groups)[0].get(name)):
             return items[0]
     return dataset
-
-
-def _packed_white(dataset: Dataset) -> int | None:
-    bits = dataset.get("BitsStored") or 8
-    return 2**bits - 1 if bits < 8 else None
 
 
 def _first(value: Any) -> float | None:

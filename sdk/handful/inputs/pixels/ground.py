@@ -26,7 +26,9 @@ def _ground(sample: Image.Image) -> str:
         return "white"
     on_white, on_black = (_edges(_laid_on(sample, ground)) for ground in ("white", "black"))
     hidden = on_black > HIDDEN * on_white
-    if hidden.sum() <= MOST_HIDDEN * (~hidden & (on_white > FAINT)).sum():
+    hides_edges = (hidden & (on_black > FAINT)).sum() > MOST_HIDDEN * (~hidden & (on_white > FAINT)).sum()
+    hides_glow = on_black.sum() > HIDDEN * on_white.sum()
+    if not hides_edges and not hides_glow:
         return "white"
     is_dark = np.asarray(sample.convert("L")) < DARK
     return "gray" if alpha[is_dark].sum() > MOST_DARK * alpha.sum() else "black"

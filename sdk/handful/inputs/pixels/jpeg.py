@@ -19,7 +19,7 @@ SCAN = 0xDA
 FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 PROGRESSIVE_FRAMES = (0xC2, 0xCA)
 HIERARCHICAL_FRAMES = (0xC5, 0xC6, 0xC7, 0xCD, 0xCE, 0xCF)
-JPEG_LS_FRAME = 0xF7
+LOSSLESS_FRAME, JPEG_LS_FRAME = 0xC3, 0xF7
 MARKER = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")
 # Data for any decoder that wants more, in each of the eight intervals that it may be waiting for.
 NOISE = b"".join(
@@ -46,7 +46,13 @@ def read(stream: IO[bytes], reading: Reading) -> Image.Image:
     if not has_end and not _reaches_end(data := stream.read()):
         image = JpegImagePlugin.JpegImageFile(io.BytesIO(_with_end(data)))
         _draft(image, reading)
-    image.load()
+    try:
+        image.load()
+    except OSError:
+        stream.seek(0)
+        if _frame(data := stream.read())[0] != LOSSLESS_FRAME:
+            raise
+        return _read_unusual(data, reading)
     return image
 
 
@@ -63,6 +69,11 @@ def _segments(data: bytes) -> Iterator[tuple[int, bytes]]:
         yield found[0][1], data[found.end() + 2 : place]
         if found[0] == END:
             return
+
+
+def _frame(data: bytes) -> tuple[int | None, bytes]:
+    """The marker that says how the picture is coded, and its header."""
+    return next((segment for segment in _segments(data) if segment[0] in {*FRAMES, JPEG_LS_FRAME}), (None, b""))
 
 
 def _reaches_end(data: bytes) -> bool:
@@ -97,18 +108,17 @@ def _checksum(data: bytes) -> int:
 
 
 def _read_unusual(data: bytes, reading: Reading) -> Image.Image:
-    """The kinds that Pillow does not open."""
-    from imagecodecs import jpeg8_decode, jpegls_decode
+    """The kinds that Pillow does not read."""
+    from imagecodecs import jpeg_decode, jpegls_decode
 
-    frames = (segment for segment in _segments(data) if segment[0] in FRAMES or segment[0] == JPEG_LS_FRAME)
+    marker, header = _frame(data)
     if not _reaches_end(data):
         raise EOFError("truncated")
-    marker, header = next(frames, (None, b""))
     if len(header) < 6:
         raise ValueError("the JPEG header is missing")
     bits, height, width, channels = struct.unpack(">BHHB", header[:6])
     if marker in HIERARCHICAL_FRAMES or channels not in (1, 3) or not height:
         raise reading.refusal("is a rare kind of JPEG that handful does not read: save it as PNG or an ordinary JPEG")
     reading.admit(width, height, len(data) + 4 * channels * width * height)
-    values = np.atleast_3d(jpegls_decode(data) if marker == JPEG_LS_FRAME else jpeg8_decode(data))
+    values = np.atleast_3d(jpegls_decode(data) if marker == JPEG_LS_FRAME else jpeg_decode(data))
     return deep_image(values, stated_white=2**bits - 1 if bits != 16 else None)

@@ -50,13 +50,17 @@ def choose_levels(values: np.ndarray, *, stated_white: int | None = None, stretc
     sample = _sample(values)
     if levels := _levels_of_former_bytes(sample, values.dtype, low, high):
         return levels
-    floor, ceiling = _fences(np.ma.compressed(sample.transpose(2, 0, 1)))
-    if low < floor or high > ceiling:
-        low, high = extremes(values, floor, ceiling)
+    low, high = _without_outliers(values, sample, low, high)
     white = stated_white or usual_white(low, high, values.dtype)
     if white and (not stretch or low == high or min(high, white) - max(low, 0) > NARROW * white):
         return Levels(0, white)
     return Levels(low, high if high > low else low + max(1, abs(low)))
+
+
+def own_levels(values: np.ndarray) -> Levels:
+    """From the scene's lowest value to its highest, whatever part of a range they fill."""
+    low, high = _without_outliers(values, _sample(values), *extremes(values))
+    return Levels(low, high) if low < high else choose_levels(values)
 
 
 def usual_white(low: float, high: float, dtype: np.dtype) -> int | None:
@@ -115,6 +119,11 @@ def _levels_of_former_bytes(sample: np.ndarray, dtype: np.dtype, low: float, hig
         if steps.size and np.abs(steps - steps.round()).max() < 0.002:
             return Levels(black, white)
     return None
+
+
+def _without_outliers(values: np.ndarray, sample: np.ndarray, low: float, high: float) -> tuple[float, float]:
+    floor, ceiling = _fences(np.ma.compressed(sample.transpose(2, 0, 1)))
+    return extremes(values, floor, ceiling) if low < floor or high > ceiling else (low, high)
 
 
 def _fences(line: np.ndarray) -> tuple[float, float]:

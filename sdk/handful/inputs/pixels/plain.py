@@ -1,5 +1,6 @@
 """The formats that need little beside Pillow: BMP, GIF, WebP, PPM and JPEG 2000."""
 
+from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from typing import IO
@@ -57,9 +58,10 @@ def read_jpeg_2000(stream: IO[bytes], reading: Reading) -> Image.Image:
     reading.check_data(2 * channels * width * height)
     reading.admit(width, height, len(data) + 8 * channels * width * height)
     if bits <= 8 and channels <= 4:
-        image = opened("Jpeg2K", stream)
-        image.load()
-        return image
+        with suppress(OSError):  # Pillow knows palettes and subsampled colours, but fails on some ordinary files.
+            image = opened("Jpeg2K", stream)
+            image.load()
+            return image
     values = np.atleast_3d(jpeg2k_decode(data))
     stated_white = 2**bits - 1 if bits < 16 and values.dtype.kind == "u" else None
     return deep_image(values if channels <= 4 else values[..., :3], stated_white=stated_white)

@@ -29,7 +29,7 @@ for _library in ("tifffile", "imagecodecs", "pydicom"):
 
 
 class Reading:
-    """A context manager. A reader calls `admit` once, after the header and before the pixels."""
+    """A context manager. A reader calls `admit` after the header and before the pixels."""
 
     def __init__(self, source: Source, settings: Settings, least_side: int | None = None) -> None:
         self.source = source
@@ -39,7 +39,7 @@ class Reading:
         self._held = ExitStack()
 
     def __enter__(self) -> Self:
-        self._held.callback(_is_reading.reset, _is_reading.set(True))
+        self._token = _is_reading.set(True)
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
@@ -47,6 +47,7 @@ class Reading:
             clear_frames(error.__traceback__)
             error = error.__cause__
         self._held.close()
+        _is_reading.reset(self._token)
 
     def admit(self, width: int, height: int, data_bytes: int = 0) -> None:
         """Check the limit and wait for memory. `data_bytes` is what the reader holds beside the 8-bit picture."""
@@ -66,6 +67,8 @@ class Reading:
         self.settings.enforce("max_pixels", pixels, f"{self.source} unpacks to as much data as {pixels:,} pixels")
 
     def reserve(self, cost: int) -> None:
+        """In place of what was reserved before: a thread that waited while it held memory could wait for itself."""
+        self._held.close()
         self._held.enter_context(reserve(cost, self.settings.decode_memory_mib << 20))
 
     def refusal(self, cause: str) -> ImageError:

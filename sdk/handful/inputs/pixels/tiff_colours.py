@@ -22,6 +22,8 @@ PHOTOMETRICS: dict[int, str] = {
     PHOTOMETRIC.CIELAB: "LAB",
     PHOTOMETRIC.ICCLAB: "LAB",
 }
+COREL_ALPHA = 999
+ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA, COREL_ALPHA)
 GDAL_METADATA = 42112
 GDAL_COLOUR = re.compile(r'sample="(\d+)" role="colorinterp">(Red|Green|Blue)<')
 
@@ -30,7 +32,10 @@ def shown_bands(page: TiffPage, reading: Reading) -> list[int]:
     """The samples that make the colour, and then alpha if there is one."""
     alpha = [] if (band := _alpha_band(page)) is None else [band]
     if _mode(page) != "bands":
-        return [*range(Image.getmodebands(_mode(page))), *alpha]
+        shown = [*range(Image.getmodebands(_mode(page))), *alpha]
+        if len(shown) < page.samplesperpixel:
+            reading.tell_once("has bands beside its picture: handful leaves them out")
+        return shown
     bands = [band for band in range(page.samplesperpixel) if band not in alpha]
     named = {name: int(band) for band, name in GDAL_COLOUR.findall(str(page.tags.valueof(GDAL_METADATA)))}
     if len(set(named.values()) & set(bands)) == 3:
@@ -72,6 +77,7 @@ def _opaque(values: np.ndarray, page: TiffPage, stated_levels: Levels | None) ->
             pixels[..., 1:] ^= 128
         return image_of(pixels, mode)
     if mode == "CMYK":
+        values = values.view(values.dtype.str.replace("i", "u"))  # No ink is negative, whatever the tag says.
         levels = full_levels(values, white, high_bytes=True)
     elif mode == "RGB":
         levels = picture_levels(values, stated_white=white, stretch=not page.iccprofile, high_bytes=True)
@@ -87,7 +93,9 @@ def _mode(page: TiffPage) -> str:
     mode, samples = PHOTOMETRICS[page.photometric], page.samplesperpixel
     if Image.getmodebands(mode) > samples or (mode == "P" and page.colormap is None):
         mode = "L"
-    return "bands" if mode == "L" and samples - (_marked_alpha(page) is not None) > 1 else mode
+    # Beside 8-bit grey, one more sample is an editor's spare channel, which viewers do not show.
+    most_of_grey = 2 if page.bitspersample == 8 else 1
+    return "bands" if mode == "L" and samples - (_marked_alpha(page) is not None) > most_of_grey else mode
 
 
 def _alpha_band(page: TiffPage) -> int | None:
@@ -98,8 +106,7 @@ def _alpha_band(page: TiffPage) -> int | None:
 
 def _marked_alpha(page: TiffPage) -> int | None:
     first = page.samplesperpixel - len(page.extrasamples)
-    alphas = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
-    return next((band for band, kind in enumerate(page.extrasamples, first) if kind in alphas and band > 0), None)
+    return next((band for band, kind in enumerate(page.extrasamples, first) if kind in ALPHAS and band > 0), None)
 
 
 def _palette(page: TiffPage) -> np.ndarray:

@@ -39,7 +39,14 @@ def read_with_libtiff(page: TiffPage, stream: IO[bytes], reading: Reading) -> Im
     reading.check_data(unpacked := unpacked_bytes(page, range(page.samplesperpixel)))
     reading.admit(width, height, file_bytes + unpacked)
     pixels = np.zeros((height, width, 4), np.uint8)
-    imagecodecs.tiff_decode(stream.read(), page.index, asrgb=True, out=pixels)
+    try:
+        imagecodecs.tiff_decode(stream.read(), page.index, asrgb=True, out=pixels)
+    except imagecodecs.TiffError as error:
+        if not is_old_jpeg:
+            raise
+        raise reading.refusal(
+            f"is a TIFF with a form of old-style JPEG that handful does not read ({error}): save it with LZW"
+        ) from error
     image = image_of(pixels, "RGBA").convert("L" if page.photometric <= PHOTOMETRIC.MINISBLACK else "RGB")
     orientation = page.tags.valueof(ExifTags.Base.Orientation)
     image.getexif()[ExifTags.Base.Orientation] = REMAINING_ORIENTATION.get(orientation, 1)

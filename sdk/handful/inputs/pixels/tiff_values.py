@@ -6,7 +6,7 @@ from functools import partial
 
 import imagecodecs
 import numpy as np
-from tifffile import COMPRESSION, TIFF, TiffPage
+from tifffile import COMPRESSION, TIFF, TiffFileError, TiffPage
 
 from handful.inputs.pixels.embedded import check_embedded
 from handful.inputs.pixels.reading import Reading
@@ -92,4 +92,9 @@ def _decoded(page: TiffPage, number: int, data: bytes | None, *, is_cut: bool) -
         if page.compression in JPEG_COMPRESSIONS:
             decode = partial(imagecodecs.jpeg8_decode, tables=page.jpegtables)
         check_embedded((page.jpegheader or b"") + data, math.prod(page.chunks), decode)
-    return page.decode(data, number, jpegtables=page.jpegtables, jpegheader=page.jpegheader)
+    try:
+        return page.decode(data, number, jpegtables=page.jpegtables, jpegheader=page.jpegheader)
+    except imagecodecs.DeflateError:  # Some writers fill the last strip up to the size of the first.
+        return page.decode(data, 0)[0], *page.decode(None, number)[1:]
+    except TiffFileError as error:
+        raise (EOFError("truncated") if is_cut else error) from None
