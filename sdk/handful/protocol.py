@@ -14,6 +14,7 @@ from handful.bundle.manifest import Accepts, Outputs, Preprocessing
 from handful.errors import HandfulError, LimitError, ServerError, UnknownModelError
 from handful.result import Prediction, Result
 
+API_VERSION = 2
 REQUEST_ID_HEADER = "X-Request-ID"
 # Browsers and curl escape these characters of a file name, and no others.
 NAME_ESCAPES = {'"': "%22", "\r": "%0D", "\n": "%0A"}
@@ -23,6 +24,10 @@ class ModelChangedError(ServerError):
     """The request was prepared for a model that the server no longer has. The client prepares it again."""
 
     code = "model_changed"
+
+
+class OldServerError(ServerError):
+    """The call needs a later release of the server. The client finds that out, so it is never on the wire."""
 
 
 ERROR_CLASSES: dict[str, type[HandfulError]] = {
@@ -41,6 +46,7 @@ class Row(BaseModel):
     probabilities: list[float] | None = Field(default=None, description="In the order of `classes`.")
     unknown: float | None = Field(default=None, description='The probability of "none of these".')
     label_before_critic: str | None = None
+    nearest: list[str] | None = Field(default=None, description="The names of the examples that weigh most.")
     error: str | None = None
 
 
@@ -99,6 +105,22 @@ class Catalog(BaseModel):
     default: str = Field(description="The model of a request that names none.")
     models: list[ServedModel]
     limits: Limits
+    api_version: int = Field(default=1, description="Version 2 added `/embed`, features files and `nearest`.")
+
+    @property
+    def is_first_release(self) -> bool:
+        return self.api_version == 1
+
+    def check_features(self, action: str) -> None:
+        if self.is_first_release:
+            raise OldServerError(
+                f"the server runs the first release of handful, which cannot {action}: upgrade it, or use a local model"
+            )
+
+    def served(self, name: str | None) -> ServedModel:
+        if (model := self.find(name)) is None:
+            raise unknown_model(name, [model.name for model in self.models])
+        return model
 
     def find(self, name: str | None) -> ServedModel | None:
         return next((model for model in self.models if model.name == (name or self.default)), None)
@@ -132,7 +154,7 @@ def _as_row(prediction: Prediction) -> Row:
     if prediction.error:
         return Row(name=prediction.name, error=prediction.error)
     labels = {"label": str(prediction.label), "label_before_critic": str(prediction.label_before_critic)}
-    return Row.model_validate(vars(prediction) | labels)
+    return Row.model_validate(vars(prediction) | labels | {"nearest": prediction.nearest or None})
 
 
 def to_reply(result: Result) -> dict[str, Any]:
@@ -153,6 +175,7 @@ def from_reply(fields: dict[str, Any]) -> Result:
         unknown=np.array([row.unknown for row in rows], float) if has_unknown else None,
         labels_before_critic=[row.label_before_critic for row in rows],
         doubtful_support=reply.doubtful_support,
+        nearest=[row.nearest or [] for row in rows] if any(row.nearest for row in rows) else None,
         row_errors=[row.error for row in rows],
     )
 

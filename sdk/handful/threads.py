@@ -1,4 +1,4 @@
-"""One pool of threads for all the calls in a process."""
+"""The threads that all the calls in a process share."""
 
 import os
 from collections import deque
@@ -13,6 +13,8 @@ Watch: TypeAlias = Callable[[], None]
 """Called now and then during a long wait, in the caller's thread. It may raise to stop the work."""
 
 WATCH_SECONDS = 0.05
+FEW_ITEMS = 32
+"""Calls of up to this many have threads of their own, so that they never queue behind the items of a pile."""
 
 
 def unwatched(*_: object) -> None:
@@ -20,7 +22,7 @@ def unwatched(*_: object) -> None:
 
 
 @cache
-def _pool(threads: int, process_id: int) -> ThreadPoolExecutor:
+def _pool(threads: int, process_id: int, for_few: bool) -> ThreadPoolExecutor:
     # Threads do not survive a fork, so each process needs a pool of its own.
     return ThreadPoolExecutor(threads, thread_name_prefix="handful")
 
@@ -30,7 +32,7 @@ def map_in_threads(work: Callable[[Item], Outcome], items: Sequence[Item], threa
     if len(items) == 1:
         yield work(items[0])
         return
-    pool = _pool(threads, os.getpid())
+    pool = _pool(threads, os.getpid(), len(items) <= FEW_ITEMS)
     queued: deque[Future[Outcome]] = deque()
     try:
         for item in items:

@@ -37,7 +37,7 @@ from handful_serving.responses import (
 from handful_serving.traffic import Traffic
 from handful_serving.uploads import boundary
 
-API_PATHS = ("/adapt_and_predict", "/adapt", "/models")
+API_PATHS = ("/adapt_and_predict", "/adapt", "/embed", "/models")
 
 
 class HandfulService(Service):

@@ -11,7 +11,10 @@ from bentoml import Bento
 from bentoml.images import Image
 
 import handful
+from handful.bundle import Bundle
+from handful.bundle.built import checksum_file
 from handful.bundle.trunk import embed_graph
+from handful.runtime.head import Head
 from handful_serving.pages import EXAMPLE, PACKAGE
 from handful_serving.settings import ServerSettings
 from handful_serving.shelf import served_bundles
@@ -45,19 +48,21 @@ def _pack(source: Path, settings: ServerSettings) -> None:
     for name, bundle in bundles.items():
         bundle.verify()
         shutil.copytree(bundle.folder, source / "handful" / "models" / name)
-        if trunk := bundle.manifest.trunk:
-            for cuda in {"cpu": [False], "auto": [False, True]}.get(settings.device, [True]):
-                graph = embed_graph(bundle.folder, trunk, cuda=cuda, cache=settings.cache)
-                if graph.parent != bundle.folder:
-                    _pack_trunk(graph, source / CACHE / graph.parent.relative_to(settings.cache))
+        _pack_graphs(bundle, settings, source / CACHE)
 
 
-def _pack_trunk(graph: Path, folder: Path) -> None:
-    """With the files that share its name, such as its checksum."""
-    folder.mkdir(parents=True, exist_ok=True)
-    for file in graph.parent.glob(f"{graph.stem}.*"):
-        if file.suffix != ".lock":
-            shutil.copyfile(file, folder / file.name)
+def _pack_graphs(bundle: Bundle, settings: ServerSettings, cache: Path) -> None:
+    """All that a first use would build, so that the Bento needs no network and may be read-only."""
+    Head(bundle, "cpu", settings.model_copy(update={"cache": cache})).open_all_graphs()
+    for lock in cache.rglob("*.lock"):
+        lock.unlink()
+    if trunk := bundle.manifest.trunk:
+        for cuda in {"cpu": [False], "auto": [False, True]}.get(settings.device, [True]):
+            graph = embed_graph(bundle.folder, trunk, cuda=cuda, cache=settings.cache)
+            if graph.parent != bundle.folder:
+                (folder := cache / graph.parent.relative_to(settings.cache)).mkdir(parents=True, exist_ok=True)
+                for file in (graph, checksum_file(graph)):
+                    shutil.copyfile(file, folder / file.name)
 
 
 def bento_environment(bento: Bento) -> dict[str, str]:

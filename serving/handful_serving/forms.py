@@ -1,4 +1,4 @@
-"""The fields of the two requests.
+"""The fields of the requests.
 
 BentoML's own parser would fetch a text value in a file field as a URL, so these forms parse themselves.
 """
@@ -25,19 +25,12 @@ File = Annotated[
 ]
 FILE_FIELDS = ("support", "target", "classifier")
 
+ModelName = Annotated[str, Field(description="A name from `/models`.")]
+ModelId = Annotated[str, Field(description="Refuse with `model_changed` unless the model has this id.")]
+Fingerprint = Annotated[str, Field(description="Refuse with `model_changed` unless the model has this embedder.")]
 
-class AdaptForm(IODescriptor):
-    support: list[File] = Field(
-        default_factory=list, description="The examples: images, or one ZIP of class folders and no `labels`."
-    )
-    labels: list[str] = Field(default_factory=list, description="The class of each `support` file, in the same order.")
-    classifier: File | SkipJsonSchema[None] = Field(
-        default_factory=lambda: None, description="A file from `/adapt`, in place of `support` and `labels`."
-    )
-    model: str = Field("", description="A name from `/models`.")
-    model_id: str = Field("", description="Refuse with `model_changed` unless the model has this id.")
-    embedder: str = Field("", description="Refuse with `model_changed` unless the model has this embedder.")
 
+class Form(IODescriptor):
     @classmethod
     async def from_http_request(cls, request: Request, serde: object) -> Self:
         job = request.state.job
@@ -66,14 +59,41 @@ class AdaptForm(IODescriptor):
             raise TaskError(f"{fault['loc'][0]} cannot be {fault['input']!r:.80}: {fault['msg'].lower()}") from error
 
 
+class AdaptForm(Form):
+    support: list[File] = Field(
+        default_factory=list,
+        description="The examples: images, or ZIPs or features files of one class each."
+        " Or one ZIP of class folders, or its features, and no `labels`.",
+    )
+    labels: list[str] = Field(default_factory=list, description="The class of each `support` file, in the same order.")
+    classifier: File | SkipJsonSchema[None] = Field(
+        default_factory=lambda: None, description="A file from `/adapt`, in place of `support` and `labels`."
+    )
+    model: ModelName = ""
+    model_id: ModelId = ""
+    embedder: Fingerprint = ""
+
+
 class PredictForm(AdaptForm):
-    target: list[File] = Field(default_factory=list, description="The images to label, or ZIPs of them.")
+    target: list[File] = Field(default_factory=list, description="The images to label, ZIPs of them or features files.")
     transductive: bool = Field(True, description="Learn from the targets too. If false, each is labelled on its own.")
     on_error: OnError = Field("raise", description="With `skip`, a bad target gets an `error` and the rest go on.")
 
 
+class EmbedForm(Form):
+    target: list[File] = Field(default_factory=list, description="The images to embed, ZIPs of them or features files.")
+    on_error: OnError = Field("raise", description="With `skip`, a bad image is left out, and named in the file.")
+    model: ModelName = ""
+    model_id: ModelId = ""
+    embedder: Fingerprint = ""
+
+
 class ClassifierFile(RootModel[Path]):
     """What `/adapt` returns, as BentoML's client is told of it."""
+
+
+class FeaturesFile(RootModel[Path]):
+    """What `/embed` returns."""
 
 
 def _is_blank(value: str | Upload) -> bool:

@@ -6,34 +6,32 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from handful.protocol import Catalog, ErrorReply, Reply
-from handful_serving.forms import AdaptForm, PredictForm
+from handful.protocol import API_VERSION, Catalog, ErrorReply, Reply
+from handful_serving.forms import AdaptForm, EmbedForm, PredictForm
 from handful_serving.responses import STATUSES
 
 SCHEMAS = "#/components/schemas/{model}"
-API_VERSION = "1"
 KEY_IF_SET: list[dict[str, list[str]]] = [{}, {"apiKey": []}]
 
 
 def document() -> dict[str, Any]:
-    kinds = (PredictForm, AdaptForm, Reply, Catalog, ErrorReply)
+    kinds = (PredictForm, AdaptForm, EmbedForm, Reply, Catalog, ErrorReply)
     _, schemas = models_json_schema([(kind, "serialization") for kind in kinds], ref_template=SCHEMAS)
     labels = _response("One prediction for each target, in order.", Reply)
-    classifier = {
-        "description": "A classifier file.",
-        "content": {"application/zip": {"schema": {"type": "string", "format": "binary"}}},
-    }
+    classifier = _file("A classifier file.", "application/zip")
+    features = _file("A features file.", "application/octet-stream")
     return {
         "openapi": "3.1.0",
         "info": {
             "title": "handful",
-            "version": API_VERSION,
+            "version": str(API_VERSION),
             "description": "Label a pile of images from a few examples of each class. "
             "To try it on your own images, open [the playground](playground).",
         },
         "paths": {
             "/adapt_and_predict": _post("adapt_and_predict", "Label the targets from the support", PredictForm, labels),
             "/adapt": _post("adapt", "Adapt once, and get a classifier for later requests", AdaptForm, classifier),
+            "/embed": _post("embed", "Get the images' features, for later requests", EmbedForm, features),
             "/models": _get(
                 "models",
                 "List the models and the limits",
@@ -60,7 +58,9 @@ def _get(name: str, summary: str, responses: dict[str, Any], **more: Any) -> dic
 
 
 def _post(name: str, summary: str, form: type[BaseModel], success: dict[str, Any]) -> dict[str, Any]:
-    content = {"schema": _reference(form), "encoding": {"labels": {"style": "form", "explode": True}}}
+    content: dict[str, Any] = {"schema": _reference(form)}
+    if "labels" in form.model_fields:
+        content["encoding"] = {"labels": {"style": "form", "explode": True}}
     return {
         "post": {
             "operationId": name,
@@ -81,6 +81,10 @@ def _errors() -> dict[str, Any]:
 
 def _response(description: str, kind: type[BaseModel]) -> dict[str, Any]:
     return {"description": description, "content": {"application/json": {"schema": _reference(kind)}}}
+
+
+def _file(description: str, media_type: str) -> dict[str, Any]:
+    return {"description": description, "content": {media_type: {"schema": {"type": "string", "format": "binary"}}}}
 
 
 def _reference(kind: type[BaseModel]) -> dict[str, str]:

@@ -1,12 +1,15 @@
 """The BentoML service."""
 
+import io
 import threading
+from contextlib import closing
 from functools import partial
 
 import bentoml
 from bentoml.serving import running_inside_container
 from starlette.responses import Response
 
+from handful.features.file import write_rows
 from handful.inputs import Source, Support
 from handful.predictions import OnError
 from handful.protocol import ModelChangedError, Reply, as_reply
@@ -14,13 +17,14 @@ from handful.runtime import Model
 from handful.spool import Upload
 from handful_serving.app import HandfulService
 from handful_serving.bento import SelfContainedImage
-from handful_serving.forms import AdaptForm, ClassifierFile, PredictForm
+from handful_serving.forms import AdaptForm, ClassifierFile, EmbedForm, FeaturesFile, PredictForm
 from handful_serving.job import Job
 from handful_serving.metrics import IMAGES, forget_dead_workers, timed
 from handful_serving.settings import ServerSettings
 from handful_serving.shelf import Shelf, prepare_default
 from handful_serving.startup import exit_on_error, turn_off_usage_reports
 from handful_serving.tasks import TaskReader
+from handful_serving.traffic import request_size
 
 turn_off_usage_reports()
 with exit_on_error():
@@ -69,7 +73,7 @@ class Handful:
     ) -> Response:
         """Label the targets from the examples in the support."""
         job: Job = ctx.request.state.job
-        reader = TaskReader(self.settings)
+        reader = self._reader(**wanted)
 
         def read() -> tuple[Support, list[Source]]:
             return reader.support(support, labels, classifier), reader.targets(target)
@@ -90,9 +94,8 @@ class Handful:
             with timed("reply"):
                 return as_reply(result).model_dump_json()
 
-        # A classifier brings its features along.
-        to_embed = len(targets) + (0 if classifier else len(examples.sources))
-        return Response(await job.run(answer, to_embed), media_type="application/json")
+        size = self._size([*examples.sources, *targets], **wanted)
+        return Response(await job.run(answer, size), media_type="application/json")
 
     @bentoml.api(input_spec=AdaptForm, output_spec=ClassifierFile)
     async def adapt(
@@ -103,9 +106,9 @@ class Handful:
         classifier: Upload | None,
         **wanted: str,
     ) -> Response:
-        """Adapt once. Later requests send the file that comes back as `classifier`; the server keeps nothing."""
+        """Adapt once. Later requests send the file that comes back as `classifier`."""
         job: Job = ctx.request.state.job
-        examples = await job.read(partial(TaskReader(self.settings).support, support, labels, classifier))
+        examples = await job.read(partial(self._reader(**wanted).support, support, labels, classifier))
 
         def answer() -> bytes:
             model = self._model(**wanted)
@@ -113,11 +116,39 @@ class Handful:
             IMAGES.labels(model.name).inc(len(examples.sources))
             return bytes(made)
 
-        attachment = {"Content-Disposition": 'attachment; filename="classifier.handful"'}
-        return Response(await job.run(answer, len(examples.sources)), headers=attachment, media_type="application/zip")
+        # Whatever features it brings, every image is copied into the file.
+        return _download(await job.run(answer, len(examples.sources)), "classifier.handful", "application/zip")
+
+    @bentoml.api(input_spec=EmbedForm, output_spec=FeaturesFile)
+    async def embed(self, ctx: bentoml.Context, target: list[Upload], on_error: OnError, **wanted: str) -> Response:
+        """The images' features. Later requests send the file that comes back wherever those images would go."""
+        job: Job = ctx.request.state.job
+        images = await job.read(partial(self._reader(**wanted).targets, target))
+
+        def answer() -> bytes:
+            model, file, errors = self._model(**wanted), io.BytesIO(), dict[str, str]()
+            rows = model.named_rows(images, errors if on_error == "skip" else None, job.stop_if_cancelled)
+            with timed("embed"), closing(rows):
+                write_rows(file, model.embedder_record(), rows, errors)
+            IMAGES.labels(model.name).inc(len(images))
+            return file.getvalue()
+
+        data = await job.run(answer, self._size(images, **wanted))
+        return _download(data, "images.features", "application/octet-stream")
+
+    def _reader(self, model_id: str, **_: str) -> TaskReader:
+        # A client that prepares its request for one model has settled its classes, and counts on getting those back.
+        return TaskReader(self.settings, labels_as_sent=bool(model_id))
+
+    def _size(self, sources: list[Source], model: str, **_: str) -> int:
+        return request_size(sources, self.shelf.fingerprint(model))
 
     def _model(self, model: str, model_id: str, embedder: str) -> Model:
         found = self.shelf.model(model)
         if model_id not in ("", found.model_id) or embedder not in ("", found.embedder.fingerprint):
             raise ModelChangedError(f"the model {found.name} has changed since this request was prepared: see /models")
         return found
+
+
+def _download(data: bytes, name: str, media_type: str) -> Response:
+    return Response(data, headers={"Content-Disposition": f'attachment; filename="{name}"'}, media_type=media_type)

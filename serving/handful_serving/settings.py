@@ -16,7 +16,8 @@ class ServerSettings(Settings):
     device: str = "auto"
     workers: PositiveInt = 1
 
-    max_images: PositiveInt = 5_000
+    max_images: PositiveInt = 10_000
+    """Room for the largest support, and as many targets."""
     max_body_mib: PositiveInt = 512
     max_queue: PositiveInt = 64
     max_uploads: PositiveInt = 256

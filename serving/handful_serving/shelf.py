@@ -6,7 +6,7 @@ import threading
 from handful.bundle import Bundle, find_bundles, open_bundle, read_bundle
 from handful.bundle.trunk import embed_graph
 from handful.errors import ModelError
-from handful.protocol import Catalog, ServedModel, unknown_model
+from handful.protocol import API_VERSION, Catalog, ServedModel, unknown_model
 from handful.runtime import Model
 from handful.runtime.device import choose_device
 from handful_serving.settings import ServerSettings
@@ -54,6 +54,11 @@ class Shelf:
                 logger.info("Loaded the model %s (%s) on %s", name, model.model_id, model.device)
         return self.loaded[name]
 
+    def fingerprint(self, name: str) -> str | None:
+        """That of the model's embedder, if it is known without loading the model."""
+        model = self.loaded.get(name or self.default)
+        return model.embedder.fingerprint if model else None
+
     def load_default(self) -> None:
         try:
             self.model(self.default)
@@ -62,7 +67,7 @@ class Shelf:
 
     def catalog(self) -> Catalog:
         models = [self._describe(bundle) for bundle in self._bundles.values()]
-        return Catalog(default=self.default, models=models, limits=self._settings.limits)
+        return Catalog(default=self.default, models=models, limits=self._settings.limits, api_version=API_VERSION)
 
     def _describe(self, bundle: Bundle) -> ServedModel:
         manifest, model = bundle.manifest, self.loaded.get(bundle.name)
@@ -75,5 +80,5 @@ class Shelf:
             accepts=manifest.accepts,
             outputs=manifest.outputs,
             device=model.device if model else None,
-            embedder=model.embedder.fingerprint if model else None,
+            embedder=self.fingerprint(bundle.name),
         )

@@ -3,24 +3,29 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from handful.errors import TaskError
+from handful.errors import LimitError, TaskError
+from handful.features.file import HEADER_BYTES, open_streamed_rows, starts_features
 from handful.inputs import Source, Support, read_targets
 from handful.inputs.archives import SIGNATURES, open_zip
 from handful.inputs.classifier_file import read_classifier
-from handful.inputs.folders import list_zip
+from handful.inputs.folders import Listing, list_zip
 from handful.inputs.readers import read_zipped_support
+from handful.inputs.saved_features import embedded_pairs
 from handful.inputs.source import SUPPORT, TARGET
 from handful.protocol import support_names
 from handful.spool import Upload
 from handful_serving.settings import ServerSettings
 
+# Names and the like in features files, which take many times their size once they are parsed.
+INDEX_BYTES = 32 << 20
+
 
 class TaskReader:
-    """Reads one request, so that the limits hold for all its ZIPs together."""
+    """Reads one request, so that the limits hold for all its files together."""
 
-    def __init__(self, settings: ServerSettings) -> None:
-        self._settings = settings
-        self._images = self._zip_files = self._zip_growth = 0
+    def __init__(self, settings: ServerSettings, *, labels_as_sent: bool) -> None:
+        self._settings, self._labels_as_sent = settings, labels_as_sent
+        self._images = self._zip_files = self._zip_growth = self._index_bytes = 0
 
     def support(self, files: Sequence[Upload], labels: Sequence[str], classifier: Upload | None) -> Support:
         if classifier and (files or labels):
@@ -29,6 +34,9 @@ class TaskReader:
             support = read_classifier(classifier.open(), classifier.name, self._settings)
         elif len(files) == 1 and not labels and _is_zip(files[0]):
             support = read_zipped_support(files[0].open(), files[0].name, self._settings)
+        elif len(files) == 1 and not labels and _is_features(files[0]):
+            listing = Listing(files[0].name, self._features(files[0], SUPPORT))
+            return Support.from_pairs(embedded_pairs(listing), self._settings)
         else:
             return self._labelled(files, labels)
         self._count_images(len(support.sources))
@@ -53,12 +61,27 @@ class TaskReader:
             if not (sources := self._sources(file, name, SUPPORT, prefixed=True)):
                 raise TaskError(f"{name}, of the class {label!r}, holds no images: add some, or leave it out")
             pairs += [(source, label) for source in sources]
-        return Support.from_pairs(pairs, self._settings)
+        return Support.from_pairs(pairs, self._settings, as_stored=self._labels_as_sent)
 
     def _sources(self, file: Upload, name: str, role: str, *, prefixed: bool) -> list[Source]:
+        if _is_features(file):
+            return self._features(file, role)
         sources = self._zipped(file, role, f"{name}/" * prefixed) if _is_zip(file) else [Source(name, file.open, role)]
         self._count_images(len(sources))
         return sources
+
+    def _features(self, file: Upload, role: str) -> list[Source]:
+        """They keep the names that they were saved with."""
+        index, rows = open_streamed_rows(file.open(), file.name, self._admit_features)
+        return [Source(name, None, role, row) for name, row in zip(index.names, rows, strict=True)]
+
+    def _admit_features(self, count: int, index_bytes: int) -> None:
+        self._count_images(count)
+        self._index_bytes += index_bytes
+        if self._index_bytes > INDEX_BYTES:
+            raise LimitError(
+                f"the names in the features files are past the limit of {INDEX_BYTES >> 20} MiB: send fewer at a time"
+            )
 
     def _zipped(self, file: Upload, role: str, prefix: str) -> list[Source]:
         archive = open_zip(file.open(), file.name, self._settings)
@@ -76,3 +99,7 @@ class TaskReader:
 
 def _is_zip(file: Upload) -> bool:
     return file.open().read(len(SIGNATURES[0])) in SIGNATURES
+
+
+def _is_features(file: Upload) -> bool:
+    return starts_features(file.open().read(HEADER_BYTES))

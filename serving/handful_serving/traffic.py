@@ -1,11 +1,14 @@
 """A worker's bounds: what may be uploading, who has a place in the queue, and who runs next."""
 
 import math
+from collections.abc import Sequence
 from typing import Protocol
 
 import anyio
 
 from handful.errors import BusyError
+from handful.inputs import Source
+from handful.runtime.head import LARGE_SUPPORT
 from handful_serving.metrics import QUEUED, UPLOADING
 from handful_serving.settings import ServerSettings
 
@@ -13,6 +16,17 @@ from handful_serving.settings import ServerSettings
 # waits for a pile. The model shares the cores among those that run; few large ones do, because features fill memory.
 LANES = ((32, 4), (256, 3), (1024, 2), (math.inf, 2))
 READERS = 8
+
+
+def request_size(sources: Sequence[Source], fingerprint: str | None) -> int:
+    """For the choice of a lane. Images that bring their features cost little, until there are very many of them."""
+    to_embed = sum(not _brings_features(source, fingerprint) for source in sources)
+    return len(sources) if len(sources) - to_embed >= LARGE_SUPPORT else to_embed
+
+
+def _brings_features(source: Source, fingerprint: str | None) -> bool:
+    made_by = source.features and source.features.embedder
+    return source.content is None or bool(made_by and made_by.fingerprint == fingerprint)
 
 
 class Stoppable(Protocol):

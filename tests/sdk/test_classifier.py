@@ -9,8 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import handful
-from handful.inputs.classifier_file import relabel
-from handful.runtime import local_classifier
+from handful.inputs import classifier_file
 from tests import toy
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -48,11 +47,9 @@ def test_a_classifier_and_its_file_answer_as_the_support_does(toy_model, toy_tas
     assert bytes(toy_model.adapt(path)) == path.read_bytes()
 
 
-def test_integer_labels_survive_the_file_and_the_wire(toy_model):
+def test_integer_labels_survive_the_file(toy_model):
     support = dict(zip([3, "2", 1], toy.support().values(), strict=True))
     assert toy_model.adapt_and_predict(bytes(toy_model.adapt(support)), TARGETS).classes == [3, "2", 1]
-    from_server = bytes(toy_model.adapt({str(label): images for label, images in support.items()}))
-    assert toy_model.adapt(relabel(from_server, list(support))).classes == [3, "2", 1]
 
 
 def test_matching_features_need_no_images_and_another_trunk_does(toy_model, classifier, tmp_path):
@@ -115,8 +112,8 @@ def test_saving_replaces_a_classifier_and_no_other_file(toy_model, classifier, t
 
 def test_adding_embeds_only_the_new_images_and_equals_adapting_to_all(toy_model, classifier, decoded, monkeypatch):
     more = {"red": [toy.png("red", 77)], "yellow": [toy.png("yellow")]}
-    shrunk, shrink = [], local_classifier.shrink
-    monkeypatch.setattr(local_classifier, "shrink", lambda one, *rest: shrunk.append(one.name) or shrink(one, *rest))
+    shrunk, shrink = [], classifier_file.shrink
+    monkeypatch.setattr(classifier_file, "shrink", lambda one, *rest: shrunk.append(one.name) or shrink(one, *rest))
     larger = classifier.add(more)
     assert set(decoded) == set(shrunk) == {"red/3", "yellow/0"}
     assert larger.examples == classifier.examples | {

@@ -2,6 +2,7 @@
 
 An image named `slow...` takes a while, until the file `hurry` exists, and adds a byte to the file `tally`.
 One named `crash...` meets a bug. No model loads while the file `hold` exists.
+An adaptation to a large support adds a byte to the file `adaptations`, and lasts while the file `adapting` exists.
 """
 
 import os
@@ -10,12 +11,13 @@ from pathlib import Path
 
 from handful.bundle import Bundle
 from handful.inputs import Source
+from handful.runtime.head import LARGE_SUPPORT, Head
 from handful_serving import Handful
 
 __all__ = ["Handful"]
 
 CONTROLS = Path(os.environ["CONTROLS"])
-digest, verify = Source.digest, Bundle.verify
+digest, verify, adapt = Source.digest, Bundle.verify, Head.adapt
 
 
 def slow_digest(source):
@@ -35,4 +37,14 @@ def held_verify(bundle):
     verify(bundle)
 
 
-Source.digest, Bundle.verify = slow_digest, held_verify
+def held_adapt(head, features, class_numbers, watch):
+    if len(features) >= LARGE_SUPPORT:
+        with (CONTROLS / "adaptations").open("a") as tally:
+            tally.write(".")
+        while (CONTROLS / "adapting").exists():
+            watch()
+            time.sleep(0.02)
+    return adapt(head, features, class_numbers, watch)
+
+
+Source.digest, Bundle.verify, Head.adapt = slow_digest, held_verify, held_adapt

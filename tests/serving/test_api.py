@@ -174,7 +174,7 @@ def test_models_lists_what_a_client_needs(http, toy_model):
     first = catalog["models"][0]
     assert (catalog["default"], first["name"], first["model_id"]) == ("default", "default", toy_model.model_id)
     assert (first["preprocessing"], first["device"]) == ({"size": toy.SIZE}, "cpu")
-    assert catalog["limits"] == {"images": 5000, "body_bytes": 512 << 20}
+    assert catalog["limits"] == {"images": 10_000, "body_bytes": 512 << 20}
 
 
 def test_the_openapi_document_is_valid_and_true(http):
@@ -184,6 +184,7 @@ def test_the_openapi_document_is_valid_and_true(http):
     for response in (
         http.post("/adapt_and_predict", files=skipping),
         http.post("/adapt", files=[text("labels", "alone")]),
+        http.post("/embed", files=[text("labels", "none here")]),
         http.get("/models"),
     ):
         operation = document["paths"][response.url.path][response.request.method.lower()]

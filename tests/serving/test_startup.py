@@ -82,14 +82,15 @@ def test_a_bento_holds_its_code_models_and_trunk(tmp_path):
     assert "onnxruntime" in (bento / "env" / "python" / "requirements.txt").read_text()
     openapi_spec_validator.validate(yaml.safe_load((bento / "apis" / "openapi.yaml").read_text()))
 
-    trunks = sorted((bento / "src" / "cache").rglob("*"))
+    cached = sorted((bento / "src" / "cache").rglob("*"))
     empty_cache = tmp_path / "cache"
     with (
         live_server(tmp_path, arguments=["handful_server:one"], HANDFUL_CACHE=empty_cache, HF_HUB_OFFLINE=1) as server,
         handful.Client(server.url) as client,
     ):
         result = client.adapt_and_predict(toy.support(), toy.targets()[0])
+        client.adapt_and_predict(toy.support(), toy.targets()[0], transductive=False)  # It runs another graph.
     assert result.model_id == expected.model_id
     np.testing.assert_array_equal(result.probabilities, expected.probabilities)
     assert not empty_cache.exists()
-    assert sorted((bento / "src" / "cache").rglob("*")) == trunks
+    assert sorted((bento / "src" / "cache").rglob("*")) == cached

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import accumulate
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
@@ -132,9 +132,3 @@ def sole_writer(path: Path) -> Iterator[None]:
         raise OutputError(f"another handful batch is writing {path}: wait for it, or choose another OUT") from error
     with lock:
         yield
-
-
-@contextmanager
-def rewriting(path: Path) -> Iterator[IO[bytes]]:
-    with replacing(path) as draft, draft.open("wb") as file:
-        yield file

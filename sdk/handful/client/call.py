@@ -1,123 +1,93 @@
-"""One call, apart from its I/O: from inputs to a request body, and from the reply to what a local call returns."""
+"""One request, apart from its I/O: from inputs to a form, and from the reply to what a local call returns."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import closing
+import io
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
 
 from handful.client.form import Form, name_on_server
 from handful.client.images import Shrinker
+from handful.client.packer import Packer
 from handful.errors import TaskError
+from handful.features.file import open_streamed_rows
+from handful.features.rows import EmbedderRecord, Row
 from handful.inputs import Source, Support
-from handful.inputs.classifier_file import Example, Index, relabel, write_classifier
-from handful.protocol import Catalog, ServedModel, from_reply, support_names, unknown_model
+from handful.inputs.classifier_file import Example, restored, stored_image
+from handful.predictions import OnError
+from handful.protocol import Catalog, from_reply
 from handful.result import Result
-from handful.settings import Settings
-from handful.threads import map_in_threads
 
-PART_HEADER_BYTES = 512
+Answer = TypeVar("Answer")
 
 
-class Call:
-    """Without targets it is a call of `adapt`. Close it when it is done."""
+class Call(ABC, Generic[Answer]):
+    """Close it when it has been sent."""
 
-    def __init__(
-        self,
-        support: Support,
-        targets: Sequence[Source],
-        model: str | None,
-        options: Mapping[str, object],
-        shrinker: Shrinker,
-        settings: Settings,
-    ) -> None:
-        self.route = "adapt_and_predict" if targets else "adapt"
-        self.model = model
-        self._support, self._targets, self._options = support, targets, options
-        self._shrinker, self._threads = shrinker, settings.threads
+    route: ClassVar[str]
+
+    def __init__(self, model: str | None, shrinker: Shrinker) -> None:
+        self.model, self._shrinker = model, shrinker
         self._form: Form | None = None
-        self._may_send_features = bool(targets)
-        self._has_unknown = False
-        self._skipped: dict[Source, str] = {}
-        self._own_names: dict[str, str] = {}
+        self._spares_images = True
 
     def form(self, catalog: Catalog) -> Form:
         """Built once, however often it is sent."""
         if self._form is None:
-            served = catalog.find(self.model)
-            if served is None:
-                raise unknown_model(self.model, [model.name for model in catalog.models])
             self._form = Form()
-            self._write(self._form, served, catalog)
+            self._packer = Packer(self._form, catalog, self.model, self._shrinker)
+            self._pack(self._packer)
         return self._form
 
     def start_again(self) -> None:
         """The server's model has changed. Images suit whichever replica answers next, and features may not."""
         self.close()
-        self._may_send_features = False
+        self._spares_images = False
 
     def close(self) -> None:
         if self._form is not None:
             self._form.close()
             self._form = None
 
-    def _write(self, form: Form, served: ServedModel, catalog: Catalog) -> None:
-        self._has_unknown = served.outputs.unknown
-        for field, value in {"model": served.name, "model_id": served.model_id, **self._options}.items():
-            form.add_text(field, value)
-        catalog.limits.check_images(len(self._support.sources) + len(self._targets))
-        uploads = [("target", target) for target in self._targets]
-        if not self._write_features(form, served):
-            uploads[:0] = [("support", source) for source in self._support.sources]
-            for label in self._support.labels:
-                form.add_text("labels", label)
-            names = [source.name for source in self._support.sources]
-            on_server = support_names([name_on_server(name) for name in names], self._support.labels)
-            self._own_names = dict(zip(on_server, names, strict=True))
-        room = (catalog.limits.body_bytes - form.size) // len(uploads) - PART_HEADER_BYTES
+    @abstractmethod
+    def _pack(self, packer: Packer) -> None: ...
 
-        def file_for(upload: tuple[str, Source]) -> bytes:
-            field, source = upload
-            try:
-                return self._shrinker.file_for(source, served.preprocessing.size, max(room, 0))
-            except TaskError as error:
-                if field == "support" or self._options["on_error"] == "raise":
-                    raise
-                self._skipped[source] = str(error)
-                return b""  # The server skips it in turn, which keeps its row.
-
-        with closing(map_in_threads(file_for, uploads, self._threads)) as files:
-            for (field, source), data in zip(uploads, files, strict=True):
-                form.add_file(field, source.name, data)
-                catalog.limits.check_body(form.size)
-
-    def _write_features(self, form: Form, served: ServedModel) -> bool:
-        """Send a classifier without its images, if its features are the ones that the server would compute."""
-        support = self._support
-        if not (self._may_send_features and served.embedder and support.saved_features):
-            return False
-        if (features := support.saved_features(served.embedder)) is None:
-            return False
-        pairs = zip(support.sources, support.labels, strict=True)
-        index = Index(
-            model=served.name,
-            model_id=served.model_id,
-            embedder=served.embedder,
-            doubtful_support=[],
-            examples=[Example(name=source.name, label=label) for source, label in pairs],
-        )
-        form.add_text("embedder", served.embedder)
-        form.add_file("classifier", "the classifier", write_classifier(index, [], features))
-        return True
-
-    def result(self, reply: dict[str, Any]) -> Result:
+    @abstractmethod
+    def answer(self, reply: bytes) -> Answer:
         """Put back what the wire does not carry: labels as given, names as given, and the images."""
-        result = from_reply(reply)
+
+
+class PredictCall(Call[Result]):
+    route = "adapt_and_predict"
+
+    def __init__(
+        self,
+        model: str | None,
+        shrinker: Shrinker,
+        support: Support,
+        targets: Sequence[Source],
+        transductive: bool,
+        on_error: OnError,
+    ) -> None:
+        super().__init__(model, shrinker)
+        self._support, self._targets, self._transductive, self._on_error = support, targets, transductive, on_error
+
+    def _pack(self, packer: Packer) -> None:
+        packer.form.add_text("transductive", bool(self._transductive))
+        packer.add_support(self._support, spare_images=self._spares_images)
+        packer.add_targets(self._targets, self._on_error)
+        packer.write()
+
+    def answer(self, reply: bytes) -> Result:
+        result, packer = from_reply(json.loads(reply)), self._packer
         own_labels = dict(zip(result.classes, self._support.classes, strict=True))
         errors = zip(self._targets, result.row_errors, strict=True)
-        # Where every target was skipped, the reply cannot show that the model has this output.
-        lacks_unknown = self._has_unknown and result.unknown is None
+        # Where every target was skipped, the reply cannot show which outputs there are.
+        lacks_unknown = packer.served.outputs.unknown and result.unknown is None
+        nearest = result.nearest or [[]] * len(result)
         return replace(
             result,
             classes=list(self._support.classes),
@@ -126,10 +96,63 @@ class Call:
             labels_before_critic=[
                 None if label is None else own_labels[label] for label in result.labels_before_critic
             ],
-            doubtful_support=[self._own_names.get(name, name) for name in result.doubtful_support],
-            row_errors=[self._skipped.get(target, error) for target, error in errors],
+            doubtful_support=packer.own_names(result.doubtful_support),
+            nearest=None if packer.catalog.is_first_release else [packer.own_names(names) for names in nearest],
+            row_errors=[packer.skipped.get(target, error) for target, error in errors],
             sources=self._targets,
         )
 
-    def classifier_file(self, reply: bytes) -> bytes:
-        return relabel(reply, self._support.classes)
+
+class AdaptCall(Call[bytes]):
+    """Its answer is a classifier file."""
+
+    route = "adapt"
+
+    def __init__(self, model: str | None, shrinker: Shrinker, support: Support) -> None:
+        super().__init__(model, shrinker)
+        self._support = support
+
+    def _pack(self, packer: Packer) -> None:
+        if any(source.content is None for source in self._support.sources):
+            packer.catalog.check_features("make a classifier from features")
+        packer.add_support(self._support, spare_images=self._spares_images and not packer.catalog.is_first_release)
+        packer.write()
+
+    def answer(self, reply: bytes) -> bytes:
+        support, packer, served = self._support, self._packer, self._packer.served
+        pairs = zip(support.sources, support.labels, strict=True)
+        unsent_images = {
+            number: stored_image(source, served.preprocessing.size, served.embedder, self._shrinker.settings)
+            for number, source in enumerate(support.sources)
+            if source in packer.spared
+        }
+        examples = [Example(name=source.name, label=label) for source, label in pairs]
+        return restored(reply, examples, packer.own_names, unsent_images)
+
+
+class EmbedCall(Call[tuple[EmbedderRecord, list[Row | TaskError]]]):
+    """Its answer has each image's row, or why it was skipped."""
+
+    route = "embed"
+
+    def __init__(self, model: str | None, shrinker: Shrinker, images: Sequence[Source], on_error: OnError) -> None:
+        super().__init__(model, shrinker)
+        self.images, self._on_error = images, on_error
+
+    def _pack(self, packer: Packer) -> None:
+        packer.catalog.check_features("embed")
+        packer.add_targets(self.images, self._on_error)
+        packer.write()
+
+    def answer(self, reply: bytes) -> tuple[EmbedderRecord, list[Row | TaskError]]:
+        index, rows = open_streamed_rows(io.BytesIO(reply), "the server's answer")
+        outcomes: list[Row | TaskError] = []
+        taken = 0
+        for image in self.images:
+            name = name_on_server(image.name)
+            if index.names[taken : taken + 1] == [name]:
+                outcomes.append(rows[taken])
+                taken += 1
+            else:
+                outcomes.append(TaskError(self._packer.skipped.get(image) or index.errors[name]))
+        return index.embedder, outcomes

@@ -2,23 +2,26 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import closing, contextmanager
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Generic, Self, TypeVar
 
 import httpx
 from tenacity import AsyncRetrying, Retrying
 
 from handful.classifier import Classifier
-from handful.client.call import Call
+from handful.client.call import AdaptCall, Answer, Call, PredictCall
 from handful.client.connection import DEFAULT_URL, Connection, parse_url
+from handful.client.embedding import Embedding
 from handful.client.failures import expecting_handful, retry_policy, translated_errors
 from handful.client.images import Shrinker
+from handful.client.remote_classifier import RemoteEngine
 from handful.errors import LimitError, ServerError, UnknownModelError
-from handful.inputs import SupportLike, TargetLike, read_support, read_targets
+from handful.features.value import Features
+from handful.inputs import LabelsLike, SupportLike, TargetLike, read_support, read_targets
 from handful.predictions import OnError, check_on_error
-from handful.protocol import Catalog, ModelChangedError, ServedModel
+from handful.protocol import Catalog, ModelChangedError, OldServerError, ServedModel
 from handful.result import Result
 from handful.settings import Settings
 
@@ -48,11 +51,11 @@ class _BaseClient(Generic[Http]):
             timeout: the seconds to wait for an answer, or None for no limit.
             retries: how often to try again when the server is busy or the connection fails.
         """
-        self._settings = Settings.from_environment()
-        self._shrinker = Shrinker(self._settings)
+        self.settings = Settings.from_environment()
+        self._shrinker = Shrinker(self.settings)
         self._retry_policy = retry_policy(retries)
         self._catalog: Catalog | None = None
-        self._connection = Connection(parse_url(url), (api_key or self._settings.api_key or "").strip(), timeout)
+        self._connection = Connection(parse_url(url), (api_key or self.settings.api_key or "").strip(), timeout)
         self.url = str(self._connection.url.copy_with(userinfo=b""))
         self._arguments = (url, api_key, timeout, retries)
         self._opened: dict[int, Http] = {}
@@ -79,21 +82,30 @@ class _BaseClient(Generic[Http]):
     def __repr__(self) -> str:
         return f"<handful.{type(self).__name__} of {self.url}>"
 
-    def _adapt_call(self, support: SupportLike, model: str | None) -> Call:
-        return Call(read_support(support, self._settings), [], model, {}, self._shrinker, self._settings)
+    def _adapt_call(self, support: SupportLike, labels: LabelsLike | None, model: str | None) -> AdaptCall:
+        return AdaptCall(model, self._shrinker, read_support(support, self.settings, labels))
 
     def _predict_call(
-        self, support: SupportLike, target: TargetLike, model: str | None, transductive: bool, on_error: OnError
-    ) -> Call:
+        self,
+        support: SupportLike,
+        target: TargetLike,
+        labels: LabelsLike | None,
+        model: str | None,
+        transductive: bool,
+        on_error: OnError,
+    ) -> PredictCall:
+        examples, targets = read_support(support, self.settings, labels), read_targets(target, self.settings, on_error)
         check_on_error(on_error)
-        examples, targets = read_support(support, self._settings), read_targets(target, self._settings)
-        options = {"transductive": bool(transductive), "on_error": on_error}
-        return Call(examples, targets, model, options, self._shrinker, self._settings)
+        return PredictCall(model, self._shrinker, examples, targets, transductive, on_error)
 
-    def _known_catalog(self, call: Call) -> Catalog | None:
-        """The last one, unless it predates the loading of the call's model."""
+    def _embedding(self, images: TargetLike, model: str | None, on_error: OnError) -> Embedding:
+        check_on_error(on_error)
+        return Embedding(model, self._shrinker, read_targets(images, self.settings, on_error), on_error)
+
+    def _known_catalog(self, model: str | None) -> Catalog | None:
+        """The last one, unless it predates the loading of that model."""
         catalog = self._catalog
-        served = catalog and catalog.find(call.model)
+        served = catalog and catalog.find(model)
         return catalog if served and served.device else None
 
     def _keep_catalog(self, response: httpx.Response) -> Catalog:
@@ -102,26 +114,21 @@ class _BaseClient(Generic[Http]):
         return catalog
 
     @contextmanager
-    def _attempt(self, call: Call) -> Iterator[None]:
+    def _attempt(self, call: Call[Any]) -> Iterator[None]:
         try:
             with translated_errors(self._connection):
                 yield
-        except (ModelChangedError, UnknownModelError, LimitError):
+        except (ModelChangedError, UnknownModelError, LimitError, OldServerError):
             self._catalog = None
             call.start_again()
             raise
 
-    def _request(self, call: Call, catalog: Catalog) -> httpx.Request:
+    def _request(self, call: Call[Any], catalog: Catalog) -> httpx.Request:
         return call.form(catalog).request(self._http, call.route)
 
-    def _result(self, call: Call, response: httpx.Response) -> Result:
+    def _answer(self, call: Call[Answer], response: httpx.Response) -> Answer:
         with expecting_handful(self.url):
-            return call.result(response.json())
-
-    def _classifier(self, call: Call, response: httpx.Response, adapt_and_predict: Any) -> Classifier[Any]:
-        with expecting_handful(self.url):
-            data = call.classifier_file(response.content)
-        return Classifier(data, _Remote(self, data, call.model))
+            return call.answer(response.content)
 
 
 class Client(_BaseClient[httpx.Client]):
@@ -134,22 +141,31 @@ class Client(_BaseClient[httpx.Client]):
         support: SupportLike,
         target: TargetLike,
         *,
+        labels: LabelsLike | None = None,
         model: str | None = None,
         transductive: bool = True,
         on_error: OnError = "raise",
     ) -> Result:
         """Label the targets as `Model.adapt_and_predict` does, with the server's default model or the one named."""
-        call = self._predict_call(support, target, model, transductive, on_error)
-        return self._result(call, self._send(call))
+        return self._send(self._predict_call(support, target, labels, model, transductive, on_error))
 
-    def adapt(self, support: SupportLike, *, model: str | None = None) -> Classifier[Result]:
-        """Adapt once, to predict often. The classifier stays with you: the server keeps nothing."""
-        call = self._adapt_call(support, model)
-        return self._classifier(call, self._send(call), self.adapt_and_predict)
+    def adapt(
+        self, support: SupportLike, *, labels: LabelsLike | None = None, model: str | None = None
+    ) -> Classifier[Result]:
+        """Adapt once, to predict often. The classifier stays with you, and works with any server."""
+        data = self._send(self._adapt_call(support, labels, model))
+        return Classifier(data, RemoteEngine(self, data, model))
+
+    def embed(self, images: TargetLike, *, model: str | None = None, on_error: OnError = "raise") -> Features:
+        """The images' features, as `Model.embed` gives them. A large pile takes several requests."""
+        embedding = self._embedding(images, model, on_error)
+        for call in embedding.calls(self._known_catalog(model) or self._retried(self._fetch_catalog)):
+            embedding.keep(call, *self._send(call))
+        return embedding.features()
 
     def models(self) -> list[ServedModel]:
         """The server's models, its default first."""
-        return Retrying(**self._retry_policy)(self._fetch_catalog).models
+        return self._retried(self._fetch_catalog).models
 
     def close(self) -> None:
         if http := self._give_up_http():
@@ -165,14 +181,17 @@ class Client(_BaseClient[httpx.Client]):
         with translated_errors(self._connection):
             return self._keep_catalog(self._http.get("models"))
 
-    def _send(self, call: Call) -> httpx.Response:
+    def _retried(self, attempt: Callable[[], Answer]) -> Answer:
+        return Retrying(**self._retry_policy)(attempt)
+
+    def _send(self, call: Call[Answer]) -> Answer:
         def send_once() -> httpx.Response:
             with self._attempt(call):
-                request = self._request(call, self._known_catalog(call) or self._fetch_catalog())
+                request = self._request(call, self._known_catalog(call.model) or self._fetch_catalog())
                 return self._http.send(request).raise_for_status()
 
         with closing(call):
-            return Retrying(**self._retry_policy)(send_once)
+            return self._answer(call, self._retried(send_once))
 
 
 class AsyncClient(_BaseClient[httpx.AsyncClient]):
@@ -190,23 +209,32 @@ class AsyncClient(_BaseClient[httpx.AsyncClient]):
         support: SupportLike,
         target: TargetLike,
         *,
+        labels: LabelsLike | None = None,
         model: str | None = None,
         transductive: bool = True,
         on_error: OnError = "raise",
     ) -> Result:
         """Label the targets as `Model.adapt_and_predict` does, with the server's default model or the one named."""
-        call = await asyncio.to_thread(self._predict_call, support, target, model, transductive, on_error)
-        return await asyncio.to_thread(self._result, call, await self._send(call))
+        call = await asyncio.to_thread(self._predict_call, support, target, labels, model, transductive, on_error)
+        return await self._send(call)
 
-    async def adapt(self, support: SupportLike, *, model: str | None = None) -> Classifier[Awaitable[Result]]:
-        """Adapt once, to predict often. The classifier's `predict` is awaited too."""
-        call = await asyncio.to_thread(self._adapt_call, support, model)
-        return await asyncio.to_thread(self._classifier, call, await self._send(call), self.adapt_and_predict)
+    async def adapt(
+        self, support: SupportLike, *, labels: LabelsLike | None = None, model: str | None = None
+    ) -> Classifier[Awaitable[Result]]:
+        """Adapt once, to predict often. The classifier's `predict`, `add` and `remove` are awaited too."""
+        data = await self._send(await asyncio.to_thread(self._adapt_call, support, labels, model))
+        return await asyncio.to_thread(Classifier, data, RemoteEngine(self, data, model))
+
+    async def embed(self, images: TargetLike, *, model: str | None = None, on_error: OnError = "raise") -> Features:
+        """The images' features, as `Model.embed` gives them. A large pile takes several requests."""
+        embedding = await asyncio.to_thread(self._embedding, images, model, on_error)
+        for call in embedding.calls(self._known_catalog(model) or await self._retried(self._fetch_catalog)):
+            await asyncio.to_thread(embedding.keep, call, *await self._send(call))
+        return embedding.features()
 
     async def models(self) -> list[ServedModel]:
         """The server's models, its default first."""
-        catalog: Catalog = await AsyncRetrying(**self._retry_policy)(self._fetch_catalog)
-        return catalog.models
+        return (await self._retried(self._fetch_catalog)).models
 
     async def close(self) -> None:
         if http := self._give_up_http():
@@ -222,23 +250,16 @@ class AsyncClient(_BaseClient[httpx.AsyncClient]):
         with translated_errors(self._connection):
             return self._keep_catalog(await self._http.get("models"))
 
-    async def _send(self, call: Call) -> httpx.Response:
+    async def _retried(self, attempt: Callable[[], Awaitable[Answer]]) -> Answer:
+        return await AsyncRetrying(**self._retry_policy)(attempt)
+
+    async def _send(self, call: Call[Answer]) -> Answer:
         async def send_once() -> httpx.Response:
             with self._attempt(call):
-                catalog = self._known_catalog(call) or await self._fetch_catalog()
+                catalog = self._known_catalog(call.model) or await self._fetch_catalog()
                 request = await asyncio.to_thread(self._request, call, catalog)
                 return (await self._http.send(request)).raise_for_status()
 
         async with self._in_flight:
             with closing(call):
-                return await AsyncRetrying(**self._retry_policy)(send_once)
-
-
-class _Remote:
-    def __init__(self, client: Any, data: bytes, model: str | None) -> None:
-        self.settings = client._settings
-        self.predict = partial(client.adapt_and_predict, read_support(data, self.settings), model=model)
-        self.adapt = partial(client.adapt, model=model)
-
-    def export_onnx(self, path: Any) -> None:
-        raise ServerError("export needs a local model: handful.load().adapt(classifier).export_onnx(path)")
+                return await asyncio.to_thread(self._answer, call, await self._retried(send_once))

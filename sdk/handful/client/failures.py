@@ -49,7 +49,7 @@ def expecting_handful(address: str) -> Iterator[None]:
     """Around the parsing of a successful reply."""
     try:
         yield
-    except (ValueError, KeyError, BadZipFile) as error:
+    except (ValueError, LookupError, BadZipFile) as error:
         raise ServerError(f"{address} does not answer as a handful server does: check the address") from error
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from cachetools import LRUCache
 from PIL import Image
 
+from handful.features.file import starts_features
 from handful.inputs import Source, decode
 from handful.inputs.archives import SIGNATURES
 from handful.settings import Settings
@@ -18,7 +19,7 @@ class Shrinker:
     """Thread-safe. It remembers recent photos, since a support set is often sent again."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        self.settings = settings
         self._recent: LRUCache[tuple[bytes, int], np.ndarray] = LRUCache(CACHE_BYTES, lambda pixels: pixels.nbytes)
         self._lock = threading.Lock()
 
@@ -26,12 +27,13 @@ class Shrinker:
         """`size` is the model's, and `room` is this image's share of the request, in bytes."""
         raw_bytes = 3 * size * size
         if isinstance(source.content, np.ndarray | Image.Image):
-            pixels = decode(source, size, self._settings)
+            pixels = decode(source, size, self.settings)
         else:
             most = min(raw_bytes, room)
             with source.blamed(), source.open() as file:
                 start = file.read(most + 1)
-            if len(start) <= most and not start.startswith(SIGNATURES):  # The server would unpack a ZIP.
+            # The server would take a ZIP or a features file for the images inside.
+            if len(start) <= most and not (start.startswith(SIGNATURES) or starts_features(start)):
                 return start
             pixels = self._decode_once(source, size)
         if raw_bytes <= room:
@@ -45,7 +47,7 @@ class Shrinker:
         with self._lock:
             pixels = self._recent.get(key)
         if pixels is None:
-            pixels = decode(source, size, self._settings)
+            pixels = decode(source, size, self.settings)
             with self._lock:
                 self._recent[key] = pixels
         return pixels

@@ -3,23 +3,30 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeAlias
+from weakref import WeakSet
 
 from numpy.lib import format as npy
 from pydantic import BaseModel, StrictStr
 
 from handful.errors import HandfulError, TaskError
-from handful.features.mapped import SEAL_BYTES, FileRow, RowFile, damaged, seal
+from handful.features.mapped import SEAL_BYTES, FileRow, RowFile, StreamedRowFile, damaged, seal
 from handful.features.rows import FEATURE_TYPE, EmbedderRecord, Row
-from handful.files import saving, starts_with
+from handful.files import expand_home, saving, starts_with
 
 FORMAT_VERSION = 1
 HEADER_BYTES = 128
 # NumPy reads its header as Python, so a comment there is ours to use.
 MARK = "# handful features"
 SIGNATURE = re.compile(rb"\x93NUMPY.*" + MARK.encode() + rb" (?P<version>\d+)", re.DOTALL)
+REPLACES_OPEN_FILES = os.name != "nt"
+
+_open_files: WeakSet[RowFile] = WeakSet()
+
+Admit: TypeAlias = Callable[[int, int], None]
+"""Told the number of rows and the bytes of the index before either is read. It raises to refuse them."""
 
 
 class Index(BaseModel):
@@ -32,12 +39,25 @@ def is_features_file(path: Path) -> bool:
     return starts_with(path, SIGNATURE)
 
 
+def starts_features(start: bytes) -> bool:
+    return bool(SIGNATURE.match(start[:HEADER_BYTES]))
+
+
 def save_rows(
     path: str | os.PathLike[str], embedder: EmbedderRecord, rows: Iterable[tuple[str, Row]], errors: Mapping[str, str]
 ) -> None:
     """Whole or not at all. The path is checked before the first row is asked for."""
     with saving(path, "a features file", SIGNATURE) as draft, draft.open("wb") as file:
         write_rows(file, embedder, rows, errors)
+        if not REPLACES_OPEN_FILES:
+            _let_go_of(expand_home(Path(path)))
+
+
+def _let_go_of(path: Path) -> None:
+    """Windows does not replace a file that Features in this process still read."""
+    for rows in list(_open_files) if path.exists() else ():
+        if os.path.samestat(os.fstat(rows.file.fileno()), path.stat()):
+            rows.move_to_copy()
 
 
 def write_rows(
@@ -62,17 +82,28 @@ def write_rows(
 
 def open_rows(file: IO[bytes], name: str) -> tuple[Index, list[Row]]:
     """Read the index alone. `file` is a real one, and now belongs to the rows, which read from it."""
+    return _open(RowFile, file, name, None)
+
+
+def open_streamed_rows(file: IO[bytes], name: str, admit: Admit | None = None) -> tuple[Index, list[Row]]:
+    """As `open_rows`, for any seekable stream."""
+    return _open(StreamedRowFile, file, name, admit)
+
+
+def _open(kind: type[RowFile], file: IO[bytes], name: str, admit: Admit | None) -> tuple[Index, list[Row]]:
     try:
-        index, seals = _read_index(file, name)
+        index, seals = _read_index(file, name, admit)
     except BaseException:
         file.close()
         raise
-    rows = RowFile(file, name, HEADER_BYTES, (index.embedder.width,), FEATURE_TYPE, index.embedder)
+    rows = kind(file, name, HEADER_BYTES, (index.embedder.width,), FEATURE_TYPE, index.embedder)
     rows.seals += seals
+    if kind is RowFile:
+        _open_files.add(rows)
     return index, [FileRow(rows, number) for number in range(len(index.names))]
 
 
-def _read_index(file: IO[bytes], name: str) -> tuple[Index, bytes]:
+def _read_index(file: IO[bytes], name: str, admit: Admit | None) -> tuple[Index, bytes]:
     file.seek(0)
     if not (start := SIGNATURE.match(file.read(HEADER_BYTES))):
         raise TaskError(f"{name} is not a features file: make one with `handful embed` or Features.save")
@@ -86,8 +117,10 @@ def _read_index(file: IO[bytes], name: str) -> tuple[Index, bytes]:
         file.seek(npy.MAGIC_LEN)
         (count, width), _, dtype = npy.read_array_header_1_0(file)
         end_of_rows = HEADER_BYTES + count * width * FEATURE_TYPE.itemsize
-        if dtype != FEATURE_TYPE or not HEADER_BYTES <= end_of_rows <= size:
+        if dtype != FEATURE_TYPE or count < 0 or not HEADER_BYTES <= end_of_rows <= size:
             raise damaged(name)
+        if admit:
+            admit(count, size - end_of_rows)
         file.seek(end_of_rows)
         seals = file.read(count * SEAL_BYTES)
         index = Index.model_validate(json.load(file))

@@ -2,16 +2,18 @@
 
 import math
 import mmap
+import shutil
+import threading
 import weakref
 import zlib
 from collections.abc import Sequence
 from tempfile import TemporaryFile, gettempdir
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
 from handful.errors import OutputError, TaskError
-from handful.features.rows import EmbedderRecord, HeldRow, Row, row_digest
+from handful.features.rows import EmbedderRecord, HeldRow, Row, are_plausible, row_digest
 
 MAX_BYTES_IN_MEMORY = 64 << 20
 DIGEST_BYTES = 32
@@ -48,6 +50,32 @@ class RowFile:
         except ValueError as error:
             raise damaged(self.name) from error
         return np.frombuffer(pages, self._dtype, offset=lead).reshape(count, *self._shape)
+
+    def move_to_copy(self) -> None:
+        """Close the file, and read a temporary copy of it from now on."""
+        original, copy = self.file, TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, copy.close)
+        original.seek(0)
+        shutil.copyfileobj(original, copy)
+        copy.flush()
+        self.file = copy
+        original.close()
+
+
+class StreamedRowFile(RowFile):
+    """One that came over the network. It cannot be mapped, and its seals may be a stranger's work."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._reading = threading.Lock()
+
+    def window(self, first: int, count: int) -> np.ndarray:
+        with self._reading:
+            self.file.seek(self._start + first * self.row_bytes)
+            values = np.frombuffer(self.file.read(count * self.row_bytes), self._dtype)
+        if not are_plausible(values):
+            raise damaged(self.name)
+        return values.reshape(count, *self._shape)
 
 
 class FileRow(Row):

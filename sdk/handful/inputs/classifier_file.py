@@ -3,9 +3,8 @@
 import io
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import IO
 from zipfile import ZIP_STORED, ZipFile, ZipInfo
@@ -17,8 +16,9 @@ from handful.errors import TaskError
 from handful.features.mapped import damaged
 from handful.features.rows import FEATURE_TYPE, EmbedderRecord, Row, are_plausible
 from handful.inputs.archives import open_zip
+from handful.inputs.decoder import shrink
 from handful.inputs.source import SUPPORT, Source
-from handful.inputs.support import Label, Support
+from handful.inputs.support import Support
 from handful.settings import Settings
 
 FORMAT_VERSION = 1
@@ -27,6 +27,7 @@ FEATURES_FILE = "features.f32"
 SIGNATURE = re.compile(rb"PK.{28}" + re.escape(INDEX_FILE.encode()), re.DOTALL)
 """A ZIP whose first member is the index."""
 MAX_INDEX_BYTES = 16 << 20  # No real file comes near it.
+MOST_BYTES_A_PIXEL = 8  # A PNG of ours takes about 3 at worst.
 
 
 class Example(BaseModel):
@@ -109,15 +110,35 @@ def without_images(data: bytes) -> bytes:
         return _pack({name: archive.read(name) for name in (INDEX_FILE, FEATURES_FILE)})
 
 
-def relabel(data: bytes, classes: Sequence[Label]) -> bytes:
-    """Labels are text on the wire. Put them back as the caller gave them in a file that a server made."""
-    given = {str(label): label for label in classes}
+def stored_image(source: Source, size: int, fingerprint: str | None, settings: Settings) -> bytes | None:
+    """What the classifier file of a model with that size and embedder holds for an example."""
+    if source.content is None:
+        return None
+    made_by = source.features and source.features.embedder
+    if made_by and made_by.fingerprint == fingerprint:  # It is from a classifier file of this size.
+        with source.blamed(), source.open() as file:
+            image = file.read(MOST_BYTES_A_PIXEL * size * size)
+            if not file.read(1):
+                return image
+    return shrink(source, size, settings)
+
+
+def restored(
+    data: bytes,
+    examples: list[Example],
+    own_names: Callable[[list[str]], list[str]],
+    unsent_images: Mapping[int, bytes | None],
+) -> bytes:
+    """A server's file with what the wire does not carry: names and labels as given, and images that were not sent."""
     with ZipFile(io.BytesIO(data)) as archive:
         index = read_index(archive, "the server's classifier")
-        for example in index.examples:
-            example.label = given[str(example.label)]
+        if len(index.examples) != len(examples):
+            raise ValueError("the classifier is of another support")
         members = {name: archive.read(name) for name in archive.namelist()}
-    return _pack(members | {INDEX_FILE: index.model_dump_json(indent=1).encode()})
+    index.examples, index.doubtful_support = examples, own_names(index.doubtful_support)
+    images = [members.get(_image_file(number), unsent_images.get(number)) for number in range(len(examples))]
+    features = members.get(FEATURES_FILE)
+    return write_classifier(index, images, None if features is None else np.frombuffer(features, FEATURE_TYPE))
 
 
 def read_classifier(stream: IO[bytes], name: str, settings: Settings) -> Support:
@@ -137,10 +158,7 @@ def classifier_support(archive: ZipFile, name: str, settings: Settings) -> Suppo
         image = partial(archive.open, _image_file(number)) if _image_file(number) in members else None
         row = _SavedRow(saved, number) if index.embedder else None
         pairs.append((Source(example.name, image, SUPPORT, row), example.label))
-    return replace(
-        Support.from_pairs(pairs, settings, as_stored=True),
-        saved_features=lambda embedder: saved.matrix() if embedder == index.embedder and saved.matrix().size else None,
-    )
+    return Support.from_pairs(pairs, settings, as_stored=True)
 
 
 def read_index(archive: ZipFile, name: str) -> Index:

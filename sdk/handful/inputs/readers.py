@@ -19,7 +19,7 @@ from handful.inputs.labels import Label, LabelsLike
 from handful.inputs.pairs import SUPPORT_FORMS, held_pairs, labelled_pairs
 from handful.inputs.paths import as_path, exists, hint_for_missing
 from handful.inputs.rows import is_slice
-from handful.inputs.saved_features import holds_features, list_features
+from handful.inputs.saved_features import embedded_pairs, holds_features, list_features
 from handful.inputs.source import SUPPORT, TARGET, ImageLike, Source
 from handful.inputs.support import Pair, Support
 from handful.settings import Settings
@@ -122,7 +122,7 @@ def _examples_at(path: Path, settings: Settings) -> Support | Iterable[Pair]:
     if path.is_dir():
         return folder_pairs(list_folder(path, SUPPORT))
     if holds_features(path):
-        return _embedded_examples(path)
+        return embedded_pairs(list_features(path, SUPPORT))
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
         raise TaskError(f"the support {path} is a spreadsheet: save it as 'CSV UTF-8', with the columns image,label")
     if is_zip(path) or path.suffix.lower() in (".zip", ".handful"):
@@ -130,17 +130,6 @@ def _examples_at(path: Path, settings: Settings) -> Support | Iterable[Pair]:
     if is_image(Source(path.name, path)):
         raise TaskError(f"the support {path} is a single image: pass {SUPPORT_FORMS}")
     return table_pairs(path, settings)
-
-
-def _embedded_examples(path: Path) -> Iterable[Pair]:
-    """The names in a features file tell the class folders that it was made from."""
-    listing = list_features(path, SUPPORT)
-    if len({image.name.rpartition("/")[0] for image in listing.images} - {""}) < 2:
-        raise TaskError(
-            f"the support {path} holds features without classes: embed a folder of class folders, or in Python give"
-            " labels="
-        )
-    return folder_pairs(listing)
 
 
 def _zipped_examples(file: Path | IO[bytes], name: str, settings: Settings) -> Support | Iterable[Pair]:

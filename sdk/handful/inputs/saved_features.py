@@ -1,14 +1,17 @@
 """A features file, given by its path, in place of the images that it was made from."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from handful.errors import TaskError
 from handful.features.file import is_features_file, open_rows
+from handful.inputs.class_folders import folder_pairs
 from handful.inputs.folders import Listing
 from handful.inputs.formats import IMAGE_SUFFIXES
 from handful.inputs.paths import path_text
 from handful.inputs.source import Source
+from handful.inputs.support import Pair
 from handful.wording import counted, some
 
 
@@ -32,3 +35,13 @@ def list_features(path: Path, role: str) -> Listing:
         count = counted(len(index.errors), "image")
         listing.warn(f"{listing.name} lacks {count} that could not be read when it was made: {some(index.errors)}")
     return listing
+
+
+def embedded_pairs(listing: Listing) -> Iterable[Pair]:
+    """The names in a features file tell the class folders that it was made from."""
+    if len({image.name.rpartition("/")[0] for image in listing.images} - {""}) < 2:
+        raise TaskError(
+            f"the support {listing.name} holds features without classes: embed a folder of class folders, or in Python"
+            " give labels="
+        )
+    return folder_pairs(listing)

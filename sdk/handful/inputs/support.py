@@ -1,10 +1,8 @@
 """The labelled examples of a task, read and checked."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self, TypeAlias
-
-import numpy as np
 
 from handful.errors import TaskError
 from handful.inputs.class_names import number_classes
@@ -23,8 +21,6 @@ class Support:
     sources: list[Source]
     class_numbers: list[int]
     """For each source, its place in `classes`."""
-    saved_features: Callable[[str], np.ndarray | None] | None = None
-    """From a classifier file: given an embedder's fingerprint, the features that it made, if the file has them."""
 
     @classmethod
     def from_pairs(

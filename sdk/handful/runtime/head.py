@@ -141,6 +141,11 @@ class Head:
         after, unknown = scores.get("after", before), scores.get("unknown", unknown_before)
         return Scores(before, after, unknown_before, unknown, nearest[pile.places])
 
+    def open_all_graphs(self) -> None:
+        """Build now the variants that a later call would build into the cache."""
+        self._adapt_graph(large=True)
+        self._predict_graph(critic=False)
+
     def _adapt_graph(self, *, large: bool) -> Graph:
         return self._graph(ADAPT_FILE, [with_blocked_inverse] if large and has_kernel_head(self._manifest) else [])
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from handful.classifier import Classifier
-from handful.inputs import Source, Support, TargetLike, read_support, read_targets, shrink
-from handful.inputs.classifier_file import Example, Index, write_classifier
+from handful.inputs import Support, TargetLike, read_support, read_targets
+from handful.inputs.classifier_file import Example, Index, stored_image, write_classifier
 from handful.predictions import OnError
 from handful.result import Result
 from handful.runtime.adaptation import Adaptation
@@ -17,8 +17,6 @@ from handful.threads import Watch, map_in_threads
 
 if TYPE_CHECKING:
     from handful.runtime.model import Model
-
-MOST_BYTES_A_PIXEL = 8  # A PNG of ours takes about 3 at worst.
 
 
 class LocalEngine:
@@ -51,8 +49,9 @@ class LocalEngine:
 def classifier_file(
     model: "Model", support: Support, features: np.ndarray, adaptation: Adaptation, watch: Watch
 ) -> bytes:
-    images = []
-    with closing(map_in_threads(partial(_small_image, model), support.sources, model.settings.threads)) as shrunk:
+    images, embedder = [], model.embedder
+    small = partial(stored_image, size=embedder.size, fingerprint=embedder.fingerprint, settings=model.settings)
+    with closing(map_in_threads(small, support.sources, model.settings.threads)) as shrunk:
         for image in shrunk:
             images.append(image)
             watch()
@@ -67,15 +66,3 @@ def classifier_file(
         ],
     )
     return write_classifier(index, images, features if index.embedder else None)
-
-
-def _small_image(model: "Model", source: Source) -> bytes | None:
-    if source.content is None:
-        return None
-    size, made_by = model.embedder.size, source.features and source.features.embedder
-    if made_by and made_by.fingerprint == model.embedder.fingerprint:  # It is from a classifier file of this size.
-        with source.blamed(), source.open() as file:
-            image = file.read(MOST_BYTES_A_PIXEL * size * size)
-            if not file.read(1):
-                return image
-    return shrink(source, size, model.settings)

@@ -83,3 +83,14 @@ def test_a_wrong_address_is_reported_before_any_work(job):
         outcome = job.run("--server", f"http://127.0.0.1:{deaf.getsockname()[1]}")
     assert "cannot reach a server" in outcome.err
     assert not job.out.exists()
+
+
+def test_features_files_and_a_classifier_without_images_score_as_their_images_do(server, toy_model, toy_task):
+    folder = toy_task.support.parent
+    toy_model.adapt(toy_task.support).save(folder / "bare.handful", images=False)
+    toy_model.embed(toy_task.target).save(folder / "pile.features")
+    task = {"id": "a", "support": folder / "bare.handful", "target": folder / "pile.features"}
+    (expected,) = handful.run_batch([task | {"support": toy_task.support, "target": toy_task.target}])
+    for options in ({}, {"server": server.url}):
+        (record,) = handful.run_batch([task], **options)
+        assert record["predictions"] == expected["predictions"]

@@ -12,26 +12,12 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import handful
-from handful.protocol import to_reply
 from tests import toy
 from tests.live_server import live_server
+from tests.sdk.client.tools import assert_same, sent
 from tests.serving.forms import zipped
 
 TARGETS = toy.targets()[0]
-
-
-def assert_same(remote, local):
-    assert to_reply(remote) == to_reply(local)
-    assert (remote.classes, remote.labels_before_critic) == (local.classes, local.labels_before_critic)
-    np.testing.assert_array_equal(remote.probabilities, local.probabilities)
-    np.testing.assert_array_equal(remote.unknown, local.unknown)
-
-
-def sent(client):
-    """The requests that the client makes from now on."""
-    requests = []
-    client._http.event_hooks["request"].append(requests.append)
-    return requests
 
 
 @pytest.mark.parametrize("transductive", [True, False])
@@ -156,7 +142,8 @@ def test_a_frame_is_one_request_without_the_classifiers_images(client):
     requests = sent(client)
     assert classifier.predict(toy.pixels("red", 99)).labels == ["red"]
     (request,) = requests
-    assert int(request.headers["Content-Length"]) < len(bytes(classifier)) / 3
+    assert b"\x89PNG" in bytes(classifier)
+    assert b"\x89PNG" not in request.read()
 
 
 @pytest.mark.parametrize("name", ["large", "paper"])
