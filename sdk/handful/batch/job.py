@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import TypeAlias
@@ -13,6 +14,8 @@ from handful.batch.stream import from_one_model, open_scorer
 from handful.batch.summary import Summary
 from handful.batch.table import check_replaceable, write_table
 from handful.batch.task import Task
+from handful.bundle import DEFAULT_MODEL
+from handful.bundle.first_release import answering_model
 from handful.errors import OutputError, TaskError
 from handful.files import writing
 from handful.settings import Settings
@@ -29,6 +32,8 @@ def update_output(tasks: Path, out: Path, options: Options, settings: Settings, 
         out.parent.mkdir(parents=True, exist_ok=True)
         with sole_writer(journal_path):
             journal = Journal(journal_path)
+            if (resumed := _as_begun(options, journal)) != options:
+                scorer = open_scorer(resumed, settings)
             _check_method(journal, scorer.model_id, options.transductive)
             if out != journal_path:
                 check_replaceable(journal, out)
@@ -53,6 +58,13 @@ def _journal_path(out: Path) -> Path:
     if out.is_dir() or out.suffix.lower() not in (".jsonl", ".csv"):
         raise OutputError(f"{out} cannot be OUT: name a file that ends in .jsonl or .csv")
     return out.with_name(f"{out.name}.jsonl") if out.suffix.lower() == ".csv" else out
+
+
+def _as_begun(options: Options, journal: Journal) -> Options:
+    """A batch goes on with the model that began it, which may have another name by now."""
+    name = options.model or DEFAULT_MODEL
+    retired = {answering_model(name, model_id) for model_id, _ in journal.methods} - {name}
+    return replace(options, model=retired.pop()) if retired else options
 
 
 def _check_method(journal: Journal, model_id: str, transductive: bool) -> None:

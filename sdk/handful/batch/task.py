@@ -62,7 +62,8 @@ class Task:
         if self.fault:
             raise TaskError(self.fault)
         if isinstance(self.support, str):
-            support = read_support(resolve_path(self.support, self.folder), settings)
+            # One model answers a whole batch, whichever saved a classifier.
+            support = replace(read_support(resolve_path(self.support, self.folder), settings), saved_by=None)
         else:
             pairs = ((source, label) for path, label in self.support for source in self._sources(path, SUPPORT))
             support = Support.from_pairs(pairs, settings)

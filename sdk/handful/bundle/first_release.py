@@ -11,6 +11,14 @@ DINOV2_POOLINGS = {
 }
 IN_VECTORS = ("block12.class", "block12.centre")
 
+RETIRED: dict[tuple[str, str], str] = {}
+"""By a name and the id that it once had: the name under which that model is shipped now. Its embedder is the same."""
+
+
+def answering_model(name: str, saved_by: str | None) -> str:
+    """The model that takes over when the one of this name is given what the model with that id saved."""
+    return RETIRED.get((name, saved_by or ""), name)
+
 
 def with_named_outputs(trunk: Trunk, width: int) -> Trunk:
     """`width` is that of the trunk's features."""

@@ -63,6 +63,18 @@ class Accepts(Record):
     """A larger pile is dealt into passes of at most this many, which keeps time and memory linear."""
 
 
+class Condensing(Record):
+    """Examples of one class that are averaged before the `adapt` graph. Distances are mean squares over channels."""
+
+    scale: str = "backbone.scale"
+    """The weight that features are multiplied by, for distances."""
+    copy_distance: float = Field(default=0.5, ge=0)
+    copy_share: float = Field(default=0.4, ge=0)
+    """A near-copy lies within `copy_distance`, and within this share of the distance to any other class's mean."""
+    most_examples: int = Field(default=1500, gt=0)
+    """A larger support is clustered into this many, or into its classes if they are more."""
+
+
 class Outputs(Record):
     critic: bool
     unknown: bool
@@ -78,6 +90,7 @@ class Manifest(Record):
     trunk: Trunk | None
     accepts: Accepts
     outputs: Outputs
+    condensing: Condensing | None = None
     files: dict[str, str]
     """The SHA-256 of each other file in the bundle."""
     config: dict[str, Any]

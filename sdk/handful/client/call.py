@@ -9,6 +9,7 @@ from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
 
+from handful.bundle.first_release import answering_model
 from handful.client.form import Form, name_on_server
 from handful.client.images import Shrinker
 from handful.client.packer import Packer
@@ -29,16 +30,16 @@ class Call(ABC, Generic[Answer]):
 
     route: ClassVar[str]
 
-    def __init__(self, model: str | None, shrinker: Shrinker) -> None:
-        self.model, self._shrinker = model, shrinker
+    def __init__(self, model: str | None, shrinker: Shrinker, saved_by: str | None = None) -> None:
+        self.model, self._shrinker, self._saved_by = model, shrinker, saved_by
         self._form: Form | None = None
         self._spares_images = True
 
     def form(self, catalog: Catalog) -> Form:
         """Built once, however often it is sent."""
         if self._form is None:
-            self._form = Form()
-            self._packer = Packer(self._form, catalog, self.model, self._shrinker)
+            self._form, name = Form(), answering_model(catalog.served(self.model).name, self._saved_by)
+            self._packer = Packer(self._form, catalog, name if catalog.find(name) else self.model, self._shrinker)
             self._pack(self._packer)
         return self._form
 
@@ -72,7 +73,7 @@ class PredictCall(Call[Result]):
         transductive: bool,
         on_error: OnError,
     ) -> None:
-        super().__init__(model, shrinker)
+        super().__init__(model, shrinker, support.saved_by)
         self._support, self._targets, self._transductive, self._on_error = support, targets, transductive, on_error
 
     def _pack(self, packer: Packer) -> None:
@@ -109,7 +110,7 @@ class AdaptCall(Call[bytes]):
     route = "adapt"
 
     def __init__(self, model: str | None, shrinker: Shrinker, support: Support) -> None:
-        super().__init__(model, shrinker)
+        super().__init__(model, shrinker, support.saved_by)
         self._support = support
 
     def _pack(self, packer: Packer) -> None:

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import IO
 from zipfile import ZIP_STORED, ZipFile, ZipInfo
@@ -158,7 +159,7 @@ def classifier_support(archive: ZipFile, name: str, settings: Settings) -> Suppo
         image = partial(archive.open, _image_file(number)) if _image_file(number) in members else None
         row = _SavedRow(saved, number) if index.embedder else None
         pairs.append((Source(example.name, image, SUPPORT, row), example.label))
-    return Support.from_pairs(pairs, settings, as_stored=True)
+    return replace(Support.from_pairs(pairs, settings, as_stored=True), saved_by=index.model_id)
 
 
 def read_index(archive: ZipFile, name: str) -> Index:

@@ -21,6 +21,8 @@ class Support:
     sources: list[Source]
     class_numbers: list[int]
     """For each source, its place in `classes`."""
+    saved_by: str | None = None
+    """From a classifier file: the id of the model that made it."""
 
     @classmethod
     def from_pairs(

@@ -20,7 +20,7 @@ from handful.inputs import Support
 from handful.inputs.decoder import DRAFT_MARGIN, REDUCING_GAP
 from handful.runtime.adaptation import Adaptation
 from handful.runtime.embedder import Progress
-from handful.runtime.head import Adapted
+from handful.runtime.head import Adapted, Head
 from handful.threads import unwatched
 
 if TYPE_CHECKING:
@@ -48,16 +48,16 @@ def export_onnx(
         )
     with saving(path, "an ONNX file that handful exported", SIGNATURE) as draft:
         features, adaptation = model.embed_and_adapt(support, progress)
-        exported = _compose(model, features, adaptation.adapted)
+        exported = _compose(model, model.head_for(support.saved_by), features, adaptation.adapted)
         size = str(model.embedder.size)
         metadata = {"classes": json.dumps(adaptation.classes), "height": size, "width": size, "resize": RESIZE_RULE}
-        helper.set_model_props(exported, metadata | {"model": model.name, "model_id": model.model_id})
+        helper.set_model_props(exported, metadata | {"model": adaptation.model, "model_id": adaptation.model_id})
         draft.write_bytes(exported.SerializeToString())
     return adaptation
 
 
-def _compose(model: "Model", support: np.ndarray, adapted: Adapted) -> ModelProto:
-    bundle, size = model.bundle, model.embedder.size
+def _compose(model: "Model", answering: Head, support: np.ndarray, adapted: Adapted) -> ModelProto:
+    bundle, size = answering.bundle, model.embedder.size
     predict = onnx.load(bundle.folder / PREDICT_FILE, load_external_data=False)
     outputs = [output.name for output in predict.graph.output if output.name in OUTPUTS]
     parts = [pruned(predict, outputs)]
@@ -67,7 +67,7 @@ def _compose(model: "Model", support: np.ndarray, adapted: Adapted) -> ModelProt
     opset = max(map(_opset, parts))
     parts = [part if _opset(part) == opset else version_converter.convert_version(part, opset) for part in parts]
 
-    head = _with_constants(parts[0].graph, {n: t.numpy() for n, t in (adapted.state | model.head.weights).items()})
+    head = _with_constants(parts[0].graph, {n: t.numpy() for n, t in (adapted.state | answering.weights).items()})
     first = _image_by_image(parts[1].graph) if trunk else helper.make_node("Identity", ["pixels"], ["head/target"])
     last = _with_known_examples(support, adapted, has_unknown="unknown_before" in outputs)
     shapes: dict[str, list[str | int]] = {"probabilities": ["n", adapted.ways], "unknown": ["n"]}

@@ -15,6 +15,7 @@ from handful.bundle.first_release import has_kernel_head
 from handful.bundle.manifest import ADAPT_FILE, PREDICT_FILE, WEIGHTS_FILE
 from handful.errors import ModelError, TaskError
 from handful.features.rows import HeldRow, Row, row_digest
+from handful.runtime.condensing import Groups, condense
 from handful.runtime.device import Device
 from handful.runtime.graph import Graph, RunOptions, Tensor, place
 from handful.runtime.nearest import NEAREST, Likeness, heaviest
@@ -25,6 +26,7 @@ from handful.threads import Watch, run_watched, unwatched
 DOUBTFUL_ABOVE = 0.5
 LARGE_SUPPORT = 512
 """From this many images on, adapting takes long enough to be worth stopping."""
+NO_GROUPS = Groups.of_single_rows(0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +40,8 @@ class Adapted:
     known: dict[bytes, int]
     """The class of each support row's digest, unless its copies disagree."""
     likeness: Likeness | None
+    groups: Groups = NO_GROUPS
+    """Which support rows make each example of the state."""
 
     @property
     def nbytes(self) -> int:
@@ -70,6 +74,9 @@ class Head:
             weights = load_file(bundle.folder / WEIGHTS_FILE)
         except SafetensorError as error:
             raise ModelError(f"{bundle.folder / WEIGHTS_FILE} cannot be loaded: {error}") from error
+        if (rule := self._manifest.condensing) and rule.scale not in weights:
+            raise ModelError(f"{bundle.folder / WEIGHTS_FILE} lacks the weight {rule.scale}: export the model again")
+        self._host_weights = weights
         self.weights = {f"weights.{name}": place(array, device) for name, array in weights.items()}
 
     def check_shape(self, class_numbers: Sequence[int]) -> None:
@@ -88,14 +95,18 @@ class Head:
         """`features` is [S, ...]. `class_numbers` holds each of 0 to N - 1 at least once."""
         self.check_shape(class_numbers)
         ways = int(max(class_numbers)) + 1
-        labels = np.eye(ways, dtype=np.float32)[list(class_numbers)]
-        large, options = len(features) >= LARGE_SUPPORT, RunOptions()
-        inputs = {"support": features, "labels": labels, **self.weights}
+        digests = [row_digest(row) for row in features]
+        groups = Groups.of_single_rows(len(features))
+        if rule := self._manifest.condensing:
+            groups = condense(features, class_numbers, digests, self._host_weights[rule.scale], rule)
+        examples = groups.means(features)
+        labels = np.eye(ways, dtype=np.float32)[np.asarray(class_numbers)[groups.faces]]
+        large, options = len(examples) >= LARGE_SUPPORT, RunOptions()
+        inputs = {"support": examples, "labels": labels, **self.weights}
         run = partial(self._adapt_graph(large=large).run, inputs, self._state_names, options)
         outputs = run_watched(run, watch, stop=partial(setattr, options, "terminate", True)) if large else run()
-        doubt = outputs["doubt"].numpy().copy() if self._manifest.outputs.doubt else np.zeros(len(features))
+        doubt = outputs["doubt"].numpy()[groups.of_row] if self._manifest.outputs.doubt else np.zeros(len(features))
 
-        digests = [row_digest(row) for row in features]
         known = dict(zip(digests, class_numbers, strict=True))
         disputed = {digest for digest, number in zip(digests, class_numbers, strict=True) if known[digest] != number}
         doubt[[digest in disputed for digest in digests]] = 1  # One image cannot be in two classes.
@@ -104,7 +115,8 @@ class Head:
             state={name: outputs[name] for name in self._state_names},
             doubtful=[int(row) for row in np.argsort(-doubt, kind="stable") if doubt[row] > DOUBTFUL_ABOVE],
             known={digest: number for digest, number in known.items() if digest not in disputed},
-            likeness=None if self._gives_influence else Likeness(features),
+            likeness=None if self._gives_influence else Likeness(examples),
+            groups=groups,
         )
 
     def predict(
@@ -139,7 +151,7 @@ class Head:
         scores = {name: column[pile.places] for name, column in columns.items()}
         before, unknown_before = scores["before"], scores.get("unknown_before")
         after, unknown = scores.get("after", before), scores.get("unknown", unknown_before)
-        return Scores(before, after, unknown_before, unknown, nearest[pile.places])
+        return Scores(before, after, unknown_before, unknown, adapted.groups.named(nearest[pile.places]))
 
     def open_all_graphs(self) -> None:
         """Build now the variants that a later call would build into the cache."""

@@ -56,8 +56,8 @@ def classifier_file(
             images.append(image)
             watch()
     index = Index(
-        model=model.name,
-        model_id=model.model_id,
+        model=adaptation.model,
+        model_id=adaptation.model_id,
         embedder=model.embedder.fingerprint,
         embedder_record=model.embedder.record,
         doubtful_support=adaptation.doubtful_support,

@@ -11,6 +11,8 @@ from typing import TypeAlias
 import numpy as np
 
 from handful.bundle import DEFAULT_MODEL, Bundle, open_bundle, read_bundle
+from handful.bundle.catalog import SHIPPED
+from handful.bundle.first_release import answering_model
 from handful.classifier import Classifier
 from handful.errors import TaskError
 from handful.features.rows import EmbedderRecord, Row
@@ -59,6 +61,7 @@ class Model:
         self.model_id = bundle.model_id
         self.device = self.embedder.device
         self._asked_for = str(device), disk_cache
+        self._retired: dict[str, Head] = {}
 
     def __repr__(self) -> str:
         return f"<handful.Model {self.name} ({self.model_id}) on {self.device}>"
@@ -105,6 +108,17 @@ class Model:
         return Features(record, [name for name, _ in kept], [row for _, row in kept], errors)
 
     # The methods below are internal: the command, the server and batch scoring use them.
+
+    def head_for(self, saved_by: str | None) -> Head:
+        """Its own, or that of the model which had its name and that id, so that what it saved keeps its answers."""
+        name = answering_model(self.name, saved_by)
+        if name == self.name or self.bundle.folder.parent != SHIPPED:
+            return self.head
+        if name not in self._retired:
+            bundle = read_bundle(SHIPPED / name)
+            bundle.verify()
+            self._retired[name] = Head(bundle, self.device, self.settings)
+        return self._retired[name]
 
     def embedder_record(self) -> EmbedderRecord:
         if self.embedder.record is None:
@@ -184,7 +198,7 @@ class Model:
                 row_errors.append(str(row) if isinstance(row, TaskError) else None)
                 progress(len(row_errors), len(targets))
         with timer("predict"):
-            scores = self.head.predict(
+            scores = self.head_for(adaptation.model_id).predict(
                 adaptation.adapted,
                 rows,
                 transductive=transductive,
@@ -203,11 +217,12 @@ class Model:
     def embed_and_adapt(
         self, support: Support, progress: Progress = unwatched, timer: Timer = nullcontext
     ) -> tuple[np.ndarray, Adaptation]:
-        self.head.check_shape(support.class_numbers)
+        head = self.head_for(support.saved_by)
+        head.check_shape(support.class_numbers)
         with timer("embed"):
             features = self.embedder.embed(support.sources, progress)
         with timer("adapt"):
-            return features, adapt_once(self.head, support, features, lambda: progress(len(features), len(features)))
+            return features, adapt_once(head, support, features, lambda: progress(len(features), len(features)))
 
 
 def shared_model(name_or_path: str | os.PathLike[str], device: str, cache: bool) -> Model:
