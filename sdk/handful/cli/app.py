@@ -1,6 +1,7 @@
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 import handful
 from handful.cli.batch import batch
@@ -10,7 +11,30 @@ from handful.cli.export import export
 from handful.cli.models import models
 from handful.cli.predict import predict
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+PLAIN: dict[str, Any] = {"add_completion": False, "pretty_exceptions_enable": False, "rich_markup_mode": None}
+
+
+class _Commands(TyperGroup):
+    """Ours, and those of the entry points `handful.commands`, which are looked for only when they are needed."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(dict.fromkeys([*sorted(_entry_points().names), *super().list_commands(ctx)]))
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if (command := super().get_command(ctx, cmd_name)) or cmd_name not in (found := _entry_points()).names:
+            return command
+        alone = typer.Typer(**PLAIN)
+        alone.command(cmd_name)(found[cmd_name].load())
+        return typer.main.get_command(alone)
+
+
+def _entry_points() -> Any:
+    from importlib.metadata import entry_points
+
+    return entry_points(group="handful.commands")
+
+
+app = typer.Typer(cls=_Commands, no_args_is_help=True, **PLAIN)
 for command in (predict, batch, check, embed, export, models):
     app.command()(command)
 

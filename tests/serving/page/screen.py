@@ -2,7 +2,8 @@
 
 from playwright.sync_api import expect
 
-expect.set_options(timeout=60_000)
+PATIENCE_MS = 60_000
+expect.set_options(timeout=PATIENCE_MS)
 
 HOSTILE = "<img src=x onerror=alert(1)>"
 PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True}
@@ -14,6 +15,14 @@ READ_CARDS = """(cards) => cards.map((card) => ({
     label: card.querySelector(".tag:is(.person, .model) .words")?.textContent ?? "",
 }))"""
 
+# Playwright's own waiting looks ever more rarely, which would double the time of these tests.
+WAIT_FOR = """async ([selector, patience]) => {
+    for (const end = Date.now() + patience; !document.querySelector(selector); ) {
+        if (Date.now() > end) throw new Error(`nothing matches ${selector}`);
+        await new Promise((resolve) => setTimeout(resolve, 10));
+    }
+}"""
+
 
 def colour_of(name):
     return name.rpartition("/")[2].partition("-")[0]
@@ -24,12 +33,15 @@ class Screen:
         self.page = page
         self.problems = page.get_by_role("alert")
 
+    def wait_for(self, selector):
+        self.page.evaluate(WAIT_FOR, [selector, PATIENCE_MS])
+
     def settle(self):
         """Until every action is saved and the model has answered."""
-        expect(self.page.locator("body:has(main[aria-busy=false]):not(:has(.activity))")).to_have_count(1)
+        self.wait_for("body:has(main[aria-busy=false]):not(:has(.activity))")
 
     def saved(self):
-        expect(self.page.locator("main[aria-busy=false]")).to_have_count(1)
+        self.wait_for("main[aria-busy=false]")
 
     def press(self, *keys):
         for key in keys:
@@ -37,7 +49,7 @@ class Screen:
 
     def enter(self):
         """The page ignores Enter until new cards have been on screen for a moment."""
-        expect(self.page.locator("main[aria-busy=false] .bar .primary")).to_be_enabled()
+        self.wait_for("main[aria-busy=false] .bar .primary[aria-disabled=false]")
         self.press("Enter")
         self.saved()
 

@@ -7,13 +7,8 @@ import { notices } from "./notices.js";
 
 export const CLASSES_WITH_A_DIGIT = 9;
 
-// After a click the keys should act on the cards again, so these buttons do not take the focus.
 const button = (selector, key, attributes, ...children) =>
-  h(
-    `button${selector}`,
-    { type: "button", "data-key": key, onmousedown: (event) => event.preventDefault(), ...attributes },
-    children,
-  );
+  h(`button${selector}`, { type: "button", "data-key": key, ...attributes }, children);
 
 const chip = (selector, key, words, action) =>
   button(`.chip${selector}`, key, { onclick: single(action), title: words }, kbd(key), h("span.words", {}, words));
@@ -45,7 +40,8 @@ export class Bar {
     );
     redraw(
       this.#commands,
-      selected > 0 && button(".chip.selected", "Esc", dropping, `${number(selected)} selected`, icon("close")),
+      selected > 0 &&
+        button(".chip.selected", "Esc", dropping, number(selected), h("span", {}, "selected"), icon("close")),
       chip(".quiet", "0", NONE, () => bench.label(null)),
       screen.extras?.map(({ key, words }) => chip(".quiet", key, words, () => bench.runExtra(key))),
       isOwn && chip(".quiet", "U", "Unlabel", () => bench.unlabel()),

@@ -48,6 +48,10 @@ export class Shell {
       (NARROW.matches ? this.main : sidebar).append(this.#progress); // always in sight
     };
     NARROW.onchange();
+    // A click leaves the focus on the cards. Otherwise Enter would press that button again, instead of accepting.
+    for (const part of [this.main, sidebar]) {
+      part.addEventListener("mousedown", (event) => event.target.closest("button") && event.preventDefault());
+    }
     document.body.replaceChildren(this.main, sidebar);
   }
 

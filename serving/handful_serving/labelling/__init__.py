@@ -1,0 +1,1 @@
+"""`handful label`: a page on this computer for labelling a project. It does without BentoML."""

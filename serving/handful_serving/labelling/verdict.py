@@ -1,0 +1,65 @@
+"""The model's labels for the whole pile. They take seconds, so a thread works them out while the person goes on."""
+
+import logging
+import threading
+import time
+from dataclasses import dataclass, field
+
+from handful.errors import HandfulError
+from handful.project import Estimate, Project, Status
+from handful.result import Prediction
+
+logger = logging.getLogger("handful.labelling")
+
+LEAST_PAUSE_SECONDS = 1.5
+WAIT_SECONDS = 0.3
+
+
+@dataclass(frozen=True)
+class Verdict:
+    revision: int = -1
+    predictions: list[Prediction] = field(default_factory=list)
+    """The least sure first."""
+    doubtful: int = 0
+    estimate: Estimate = field(default_factory=Estimate)
+    failure: str | None = None
+
+
+class Verdicts:
+    def __init__(self, project: Project) -> None:
+        self.latest = Verdict()
+        self._project = project
+        self._thread: threading.Thread | None = None
+        self._starting = threading.Lock()
+        self._pause = LEAST_PAUSE_SECONDS
+        self._revision, self._changed = -1, 0.0
+
+    def update(self, status: Status, *, is_wanted: bool) -> Verdict:
+        """Unless it is wanted on screen, the work waits for a pause in the labelling, which it would slow down."""
+        with self._starting:
+            if status.revision != self._revision:
+                self._revision, self._changed = status.revision, time.monotonic()
+            is_due = is_wanted or not self._thread or time.monotonic() - self._changed > self._pause
+            if self.latest.revision >= status.revision or status.embedding or not is_due:
+                return self.latest
+            if not (self._thread and self._thread.is_alive()):
+                self._thread = threading.Thread(target=self._work_out, args=[status], daemon=True)
+                self._thread.start()
+            thread = self._thread
+        thread.join(WAIT_SECONDS if is_wanted else 0)
+        return self.latest
+
+    def _work_out(self, status: Status) -> None:
+        project, started = self._project, time.monotonic()
+        try:
+            if not any(status.counts.values()):
+                self.latest = Verdict(status.revision)
+                return
+            predictions = sorted((row for row in project.result() if not row.error), key=lambda row: row.confidence)
+            self.latest = Verdict(status.revision, predictions, len(project.doubtful()), project.estimate())
+        except HandfulError as error:
+            self.latest = Verdict(status.revision, failure=str(error))
+        except Exception:
+            logger.exception("the model failed")
+            self.latest = Verdict(status.revision, failure="the model failed: the terminal has the cause")
+        self._pause = max(LEAST_PAUSE_SECONDS, time.monotonic() - started)

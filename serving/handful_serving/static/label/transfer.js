@@ -1,0 +1,67 @@
+// Labels in and out, and the list of steps.
+
+import { ask, field, form, menu, openDialog, textInput } from "../ui/dialogs.js";
+import { download, h } from "../ui/dom.js";
+import { attempt, say, tell, withdraw } from "../ui/notices.js";
+import { get, send } from "./api.js";
+
+const FORMATS = [
+  { format: "csv", words: "CSV", detail: "One row an image, with who labelled it." },
+  { format: "folders", words: "Class folders", detail: "Copies of the images, sorted.", isFolder: true },
+  { format: "imagefolder", words: "Hugging Face imagefolder", detail: "For load_dataset.", isFolder: true },
+  { format: "fiftyone", words: "FiftyOne", detail: "A data set to open there.", isFolder: true },
+  { format: "label-studio", words: "Label Studio", detail: "Tasks, with the model's labels as pre-annotations." },
+  { format: "classifier", words: "Classifier", detail: "Your labels as one file, for handful predict and the server." },
+];
+
+export async function exportLabels(bench, photos) {
+  const own = h("input", { type: "checkbox" });
+  const chosen = await menu("Export", FORMATS, h("label.option", {}, own, "Only my own labels, without the model's"));
+  if (!chosen) return;
+  const { format, words, isFolder } = chosen;
+  const folder = isFolder ? await ask(words, "A new folder", "Export", { value: `${photos}-${format}` }) : "";
+  if (folder === undefined) return;
+  tell(
+    bench.screen.embedding && !own.checked ? "The export follows once every image has been read." : "Exporting…",
+    "export",
+  );
+  await bench.refresh(); // every action so far is saved first
+  await attempt(() => deliver({ format, folder, person_only: own.checked }), { topic: "export" });
+}
+
+async function deliver(wanted) {
+  const response = await send("export", {}, JSON.stringify(wanted));
+  if (wanted.folder) return tell(`Exported to ${(await response.json()).folder}`, "export");
+  const [, name] = response.headers.get("Content-Disposition").match(/filename="(.*)"/);
+  download(await response.blob(), name);
+  withdraw("export");
+  say(`Exported ${name}`);
+}
+
+export async function importLabels(bench) {
+  const path = textInput({ required: true, placeholder: "~/photos-sorted" });
+  const action = await openDialog("Import labels", (finish) => {
+    const onchange = ({ target }) => finish({ do: "upload", file: target.files[0] });
+    const picker = h("input", { type: "file", accept: ".csv,.tsv,.txt", hidden: true, onchange });
+    return form(
+      () => finish({ do: "import", path: path.value.trim() }),
+      h("p", {}, "They count as your own, and Undo takes them out again."),
+      field("The path of a folder of class folders, or of a CSV of image,label", path),
+      h(
+        "div.buttons",
+        {},
+        h("button", { type: "button", onclick: () => picker.click() }, "Choose a CSV", picker),
+        h("button.primary", {}, "Import"),
+      ),
+    );
+  });
+  if (action) bench.act(action);
+}
+
+export async function showHistory(bench) {
+  const steps = (await attempt(() => get("history"), { topic: "connection" })) ?? [];
+  const when = (time) => new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
+  const choices = steps.map(({ id, words, time, where }) => ({ id, words, detail: `${when(time)}, ${where}` }));
+  const chosen = await menu(choices.length ? "Choose a step to undo" : "There is nothing to undo", choices);
+  if (chosen) bench.act({ do: "undo", step: chosen.id });
+}
