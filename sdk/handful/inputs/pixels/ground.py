@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-SAMPLE_SIDE = 256
+SAMPLE_SIDE = 128
 # In grey levels. A smaller step between neighbours is not seen.
 FAINT = 2
 # White hides an edge if black shows it this many times more strongly.

@@ -25,6 +25,8 @@ WHITES = (255, 4095, 65535)
 OVERSHOOT = 0.25
 # Values that fill no more than this part of their usual range are stretched.
 NARROW = 1 / 4
+# Colour floats from 0 to 1 are most often a photo, which may be dark or pale.
+NARROW_PHOTO = 1 / 16
 NETWORK_INPUTS = (
     _normalised([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]),  # ImageNet
     _normalised([0.48145466, 0.4578275, 0.40821073], [0.26862954, 0.26130258, 0.27577711]),  # CLIP
@@ -52,7 +54,8 @@ def choose_levels(values: np.ndarray, *, stated_white: int | None = None, stretc
         return levels
     low, high = _without_outliers(values, sample, low, high)
     white = stated_white or usual_white(low, high, values.dtype)
-    if white and (not stretch or low == high or min(high, white) - max(low, 0) > NARROW * white):
+    narrow = NARROW_PHOTO if white == 1 and values.shape[2] == 3 else NARROW
+    if white and (not stretch or low == high or min(high, white) - max(low, 0) > narrow * white):
         return Levels(0, white)
     return Levels(low, high if high > low else low + max(1, abs(low)))
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from handful.inputs.pixels.levels import NARROW, Levels, choose_levels, extremes, strips, usual_white
+from handful.inputs.pixels.levels import NARROW, OVERSHOOT, Levels, choose_levels, extremes, strips, usual_white
 
 # Viewers keep the high byte of a 16-bit colour file's values, and do not round. These levels do just that.
 HIGH_BYTE = Levels(127.5, 127.5 + 255 * 256)
@@ -63,6 +63,8 @@ def picture_levels(values: np.ndarray, *, stated_white: int | None, stretch: boo
 def full_levels(values: np.ndarray, stated_white: int | None, *, high_bytes: bool) -> Levels:
     """For amounts such as alpha and ink, which mean nothing once they are stretched."""
     low, high = extremes(values)
+    if low < min(-OVERSHOOT, high):  # It was shifted along with the colours.
+        return Levels(low, high)
     white = stated_white or usual_white(max(low, 0), high, values.dtype) or high
     return HIGH_BYTE if high_bytes and white == 65535 else Levels(0, white)
 

@@ -52,6 +52,15 @@ def test_a_dark_8_bit_picture_in_other_units_stays_dark(stored):
     assert not gaps(stored, DARK).any()
 
 
+def test_a_dark_photo_in_floats_stays_dark_after_resampling():
+    assert not gaps((DARK + 0.3) / 255, DARK).any()
+
+
+def test_alpha_may_run_from_minus_one():
+    layer = np.dstack([COLOUR, GREY])
+    assert not gaps(layer / 127.5 - 1, shown(layer)).any()
+
+
 def test_a_tensor_that_was_normalised_for_imagenet_gets_its_colours_back():
     assert not gaps((COLOUR / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225], COLOUR).any()
 
