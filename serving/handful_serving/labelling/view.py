@@ -82,8 +82,9 @@ class View:
         # The verdict may be a few steps behind.
         self._names = dict.fromkeys(project.names)
         self._model: dict[Label | None, list[Prediction]] = defaultdict(list)
+        taught = {label for label, count in self._status.counts.items() if count}
         for row in self._verdict.predictions:
-            if row.name in self._names and row.name not in self._labels and self._status.counts.get(row.label):
+            if row.name in self._names and row.name not in self._labels and row.label in taught:
                 self._model[row.label].append(row)
 
     def describe(self, author: str) -> Json:
