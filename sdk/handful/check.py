@@ -54,6 +54,11 @@ def check_support(model: Model, support: Support, progress: Progress | None = No
         raise TaskError(
             f"the model {model.name} takes exactly {shots} a class, so none can be held out: use the default"
         )
+    if len(support.classes) == 1:
+        raise TaskError(
+            f"the support has only one class, {support.classes[0]!r}, so no label can be wrong: add examples of"
+            " another, or give `handful predict` some images that you held back"
+        )
     model.head.check_shape(support.class_numbers)
     features = model.embedder.embed(support.sources, progress)
     guesses = _held_out_guesses(model.head, features, support.class_numbers)

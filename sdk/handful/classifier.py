@@ -70,7 +70,7 @@ class Classifier(Generic[Answer]):
     def add(self, support: SupportLike, *, labels: LabelsLike | None = None) -> "Classifier[Answer]":
         """A new classifier with these examples too, of old classes or new ones. Only they are embedded."""
         settings = self._engine.settings
-        old, new = read_support(self._data, settings), read_support(support, settings, labels, least_classes=1)
+        old, new = read_support(self._data, settings), read_support(support, settings, labels)
         sources, taken = list(old.sources), {source.name for source in old.sources}
         for source in new.sources:
             sources.append(replace(source, name=next(name for name in _names_like(source.name) if name not in taken)))

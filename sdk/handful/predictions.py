@@ -12,6 +12,9 @@ from handful.inputs import Label, Source
 
 OnError: TypeAlias = Literal["raise", "skip"]
 
+UNLIKE_ABOVE = 0.5
+"""The usual threshold on `unknown`, where the support has one class."""
+
 
 def check_on_error(on_error: str) -> None:
     if on_error not in get_args(OnError):
@@ -48,6 +51,8 @@ class Predictions:
     """The names of support images that look mislabelled, the most doubtful first."""
     nearest: list[list[str]] | None = None
     """For each target, the names of the support images that weigh most. None from a server of the first release."""
+    maps: np.ndarray | None = None
+    """[targets, rows, columns], over each target's whole frame. Above 1 is suspect. None from a model without them."""
     row_errors: list[str | None]
     """Internal: `errors` by row, since names may repeat."""
     sources: Sequence[Source] = ()
@@ -68,6 +73,11 @@ class Predictions:
     def errors(self) -> dict[str, str]:
         """Why each skipped target was skipped, by name."""
         return {name: error for name, error in zip(self.names, self.row_errors, strict=True) if error}
+
+    @property
+    def has_one_class(self) -> bool:
+        """Internal: every label is then the same, and `unknown` is the answer."""
+        return len(self.classes) == 1
 
     def __len__(self) -> int:
         return len(self.names)

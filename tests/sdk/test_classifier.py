@@ -145,8 +145,9 @@ def test_removing_embeds_nothing_and_a_class_goes_with_its_last_example(toy_mode
     assert_array_equal(smaller.predict(TARGETS).probabilities, expected.probabilities)
     with pytest.raises(handful.TaskError, match="no example called 'red/0'"):
         smaller.remove(["red/0"])
-    with pytest.raises(handful.TaskError, match="only one class"):
-        smaller.remove(smaller.examples["red"])
+    assert smaller.remove(smaller.examples["red"]).classes == ["blue"]
+    with pytest.raises(handful.TaskError, match="no images"):
+        smaller.remove(smaller.examples["red"] + smaller.examples["blue"])
 
 
 def test_without_its_images_a_classifier_is_tied_to_its_embedder(toy_model, toy_models, classifier, tmp_path):

@@ -79,6 +79,8 @@ class Outputs(Record):
     critic: bool
     unknown: bool
     doubt: bool
+    one_class: bool = False
+    """Whether its own `unknown` holds for a support of one class. If not, `runtime.one_class` answers."""
 
 
 class Manifest(Record):

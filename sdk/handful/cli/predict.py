@@ -23,6 +23,7 @@ from handful.cli.options import (
 )
 from handful.inputs import read_support
 from handful.inputs.readers import read_target_paths
+from handful.predictions import UNLIKE_ABOVE
 from handful.render import sorting
 from handful.render.review import Review, mark_for_review
 from handful.render.spreadsheet import csv_text, excel_mark
@@ -69,6 +70,8 @@ def predict(
 ) -> None:
     """Label images from a few examples of each class.
 
+    With one class, such as good parts, the column unknown says how unlike the examples each target is.
+
     A target that cannot be read is skipped and listed, and the exit status is then 1.
     """
     if link and sort_into is None:
@@ -78,7 +81,9 @@ def predict(
     settings = Settings.from_environment()
     examples, targets = read_support(support, settings), read_target_paths(target, settings)
     if sort_into is not None:
-        sorting.check_targets(targets)
+        if max_unknown is None and len(examples.classes) == 1:
+            max_unknown = UNLIKE_ABOVE
+        sorting.check_targets(targets, "sort", "--sort-into")
         sorting.check_destination(sort_into, [Path(path) for path in (support, *target)])
 
     if server:

@@ -76,6 +76,13 @@ class HeldRow(Row):
         return self._digest
 
 
+def vector_columns(outputs: Sequence[TrunkOutput]) -> tuple[np.ndarray, list[int]]:
+    """The columns that make a row's vector, and the widths of its parts."""
+    chosen = [output for output in outputs if output.in_vectors] or outputs
+    is_chosen = np.repeat([output in chosen for output in outputs], [output.width for output in outputs])
+    return np.flatnonzero(is_chosen), [output.width for output in chosen]
+
+
 def row_digest(values: np.ndarray) -> bytes:
     return hashlib.sha256(np.ascontiguousarray(values).data).digest()
 

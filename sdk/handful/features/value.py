@@ -11,7 +11,7 @@ import numpy as np
 from handful.errors import TaskError
 from handful.features.file import open_rows, save_rows
 from handful.features.mapped import shared_window
-from handful.features.rows import FEATURE_TYPE, EmbedderRecord, Row, stack
+from handful.features.rows import FEATURE_TYPE, EmbedderRecord, Row, stack, vector_columns
 from handful.files import expand_home
 from handful.inputs.source import Source
 from handful.wording import counted
@@ -105,10 +105,9 @@ class Features:
     @cached_property
     def vectors(self) -> np.ndarray:
         """float32 [images, d], of unit length: a compact summary for search, clustering and plots."""
-        outputs = self.record.outputs
-        chosen = [output for output in outputs if output.in_vectors] or outputs
-        vectors = self._columns(np.flatnonzero([output in chosen for output in outputs for _ in range(output.width)]))
-        for part in [*np.split(vectors, np.cumsum([output.width for output in chosen[:-1]], dtype=int), 1), vectors]:
+        columns, widths = vector_columns(self.record.outputs)
+        vectors = self._columns(columns)
+        for part in [*np.split(vectors, np.cumsum(widths[:-1], dtype=int), 1), vectors]:
             part /= np.sqrt(np.einsum("ij,ij->i", part, part)).clip(min=np.finfo(np.float32).tiny)[:, None]
         return vectors
 

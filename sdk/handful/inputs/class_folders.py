@@ -77,6 +77,7 @@ def find_classes(listing: Listing) -> dict[str, list[Source]]:
         _warn_of_splits(splits, listing)
     else:
         _warn_of_splits_in_classes(top, listing)
+        _warn_of_a_wrapper(top, listing)
     return dict(sorted(classes.items()))
 
 
@@ -139,4 +140,14 @@ def _warn_of_splits_in_classes(top: _Folder, listing: Listing) -> None:
             listing.warn(
                 f"{name!r} in {listing.name} is read as a class. If it is a split, and {some(folder.filled, 3)} are"
                 " the classes, pass that folder"
+            )
+
+
+def _warn_of_a_wrapper(top: _Folder, listing: Listing) -> None:
+    if len(top.filled) == 1:
+        ((name, folder),) = top.filled.items()
+        if len(folder.filled) > 1 and split_kind(name) != "training":
+            listing.warn(
+                f"{name!r} is read as the only class of {listing.name}. If {some(folder.filled, 3)} are the classes,"
+                " pass that folder"
             )

@@ -36,9 +36,7 @@ SupportLike: TypeAlias = (
 KEPT_BY_COMMANDS = Keep.LOST_IMAGES
 
 
-def read_support(
-    support: SupportLike, settings: Settings, labels: LabelsLike | None = None, *, least_classes: int = 2
-) -> Support:
+def read_support(support: SupportLike, settings: Settings, labels: LabelsLike | None = None) -> Support:
     """List and check the examples, without decoding them. With `labels`, the support is whatever a target may be."""
     if labels is None:
         found = _examples(support, settings)
@@ -46,7 +44,7 @@ def read_support(
         raise TaskError("the support has labels of its own: leave out labels=, or pass only the images")
     else:
         found = labelled_pairs(support, labels, ItemReader(SUPPORT, settings))
-    return found if isinstance(found, Support) else Support.from_pairs(found, settings, least_classes=least_classes)
+    return found if isinstance(found, Support) else Support.from_pairs(found, settings)
 
 
 def read_zipped_support(file: Path | IO[bytes], name: str, settings: Settings) -> Support:

@@ -39,7 +39,7 @@ def list_features(path: Path, role: str) -> Listing:
 
 def embedded_pairs(listing: Listing) -> Iterable[Pair]:
     """The names in a features file tell the class folders that it was made from."""
-    if len({image.name.rpartition("/")[0] for image in listing.images} - {""}) < 2:
+    if not any("/" in image.name for image in listing.images):
         raise TaskError(
             f"the support {listing.name} holds features without classes: embed a folder of class folders, or in Python"
             " give labels="

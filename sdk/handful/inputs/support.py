@@ -25,17 +25,13 @@ class Support:
     """From a classifier file: the id of the model that made it."""
 
     @classmethod
-    def from_pairs(
-        cls, pairs: Iterable[Pair], settings: Settings, *, least_classes: int = 2, as_stored: bool = False
-    ) -> Self:
+    def from_pairs(cls, pairs: Iterable[Pair], settings: Settings, *, as_stored: bool = False) -> Self:
         """Spellings that nobody could tell apart are one class, unless the labels are `as_stored` in a classifier."""
         examples = [(source, checked_label(label, source)) for source, label in pairs]
         sources = [source for source, _ in examples]
         classes, class_numbers = number_classes([label for _, label in examples], as_stored=as_stored)
         if not classes:
-            raise TaskError("the support has no images: give at least one for each of two or more classes")
-        if len(classes) < least_classes:
-            raise TaskError(f"the support has only one class, {classes[0]!r}: add examples of at least one other")
+            raise TaskError("the support has no images: give at least one for each class")
         settings.enforce("max_classes", len(classes), f"the support has {len(classes):,} classes")
         settings.enforce("max_support_images", len(sources), f"the support has {len(sources):,} images")
         return cls(classes, sources, class_numbers)

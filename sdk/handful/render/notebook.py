@@ -22,7 +22,8 @@ def gallery(result: Predictions) -> str:
     """The targets grouped by label, the least sure first. A large result shows only those."""
     settings = Settings.from_environment()
     groups: dict[object, list[int]] = {label: [] for label in result.classes}
-    for row in result.confidence.argsort(kind="stable"):
+    sureness = 1 - result.unknown if result.has_one_class and result.unknown is not None else result.confidence
+    for row in sureness.argsort(kind="stable"):
         if result.labels[row] is not None:
             groups[result.labels[row]].append(row)
     groups = {label: rows for label, rows in groups.items() if rows}

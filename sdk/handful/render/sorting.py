@@ -28,10 +28,10 @@ MAX_NAME_BYTES = 255
 DRAFT_PREFIX = ".handful-sorting-"
 
 
-def check_targets(targets: Sequence[Source]) -> None:
+def check_targets(targets: Sequence[Source], use: str, option: str) -> None:
     if bare := next((target for target in targets if target.content is None), None):
         raise TaskError(
-            f"{bare} comes from a features file, which has no image to sort: pass the images, or leave out --sort-into"
+            f"{bare} comes from a features file, which has no image to {use}: pass the images, or leave out {option}"
         )
 
 
@@ -39,10 +39,10 @@ def check_destination(folder: Path, inputs: Sequence[Path]) -> None:
     """Refuse a folder that is in use, before the work starts."""
     with writing(folder):
         if folder.exists() and (not folder.is_dir() or not all(is_clutter(path.name) for path in folder.iterdir())):
-            raise OutputError(f"{folder} is in use: sort into a new or empty folder")
+            raise OutputError(f"{folder} is in use: choose a new or empty folder")
         for path in inputs:
             if folder.resolve().is_relative_to(path.resolve()):
-                raise OutputError(f"{folder} is inside {path}, where the next run would read it: sort somewhere else")
+                raise OutputError(f"{folder} is inside {path}, where the next run would read it: choose another")
         nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
         if not nearest.is_dir() or not os.access(nearest, os.W_OK):
             raise OutputError(f"{folder} cannot be made: {nearest} is not a folder that you may write to")
@@ -61,14 +61,21 @@ def sort_into(
     The folders appear at the end, so a run that is stopped leaves none that looks finished, and can be repeated.
     """
     plan = list(_plan(result, marks))
-    with _draft_in(folder) as draft:
+    with filling(folder, [place for _, place in plan]) as draft:
         for done, (source, place) in enumerate(plan, start=1):
             put(source, draft / place, link=link)
             progress(done, len(plan))
-        tops = sorted({place.parts[0] for _, place in plan})
-        is_whole = all(os.path.lexists(draft / place) for _, place in plan)
+
+
+@contextmanager
+def filling(folder: Path, places: Sequence[Path]) -> Iterator[Path]:
+    """A hidden folder in which to write a file at each of the places. They all move into `folder` at the end."""
+    with _draft_in(folder) as draft:
+        yield draft
+        tops = sorted({place.parts[0] for place in places})
+        is_whole = all(os.path.lexists(draft / place) for place in places)
         if not is_whole or any(os.path.lexists(folder / top) for top in tops):
-            raise OutputError(f"{folder} was changed by something else during the run: sort into a new or empty folder")
+            raise OutputError(f"{folder} was changed by something else during the run: choose a new or empty folder")
         for top in tops:
             (draft / top).rename(folder / top)
 
@@ -98,10 +105,7 @@ def _plan(result: Predictions, marks: Sequence[Review | None]) -> Iterator[tuple
             place = class_folders[label]
             if mark:
                 place = Path(REVIEW_FOLDERS[mark]) / (place if mark is Review.UNSURE else "")
-            *parents, name = source.name.split("/")
-            for parent in parents:
-                place = places.claim(place, parent, owner=parent)
-            yield source, places.claim(place, name, owner=source)
+            yield source, places.claim_path(place, source.name, owner=source)
 
 
 class Places:
@@ -109,6 +113,13 @@ class Places:
 
     def __init__(self) -> None:
         self._owners: dict[str, object] = {}
+
+    def claim_path(self, parent: Path, path: str, owner: object) -> Path:
+        """`claim` for a name that may have folders in it."""
+        *folders, name = path.split("/")
+        for folder in folders:
+            parent = self.claim(parent, folder, owner=folder)
+        return self.claim(parent, name, owner)
 
     def claim(self, parent: Path, name: str, owner: object) -> Path:
         """The same owner gets the same place again."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len
 
-from handful.predictions import Prediction, Predictions
+from handful.predictions import UNLIKE_ABOVE, Prediction, Predictions
 from handful.wording import counted
 
 SUMMARY_ROWS = 20
@@ -55,6 +55,9 @@ def tally(result: Predictions) -> str:
     for label in result.labels:
         counts[label] += 1
     parts = [f"{label} {counts[label]:,}" for label in result.classes if counts[label]]
+    if result.has_one_class and result.unknown is not None:
+        unlike = (result.unknown > UNLIKE_ABOVE).sum()
+        parts = [f"{unlike:,} unlike {result.classes[0]}, with unknown above {UNLIKE_ABOVE}"]
     skipped = [f"{counts[None]:,} skipped"] if counts[None] else []
     return f"{counted(len(result), 'target')}: {', '.join(parts + skipped)}"
 

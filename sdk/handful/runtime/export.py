@@ -21,6 +21,7 @@ from handful.inputs.decoder import DRAFT_MARGIN, REDUCING_GAP
 from handful.runtime.adaptation import Adaptation
 from handful.runtime.embedder import Progress
 from handful.runtime.head import Adapted, Head
+from handful.runtime.one_class import one_class_graph
 from handful.threads import unwatched
 
 if TYPE_CHECKING:
@@ -58,7 +59,10 @@ def export_onnx(
 
 def _compose(model: "Model", answering: Head, support: np.ndarray, adapted: Adapted) -> ModelProto:
     bundle, size = answering.bundle, model.embedder.size
-    predict = onnx.load(bundle.folder / PREDICT_FILE, load_external_data=False)
+    if answering.is_stood_in_for(adapted.ways):
+        predict = one_class_graph()
+    else:
+        predict = onnx.load(bundle.folder / PREDICT_FILE, load_external_data=False)
     outputs = [output.name for output in predict.graph.output if output.name in OUTPUTS]
     parts = [pruned(predict, outputs)]
     if trunk := bundle.manifest.trunk:

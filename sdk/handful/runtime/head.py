@@ -1,9 +1,10 @@
 """From feature rows to probabilities: the bundle's adapt and predict graphs."""
 
+import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from safetensors import SafetensorError
@@ -11,7 +12,7 @@ from safetensors.numpy import load_file
 
 from handful.bundle import Bundle
 from handful.bundle.edits import INFLUENCE, Edit, edited_graph, with_blocked_inverse, with_influence, without_critic
-from handful.bundle.first_release import has_kernel_head
+from handful.bundle.first_release import has_kernel_head, with_named_outputs
 from handful.bundle.manifest import ADAPT_FILE, PREDICT_FILE, WEIGHTS_FILE
 from handful.errors import ModelError, TaskError
 from handful.features.rows import HeldRow, Row, row_digest
@@ -19,9 +20,12 @@ from handful.runtime.condensing import Groups, condense
 from handful.runtime.device import Device
 from handful.runtime.graph import Graph, RunOptions, Tensor, place
 from handful.runtime.nearest import NEAREST, Likeness, heaviest
+from handful.runtime.one_class import fit_one_class, one_class_graph
 from handful.runtime.pile import Pile
 from handful.settings import Settings
 from handful.threads import Watch, run_watched, unwatched
+
+logger = logging.getLogger(__name__)
 
 DOUBTFUL_ABOVE = 0.5
 LARGE_SUPPORT = 512
@@ -87,6 +91,8 @@ class Head:
             needs = f"{accepts.ways} classes, and the support has {len(shots)}"
         elif odd := [count for count in shots if accepts.shots not in (None, count)]:
             needs = f"{accepts.shots} of each class's images, and one class has {odd[0]}"
+        elif len(shots) == 1 and self._manifest.trunk is None:
+            raise TaskError(f"the model {self.bundle.name} needs two or more classes: the default model takes one too")
         else:
             return
         raise TaskError(f"the model {self.bundle.name} takes exactly {needs}: the default model takes any number")
@@ -96,6 +102,10 @@ class Head:
         self.check_shape(class_numbers)
         ways = int(max(class_numbers)) + 1
         digests = [row_digest(row) for row in features]
+        if len(set(digests)) == ways == 1:
+            logger.warning("one example cannot show how its class varies, so unknown only ranks the targets: add more")
+        if self.is_stood_in_for(ways):
+            return self._adapt_to_one_class(features, digests)
         groups = Groups.of_single_rows(len(features))
         if rule := self._manifest.condensing:
             groups = condense(features, class_numbers, digests, self._host_weights[rule.scale], rule)
@@ -129,7 +139,8 @@ class Head:
     ) -> Scores:
         """`targets` is [T, ...], or rows that may lie on disk. Without `transductive`, the critic does not run."""
         pile = Pile([HeldRow(row, None) for row in targets] if isinstance(targets, np.ndarray) else targets)
-        graph, count = self._predict_graph(critic=transductive), len(pile.places)
+        graph = self._one_class if self.is_stood_in_for(adapted.ways) else self._predict_graph(critic=transductive)
+        count = len(pile.places)
         shapes = {"before": (adapted.ways,), "after": (adapted.ways,), "unknown_before": (), "unknown": ()}
         columns = {name: np.empty((count, *shapes[name]), np.float32) for name in shapes.keys() & graph.output_shapes}
         nearest = np.empty((count, NEAREST), np.int32)
@@ -157,6 +168,29 @@ class Head:
         """Build now the variants that a later call would build into the cache."""
         self._adapt_graph(large=True)
         self._predict_graph(critic=False)
+
+    def is_stood_in_for(self, ways: int) -> bool:
+        """Whether `runtime.one_class` answers, and not the bundle's graphs."""
+        return ways == 1 and not self._manifest.outputs.one_class
+
+    def _adapt_to_one_class(self, features: np.ndarray, digests: list[bytes]) -> Adapted:
+        assert self._manifest.trunk
+        outputs = with_named_outputs(self._manifest.trunk, features.shape[1]).outputs
+        state = fit_one_class(features, list({digest: row for row, digest in enumerate(digests)}.values()), outputs)
+        placed = {name: place(values, self.device) for name, values in state.items()}
+        return Adapted(
+            1,
+            placed,
+            doubtful=[],
+            known=dict.fromkeys(digests, 0),
+            likeness=None,
+            groups=Groups.of_single_rows(len(features)),
+        )
+
+    @cached_property
+    def _one_class(self) -> Graph:
+        source = one_class_graph().SerializeToString()
+        return Graph(source, self.device, threads=self.settings.threads, fixed_shapes=False, name="the one-class graph")
 
     def _adapt_graph(self, *, large: bool) -> Graph:
         return self._graph(ADAPT_FILE, [with_blocked_inverse] if large and has_kernel_head(self._manifest) else [])

@@ -163,7 +163,7 @@ def test_a_class_may_be_a_folder_or_one_image(tasks, score):
         ('{"id": "x", "support": "images", "target": [null]}', "x", "an image of the target is missing"),
         ('{"id": "x", "support": "images", "target": "images", "truth": ["a"]}', "x", "the truth is a list"),
         ('{"id": "x", "support": "nowhere", "target": "images"}', "x", "nowhere does not exist"),
-        ('{"id": "x", "support": {"a": "images/red"}, "target": "images"}', "x", "only one class"),
+        ('{"id": "x", "support": {}, "target": "images"}', "x", "no images"),
         ('{"id": "x", "support": "images", "target": ["no.png"]}', "x", "target no.png is missing"),
         ('{"id": "x\\ud800", "support": "a\\u0000", "target": "b"}', "x\\ud800", "does not exist"),
     ],

@@ -156,7 +156,7 @@ def test_version_1_still_opens_and_resumes(tmp_path, command, scored, toy_model)
     folder = shutil.copytree(FIXTURE, tmp_path / "job")
     answer, error = read_lines(folder / "out.jsonl")
     write_lines(folder / "out.jsonl", [answer | {"model_id": toy_model.model_id}, error])
-    assert command("batch", folder / "tasks.jsonl", folder / "out.jsonl").status == 1
+    assert command("batch", folder / "tasks.jsonl", folder / "out.jsonl").status == 0
     assert scored == [error["id"]]
     assert read_lines(folder / "out.jsonl")[0]["predictions"] == answer["predictions"]
 

@@ -6,6 +6,7 @@ import pty
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -189,3 +190,13 @@ def test_a_server_gives_the_local_output_and_one_that_is_down_gets_one_line(hand
 
     down = handful(f"predict support target --server {server.url}")
     assert (down.status, down.err.count("\n")) == (1, 1) and "cannot reach a server" in down.err
+
+
+def test_with_one_class_sorting_parts_the_unlike_from_the_rest(handful):
+    for number, image in enumerate(toy.support(["red"], shots=8)["red"]):
+        toy.write(Path(f"good/red/{number}.png"), image)
+    ended = handful("predict good target --sort-into sorted")
+    assert ended.status == 0 and "6 targets: 4 unlike red" in ended.err
+    assert sorted(path.name for path in Path("sorted/red").iterdir()) == ["red-4.png", "red-5.png"]
+    assert len(list(Path("sorted/_unknown").iterdir())) == 4
+    assert "so no label can be wrong" in handful("check good").err

@@ -99,7 +99,7 @@ def test_skipped_targets_keep_their_rows(client, local, tmp_path, good):
         (toy.support(), b"junk", {}),
         (toy.support(), toy.png("red", 1, (200, 200))[:2000], {}),
         (toy.support() | {"bad": [b"junk"]}, TARGETS, {"on_error": "skip"}),
-        (toy.support(classes=["red"]), TARGETS, {}),
+        (toy.support(classes=["red"]), TARGETS, {"model": "paper"}),
         (toy.support(), [], {}),
         (toy.support(), TARGETS, {"on_error": "ignore"}),
         (toy.support(classes=["red", "blue"]), TARGETS, {"model": "paper"}),
@@ -197,3 +197,10 @@ def test_the_async_client(server, local):
 
     for task, result in zip(tasks, asyncio.run(calls()), strict=True):
         assert_same(result, local.adapt_and_predict(*task))
+
+
+def test_one_class(client, local):
+    good = toy.support(["red"], shots=5)
+    expected = local.adapt_and_predict(good, TARGETS)
+    assert_same(client.adapt_and_predict(good, TARGETS), expected)
+    assert_same(client.adapt(good).predict(TARGETS), expected)

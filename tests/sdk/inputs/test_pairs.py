@@ -111,7 +111,7 @@ def test_features_named_by_index_get_the_names_of_images_in_memory(settings):
     assert named(read_support(Unnamed(), settings, ["a", "b", "a"])) == [("a/0", "a"), ("b/0", "b"), ("a/1", "a")]
 
 
-def test_one_class_is_enough_where_the_caller_says_so(toy_task, settings):
+def test_one_class_is_enough(toy_task, settings):
     toy.write(toy_task.target / "fox" / "1.png", IMAGES[0])
     for support in ({"fox": IMAGES}, toy_task.target):
-        assert read_support(support, settings, least_classes=1).classes == ["fox"]
+        assert read_support(support, settings).classes == ["fox"]

@@ -78,7 +78,6 @@ def test_targets_are_named_by_relative_path_or_index(toy_task, settings, monkeyp
         ("target", "has no class folders"),
         ("target/red-4.png", "is a single image"),
         ({}, "has no images"),
-        ({"a": [IMAGE]}, "only one class, 'a'"),
         ({"a": [IMAGE], "b": []}, "the class 'b' has no images"),
         ({1: [IMAGE], "1": [IMAGE]}, "the labels 1 and '1' read the same"),
         ({"a": [IMAGE], " ": [IMAGE]}, "is empty"),

@@ -1,0 +1,90 @@
+"""How unlike one class's examples an image is, for the models whose heads can only compare classes.
+
+The distance is what ridge regression on the examples' vectors cannot rebuild of an image's vector.
+"""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from handful.alarm import EVEN_ODDS, margin
+from handful.bundle.manifest import TrunkOutput
+from handful.features.rows import vector_columns
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+PENALTY_SHARE = 0.1
+"""Of the mean cosine distance between the examples."""
+LEAST_PENALTY = 1e-4
+LEAST_SQUARE = 1e-12
+# These were chosen on the training and validation sets, with the default trunk.
+USUAL_SPREAD = 0.2
+USUAL_LOG_DISTANCE_TO_ONE = -0.84
+
+
+def fit_one_class(
+    features: np.ndarray, distinct: Sequence[int], outputs: Sequence[TrunkOutput]
+) -> dict[str, np.ndarray]:
+    """The state for `one_class_graph`. Copies would vouch for each other, so only the `distinct` rows are fitted."""
+    columns, widths = vector_columns(outputs)
+    parts = np.eye(len(widths)).repeat(widths, axis=0)
+    picked = features[:, columns].astype(float)
+    examples = picked / np.sqrt(picked**2 @ parts @ parts.T * len(widths) + LEAST_SQUARE)
+
+    vectors, count = examples[list(distinct)], len(distinct)
+    mean_distance = (count**2 - np.square(vectors.sum(0)).sum()) / max(1, count * (count - 1))
+    penalty = LEAST_PENALTY + PENALTY_SHARE * mean_distance
+    mixtures, lengths, directions = np.linalg.svd(vectors, full_matrices=False)
+    kept = lengths**2 / (lengths**2 + penalty)
+    held_out = np.log(penalty / (1 - mixtures**2 @ kept)) if count > 1 else np.array([USUAL_LOG_DISTANCE_TO_ONE])
+    state = {
+        "parts": parts,
+        "spread_parts": len(widths) * parts.T,
+        "examples": examples.T,
+        "basis": directions.T * np.sqrt(kept),
+        "whole": 1 + penalty,
+        "usual": held_out.mean(),
+        "slope": EVEN_ODDS / margin(count, count * held_out.var(), USUAL_SPREAD),
+    }
+    return {"state.columns": columns} | {
+        f"state.{name}": np.asarray(value, np.float32) for name, value in state.items()
+    }
+
+
+def one_class_graph() -> "ModelProto":
+    """It stands in for a bundle's `predict` graph."""
+    from onnx.parser import parse_model
+
+    return parse_model(f"""<ir_version: 9, opset_import: ["": 18]>
+        one_class (
+            float[T, D] target, int64[V] "state.columns", float[V, P] "state.parts", float[P, V] "state.spread_parts",
+            float[V, S] "state.examples", float[V, R] "state.basis", float "state.whole", float "state.usual",
+            float "state.slope"
+        ) => (float[T, 1] before, float[T] unknown_before, float[T, S] influence) {{
+            last = Constant <value_ints = [-1]> ()
+            least = Constant <value_float = {LEAST_SQUARE}> ()
+            even_odds = Constant <value_float = {EVEN_ODDS}> ()
+
+            picked = Gather <axis = 1> (target, "state.columns")
+            squares = Mul (picked, picked)
+            part_squares = MatMul (squares, "state.parts")
+            column_squares = MatMul (part_squares, "state.spread_parts")
+            safe_squares = Add (column_squares, least)
+            lengths = Sqrt (safe_squares)
+            vectors = Div (picked, lengths)
+            influence = MatMul (vectors, "state.examples")
+
+            coordinates = MatMul (vectors, "state.basis")
+            rebuilt = ReduceSumSquare <keepdims = 0> (coordinates, last)
+            distance = Sub ("state.whole", rebuilt)
+            log_distance = Log (distance)
+            excess = Sub (log_distance, "state.usual")
+            scaled = Mul (excess, "state.slope")
+            logits = Sub (scaled, even_odds)
+            unknown_before = Sigmoid (logits)
+
+            only_class = Unsqueeze (distance, last)
+            before = Softmax (only_class)
+        }}""")
