@@ -135,6 +135,7 @@ class Head:
         targets: np.ndarray | Sequence[Row],
         *,
         transductive: bool = True,
+        pass_size: int | None = None,
         after_pass: Callable[[], None] = unwatched,
     ) -> Scores:
         """`targets` is [T, ...], or rows that may lie on disk. Without `transductive`, the critic does not run."""
@@ -145,7 +146,7 @@ class Head:
         columns = {name: np.empty((count, *shapes[name]), np.float32) for name in shapes.keys() & graph.output_shapes}
         nearest = np.empty((count, NEAREST), np.int32)
 
-        for places, features in pile.passes(self._manifest.accepts.targets_per_pass):
+        for places, features in pile.passes(pass_size or self._manifest.accepts.targets_per_pass):
             outputs = graph.run({"target": features, **adapted.state, **self.weights})
             for name, column in columns.items():
                 values = outputs[name].numpy()
