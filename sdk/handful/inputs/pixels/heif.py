@@ -6,6 +6,7 @@ from typing import IO
 
 from PIL import Image
 
+from handful.inputs.pixels.code_points import named_profile
 from handful.inputs.pixels.plain import opened
 from handful.inputs.pixels.reading import Reading, stream_size
 
@@ -20,6 +21,8 @@ def read_avif(stream: IO[bytes], reading: Reading) -> Image.Image:
     image.load()
     stream.seek(0)
     properties = _main_properties(memoryview(stream.read()))
+    if not image.info.get("icc_profile") and (colours := properties.get(b"colr", b""))[:4] == b"nclx":
+        image.info["icc_profile"] = named_profile(*struct.unpack_from(">HH", colours, 4))
     # Pillow turns a rotation into EXIF, but leaves out the crop, which comes before it.
     if b"clap" in properties and (box := _crop_box(properties[b"clap"], *image.size)):
         image = image.crop(box)
@@ -35,6 +38,8 @@ def read_heic(stream: IO[bytes], reading: Reading) -> Image.Image:
     image = HeifImageFile(stream)
     reading.admit(*image.size, file_bytes + DECODER_BYTES * image.width * image.height)
     image.load()
+    if not image.info.get("icc_profile") and (colours := image.info.get("nclx_profile")):
+        image.info["icc_profile"] = named_profile(colours["color_primaries"], colours["transfer_characteristics"])
     return image
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 from PIL.PngImagePlugin import PngImageFile, PngStream
 
+from handful.inputs.pixels.code_points import named_profile
 from handful.inputs.pixels.reading import Reading, stream_size
 from handful.inputs.pixels.scaling import deep_image
 
@@ -48,16 +49,19 @@ def read(stream: IO[bytes], reading: Reading) -> Image.Image:
 
 def _picture_and_notes(stream: IO[bytes]) -> tuple[bytes, dict]:
     """A file without notes, and Pillow's `info` of those that hold a profile or an orientation."""
-    parts, notes, info = [SIGNATURE], {}, {}
+    parts, notes = [SIGNATURE], {}
+    info: dict = {}
     for head, data, checksum in _chunks(stream):
         if (kind := head[4:]) in PICTURE_CHUNKS:
             parts += head, data, checksum
+        elif kind == b"cICP" and len(data) == 4 and (profile := named_profile(data[0], data[1])):
+            info["icc_profile"] = profile
         elif kind in (b"iCCP", b"eXIf") or (kind in TEXT_CHUNKS and data.startswith(ORIENTATION_TEXTS)):
             notes[data[:3] if kind in TEXT_CHUNKS else kind] = kind, data
     for kind, data in notes.values():
         with suppress(ValueError, SyntaxError, IndexError), PngStream(io.BytesIO(data)) as note:
             note.call(kind, 0, len(data))
-            info.update(note.im_info)
+            info = note.im_info | info
     return b"".join([*parts, END]), info
 
 

@@ -95,6 +95,36 @@ def test_a_wide_profile_is_applied(format):
     assert gaps(encode(wide, format, icc_profile=imagecodecs.cms_profile("adobergb"), **options), COLOUR).mean() < 2
 
 
+def in_named_space(format, pixels, primaries, transfer):
+    if format == "HEIC":
+        image = pytest.importorskip("pillow_heif").from_pillow(Image.fromarray(pixels))
+        space = {"color_primaries": primaries, "transfer_characteristics": transfer}
+        image.save(file := io.BytesIO(), quality=100, chroma=444, save_nclx_profile=True, **space)
+        return file.getvalue()
+    if format == "PNG":
+        data = encode(pixels)
+        return data[:AFTER_HEADER] + png_chunk(b"cICP", bytes([primaries, transfer, 0, 1])) + data[AFTER_HEADER:]
+    data = encode(pixels, "AVIF", quality=100, speed=10)
+    return data.replace(b"nclx\0\x01\0\x0d", b"nclx" + struct.pack(">HH", primaries, transfer))
+
+
+@pytest.mark.parametrize("format", ["AVIF", "HEIC", "PNG"])
+@pytest.mark.parametrize(
+    ("primaries", "transfer", "stored", "seen"),
+    [
+        (1, 1, (200, 100, 50), (200, 100, 50)),
+        (1, 8, (128, 128, 128), (188, 188, 188)),
+        (12, 13, (234, 51, 35), (255, 0, 0)),  # sRGB's red in Display P3.
+        (9, 16, (97, 97, 97), (101, 101, 101)),  # BT.2408's grey card, 26 of paper's 203 candelas, is 38% in both.
+        (9, 18, (97, 97, 97), (101, 101, 101)),
+    ],
+    ids=["BT.709", "linear", "Display P3", "PQ", "HLG"],
+)
+def test_a_colour_space_that_is_named_by_number_is_applied(format, primaries, transfer, stored, seen):
+    pixels = shown(in_named_space(format, np.full((16, 16, 3), stored, np.uint8), primaries, transfer))
+    assert np.abs(pixels - np.array(seen)).max() <= (8 if primaries == 12 else 2)
+
+
 @pytest.mark.parametrize("format", ["JPEG", "TIFF"])
 def test_a_cmyk_profile_is_applied(format):
     for inks, grey in [((0, 0, 0, 0), 255), ((255, 0, 0, 0), 0)]:
