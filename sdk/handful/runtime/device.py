@@ -20,9 +20,10 @@ logger = logging.getLogger(__name__)
 Device: TypeAlias = Literal["cpu", "cuda"]
 
 INSTALL = "pip install 'handful[cuda]'"
-# The oldest driver series and compute capability that each major version of CUDA supports.
-OLDEST = {12: (525, (5, 0)), 13: (580, (7, 5))}
-LAST_FOR_CUDA_12 = "pip install 'onnxruntime-gpu[cuda,cudnn]<1.27'"
+OLDEST_DRIVERS = {12: 525, 13: 580}  # By the major version of CUDA.
+OLDEST_GPU = (7, 5)  # CUDA 13 and cuDNN 9.11 dropped the compute capabilities below it.
+# In a new environment, since the cuDNN wheels for two versions of CUDA overwrite each other.
+INSTALL_FOR_CUDA_12 = "in a new environment pip install handful 'onnxruntime-gpu[cuda,cudnn]<1.27'"
 # cuDNN is loaded at the first Conv and cuBLAS at the first MatMul, so a session that merely opens proves nothing.
 PROBE = """<ir_version: 8, opset_import: ["": 17]>
 probe (float[1, 1, 2, 2] x) => (float[1, 1, 1, 1] y) { sum = Conv(x, x)  square = MatMul(sum, sum)  y = Relu(square) }
@@ -75,12 +76,15 @@ def _runtime_fault(number: int) -> str | None:
     if (failure := _probe(number)) is None:
         return None
     major = int(ort.cuda_version.split(".")[0])
-    series, oldest_gpu = OLDEST.get(major, OLDEST[max(OLDEST)])
-    or_older = f", or {LAST_FOR_CUDA_12}" if major > 12 else ""
-    if (capability := driver.capability(number)) < oldest_gpu:
-        return f"CUDA {major} dropped GPUs of compute capability {capability[0]}.{capability[1]}: choose cpu{or_older}"
-    if driver.newest_cuda() < major:
-        return f"the NVIDIA driver is too old for CUDA {major}: update it to {series} or later{or_older}"
+    if (capability := driver.capability(number)) < OLDEST_GPU:
+        return (
+            f"CUDA 13 and cuDNN 9.11 dropped GPUs of compute capability {capability[0]}.{capability[1]}:"
+            f" choose cpu, or {INSTALL_FOR_CUDA_12} 'nvidia-cudnn-cu12<9.11'"
+        )
+    if (newest := driver.newest_cuda()) < major:
+        series = f" to {OLDEST_DRIVERS[major]} or later" if major in OLDEST_DRIVERS else ""
+        or_older = f", or {INSTALL_FOR_CUDA_12}" if newest >= 12 else ""
+        return f"the NVIDIA driver is too old for CUDA {major}: update it{series}{or_older}"
     if missing := _missing_libraries(major):
         return f"there is a GPU, but ONNX Runtime cannot load {' or '.join(missing)} for CUDA {major}: {INSTALL}"
     return f"GPU {number} failed a trial run: {failure}"

@@ -50,8 +50,9 @@ def test_a_gpu_is_called_cuda_and_keeps_its_number(machine, capsys, wanted, numb
     ("fault", "reason"),
     [
         ({"failure": "no cuDNN", "missing": ["cuDNN"]}, r"cannot load cuDNN for CUDA 13: pip install 'handful\[cuda"),
-        ({"failure": "error 35", "cuda": 12, "missing": ["cuDNN"]}, "driver is too old .* 580 or later, or pip"),
-        ({"failure": "no kernel image", "capability": (7, 0), "cuda": 12}, r"dropped .* 7\.0: choose cpu, or pip"),
+        ({"failure": "error 35", "cuda": 12, "missing": ["cuDNN"]}, "driver is too old .* 580 or later, or .*<1.27'$"),
+        ({"failure": "error 35", "cuda": 11}, "driver is too old .* 580 or later$"),
+        ({"failure": "no kernel image", "capability": (7, 0), "cuda": 12}, r"dropped .* 7\.0: .*cudnn-cu12<9.11"),
         ({"failure": "out of\nmemory"}, "GPU 0 failed a trial run: out of memory"),
         ({"built_with_cuda": False}, "built without CUDA: pip uninstall"),
         ({"process": -1}, "does not survive a fork"),
