@@ -89,7 +89,8 @@ def list_images(folder: Path, role: str = "image") -> list[Source]:
     return list_folder(folder, role).images
 
 
-def list_folder(folder: Path, role: str, keep: Keep = Keep.NOTHING) -> Listing:
+def list_folder(folder: Path, role: str, keep: Keep = Keep.NOTHING, *, without: Path | None = None) -> Listing:
+    """`without` is the real path of a folder that is not entered."""
     listing = Listing(path_text(str(folder)))
 
     def walk(here: Path, prefix: str, trail: tuple[Path, ...]) -> None:
@@ -105,7 +106,7 @@ def list_folder(folder: Path, role: str, keep: Keep = Keep.NOTHING) -> Listing:
                     real = path.resolve()
                     if any(above.is_relative_to(real) for above in trail):
                         listing.left_out[name] = "a link back to a folder above it"
-                    else:
+                    elif real != without:
                         listing.all_folders.add(name)
                         walk(path, f"{name}/", (*trail, real))
             except OSError as error:

@@ -18,6 +18,8 @@ from handful import scores
 
 MOST_UNCOVERED = 0.1
 """An audit is dropped once this share of the unlabelled images came after it."""
+ENOUGH = 40
+"""Once the newest audits have this many answers, those from before further labelling would only add noise."""
 
 
 @dataclass(frozen=True)
@@ -59,12 +61,7 @@ def read_audit(details: dict[str, Any], ids: np.ndarray, row_of: dict[int, int])
 def estimate(audits: Sequence[Audit], answered: np.ndarray, is_wrong: Callable[[np.ndarray], np.ndarray]) -> Estimate:
     """`answered` has a flag for every row. `is_wrong` predicts answered rows without their own answers."""
     remaining = ~answered
-    audits = [
-        audit
-        for audit in audits
-        if answered[audit.drawn].any() and (remaining & ~audit.pool).sum() < MOST_UNCOVERED * remaining.sum()
-    ]
-    if not audits:
+    if not (audits := _useful(audits, answered)):
         return Estimate()
     wrong = np.zeros(len(answered), bool)
     checked = np.flatnonzero(answered & np.any([audit.pool for audit in audits], axis=0))
@@ -86,9 +83,32 @@ def estimate(audits: Sequence[Audit], answered: np.ndarray, is_wrong: Callable[[
 
     # People pass over hard images, so one that was passed over may count either way. So may one that came later.
     unsampled = 1 - asked / max(audit.pool.sum() for audit in audits)
-    low = scores.accuracy(right, asked + skipped, design_effect=unsampled)["low"]
-    high = scores.accuracy(right + skipped, asked + skipped, design_effect=unsampled)["high"]
+    low = among_remaining(_interval(right, asked + skipped, unsampled)[0])
+    high = among_remaining(_interval(right + skipped, asked + skipped, unsampled)[1])
+    low = min(low, _interval(asked, asked, unsampled)[0])  # No more than a spotless audit could show.
     covered = float(np.mean(audits[-1].pool[remaining]))
-    return Estimate(
-        among_remaining(right / asked), covered * among_remaining(low), 1 - covered * (1 - among_remaining(high)), asked
+    return Estimate(among_remaining(right / asked), covered * low, 1 - covered * (1 - high), asked)
+
+
+def _useful(audits: Sequence[Audit], answered: np.ndarray) -> list[Audit]:
+    """The choice never depends on whether an answer was right."""
+    drawn = np.zeros(len(answered), bool)
+    for audit in audits:
+        drawn[audit.drawn] = True
+    useful: list[Audit] = []
+    for audit in reversed(audits):
+        has_enough = sum(answered[newer.drawn].sum() for newer in useful) >= ENOUGH
+        is_older = has_enough and (audit.pool & ~useful[0].pool & ~drawn).any()
+        covers = (~answered & ~audit.pool).sum() < MOST_UNCOVERED * (~answered).sum()
+        if answered[audit.drawn].any() and covers and not is_older:
+            useful.insert(0, audit)
+    return useful
+
+
+def _interval(right: int, total: int, unsampled: float) -> tuple[float, float]:
+    """Wilson's, with half an image to spare on each side. Without that it misses too often near 100%."""
+    low, high = (
+        scores.accuracy(int(np.clip(2 * right + half, 0, 2 * total)), 2 * total, design_effect=2 * unsampled)
+        for half in (-1, 1)
     )
+    return low["low"], high["high"]

@@ -30,14 +30,14 @@ class Imported:
     """The labelled images that are not the project's."""
 
 
-def read_labels(path: Path, catalog: Catalog) -> tuple[dict[str, str | None], list[str]]:
+def read_labels(path: Path, catalog: Catalog, project: Path) -> tuple[dict[str, str | None], list[str]]:
     """The labels by the names of the project's images, and the names that match none."""
     if not exists(path):
         raise TaskError(f"{path} does not exist: {hint_for_missing(path)}")
     finder = _Finder(catalog)
     labels: dict[str, str | None] = {}
     unmatched = []
-    for source, name, label in _in_folders(path) if is_folder(path) else _in_table(path):
+    for source, name, label in _in_folders(path, project) if is_folder(path) else _in_table(path):
         if not (images := finder.find(source, name)):
             unmatched.append(source.name)
         for image in images:
@@ -72,13 +72,13 @@ def _in_table(path: Path) -> Iterator[tuple[Source, str, str | None]]:
     _warn_of_guesses(guessed, path, "set a row's source to person once you have checked it")
 
 
-def _in_folders(folder: Path) -> Iterator[tuple[Source, str, str | None]]:
+def _in_folders(folder: Path, project: Path) -> Iterator[tuple[Source, str, str | None]]:
     """In our own export, a copy that is still where the model put it is no person's label."""
     placed = {}
     if exists(manifest := folder / MANIFEST_FILE):
         placed = {row.cells["copy"]: row.cells for row in read_table(manifest, ["copy", "name", "label", "source"])}
     guessed = 0
-    listing = list_folder(folder, "image")
+    listing = list_folder(folder, "image", without=project)
     none = [image for image in listing.images if placed and image.name.startswith(f"{UNKNOWN_FOLDER}/")]
     listing.images = sorted(set(listing.images).difference(none), key=lambda image: image.name)
     classes: list[tuple[str | None, list[Source]]] = [*find_classes(listing).items(), (None, none)]

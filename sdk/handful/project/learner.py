@@ -5,12 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from handful.bundle.first_release import has_kernel_head
 from handful.features.rows import Row, stack
-from handful.project import geometry
 from handful.runtime.head import Adapted, Head, Scores
 from handful.runtime.nearest import NEAREST, NOBODY
 
-UNANSWERED = -1
+WIDE_PASS = 1024
+"""The kernel head's critic errs less the more of a pile it reads at once. Its time grows with the square."""
+MOST_PAIRS = 64 * WIDE_PASS
+"""Of a target and a class in one wide pass, which bounds the memory."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +25,11 @@ class Guesses:
     @property
     def best(self) -> np.ndarray:
         return self.answers[self.scores.after.argmax(1)]
+
+    def at(self, places: np.ndarray) -> "Guesses":
+        """Those of some of the targets."""
+        columns = {name: values if values is None else values[places] for name, values in vars(self.scores).items()}
+        return Guesses(self.answers, replace(self.scores, **columns))
 
     def chance_of(self, answers: np.ndarray | int) -> np.ndarray:
         """Each target's probability of its own entry in `answers`, or of the one answer."""
@@ -58,19 +66,10 @@ class Learner:
             sure = np.ones((len(targets), 1))
             return Guesses(self._answers, Scores(sure, sure, None, None, np.full((len(targets), NEAREST), NOBODY)))
         rows = [self._rows[target] for target in targets]
-        return Guesses(self._answers, self._head.predict(self.adapted, rows, transductive=transductive))
+        scores = self._head.predict(self.adapted, rows, transductive=transductive, pass_size=self._pass_size())
+        return Guesses(self._answers, scores)
 
-
-def choose_examples(vectors: np.ndarray, answers: np.ndarray, most: int) -> np.ndarray:
-    """The answered rows. Past `most`, the classes take turns, each giving a hard example and then a random one."""
-    rows = np.flatnonzero(answers != UNANSWERED)
-    if len(rows) <= most:
-        return rows
-    examples, given = vectors[rows], answers[rows]
-    margins = geometry.margins(examples @ geometry.ridge(examples, given))
-    random = np.random.default_rng(0)
-    turns = np.empty(len(rows))
-    for answer in np.unique(given):
-        members = np.flatnonzero(given == answer)
-        turns[members] = np.minimum(margins[members].argsort().argsort() + 0.5, random.permutation(len(members)))
-    return np.sort(rows[np.argsort(turns, kind="stable")[: max(most, len(np.unique(given)))]])
+    def _pass_size(self) -> int:
+        manifest = self._head.bundle.manifest
+        wide = min(WIDE_PASS, MOST_PAIRS // len(self._answers)) if has_kernel_head(manifest) else 0
+        return max(wide, manifest.accepts.targets_per_pass)

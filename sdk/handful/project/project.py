@@ -3,7 +3,7 @@
 import operator
 import os
 import random
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -118,13 +118,12 @@ class Project:
         revision, work = self.revision, self._work
         is_embedding = work.embedding.is_running
         images, decisions = work.current()
-        work.store.catch_up()
         labelled = images.named(decisions.labels).values()
         counts = Counter(decisions.labels[image.id] for image in labelled if image.present)
         return Status(
             revision=revision,
             total=len(images.present),
-            embedded=sum(image.digest in work.store for image in images.present.values()),
+            embedded=work.embedding.count(images),
             embedding=is_embedding,
             failure=work.embedding.failure,
             labelled=counts.total(),
@@ -198,7 +197,7 @@ class Project:
     def import_labels(self, path: str | os.PathLike[str], *, author: str = PYTHON) -> Imported:
         """Take a person's labels from class folders or a CSV, as one step."""
         self._work.current()
-        found, unmatched = read_labels(as_path(path), self._work.catalog)
+        found, unmatched = read_labels(as_path(path), self._work.catalog, self.folder)
         known, classes = self.labels, Spellings(self.classes).classes
         # A file holds text, which may stand for a class that is an integer.
         labels = {name: text and classes.get(class_key(text), text) for name, text in found.items()}
@@ -233,12 +232,6 @@ class Project:
     def proposals(self, names: Iterable[str]) -> list[Proposal]:
         """Quick guesses to confirm. The model's labels are those of `result`, which takes longer and knows more."""
         return self._work.snapshot(whole=False).proposals([image.name for image in self._find(names)])
-
-    def surest(self, label: Label, count: int, *, skip: Iterable[str] = ()) -> list[str]:
-        """The unlabelled images that most surely are of this class."""
-        snapshot = self._work.snapshot(whole=False)
-        skip = [*_names(skip), *self._open_audit(snapshot.space.catalog, snapshot.decisions)]
-        return snapshot.surest(Spellings(snapshot.decisions.classes).existing(label), _count(count), skip)
 
     def doubtful(self) -> list[Proposal]:
         """The person's labels that look wrong, with what the others suggest. Giving one again confirms it."""
@@ -283,7 +276,7 @@ class Project:
 
     def _find(self, names: Iterable[str]) -> list[Image]:
         images, decisions = self._work.current()
-        return _find(images, images.named(decisions.labels) | images.present, _names(names))
+        return _find(images, ChainMap(images.present, images.named(decisions.labels)), _names(names))
 
     def _open_audit(self, images: Images, decisions: Decisions) -> list[str]:
         drawn = dict.fromkeys(image for audit in self._work.audits() for image in audit["images"])

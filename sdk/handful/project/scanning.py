@@ -50,7 +50,8 @@ class Scanner:
             self._journal.catch_up()
             known, labelled = self._catalog.images, self._journal.decisions.labels
         times = {folder: _time_of(folder) for folder in (known.folder, *self._folder_times)}
-        listing = list_folder(known.folder, "image")
+        # The project may lie among its images. To open its database as a file would drop this process's locks on it.
+        listing = list_folder(known.folder, "image", without=self._database.path.parent)
         folders = [known.folder, *(known.folder / name for name in listing.all_folders)]
         self._folder_times = {folder: times.get(folder) or _time_of(folder) for folder in folders}
         self.left_out = listing.left_out

@@ -10,13 +10,12 @@ import numpy as np
 
 from handful.errors import TaskError
 from handful.inputs import Label, Support
-from handful.project import geometry
-from handful.project.catalog import Images
 from handful.project.decisions import Decisions
 from handful.project.estimate import Estimate, estimate, read_audit
-from handful.project.learner import UNANSWERED, Learner, choose_examples
+from handful.project.learner import WIDE_PASS, Guesses, Learner
 from handful.project.picking import pick
-from handful.project.store import FeatureStore, vectors_of
+from handful.project.sketch import UNANSWERED, Sketch
+from handful.project.space import Space
 from handful.result import Result
 from handful.runtime import Model
 from handful.runtime.adaptation import Adaptation
@@ -25,10 +24,12 @@ Value = TypeVar("Value")
 
 MOST_EXAMPLES = 2000
 """The time to adapt grows with the cube of the examples, and more than these teach little."""
-QUICK_EXAMPLES = 400
-"""For the answers that a person waits for."""
+QUICK_EXAMPLES, SHORTLIST = 320, 384
+"""What the model reads of a large pile while a person waits. It reads all of a small one."""
 NEAREST = 3
 CONTRADICTED_BELOW = 0.1
+"""A label that is not among the examples looks wrong if the model gives it less than this."""
+FOLDS, FOLD_TARGETS = 10, 512
 
 
 @dataclass(frozen=True)
@@ -42,27 +43,6 @@ class Proposal:
     unknown: float | None = None
     nearest: tuple[str, ...] = ()
     """The labelled images that are most like it."""
-
-
-class Space:
-    """The images that have features, as numbered rows. A missing one is among them, since its label still teaches."""
-
-    def __init__(self, images: Images, store: FeatureStore) -> None:
-        self.catalog, self.stored = images, len(store)
-        missing = (image for image in images.by_id.values() if not image.present)
-        self.images = [image for image in (*images.present.values(), *missing) if image.digest in store]
-        self.row_of = {image.id: row for row, image in enumerate(self.images)}
-        self.present = np.array([image.present for image in self.images], bool)
-        self.features = [store[image.digest] for image in self.images]
-        self.vectors = geometry.centred(vectors_of(self.features))
-
-    def rows(self, names: Iterable[str]) -> np.ndarray:
-        """Those of the names that have features."""
-        images = (self.catalog.present.get(name) for name in names)
-        return np.array([self.row_of[image.id] for image in images if image and image.id in self.row_of], int)
-
-    def names(self, rows: Iterable[int]) -> list[str]:
-        return [self.images[row].name for row in rows]
 
 
 def once(method: Callable[["Snapshot"], Value]) -> Callable[["Snapshot"], Value]:
@@ -96,27 +76,21 @@ class Snapshot:
                 self._answers[space.row_of[image]] = numbers[label]
         self._answered = self._answers != UNANSWERED
         self._open = np.flatnonzero(space.present & ~self._answered)
+        self._is_small = len(space.images) <= WIDE_PASS
         self._most = min(MOST_EXAMPLES, model.settings.max_support_images)
-        self.has_classes = bool((self._answers[self._answered] != self._none).any())
+        self._has_class = self._answered & (self._answers != self._none)
+        self.has_classes = bool(self._has_class.any())
 
     def suggest(self, count: int, skip: Iterable[str]) -> list[str]:
         rows = np.setdiff1d(self._open, self.space.rows(skip))
-        return self.space.names(pick(self.space.vectors, self._answers, rows, count, lambda r: self._quick().guess(r)))
+        shortlist = WIDE_PASS if self._is_small else SHORTLIST
+        return self.space.names(pick(self._sketch(), self._quick_guesses, rows, count, shortlist))
 
     def proposals(self, names: Sequence[str]) -> list[Proposal]:
-        rows = self.space.rows(names) if self._answered.any() else []
-        found = {proposal.name: proposal for proposal in self._propose(self._quick(), rows)} if len(rows) else {}
+        rows = self.space.rows(names)
+        proposals = self._propose(self._quick(), rows) if len(rows) and self._answered.any() else []
+        found = {proposal.name: proposal for proposal in proposals}
         return [found.get(name) or Proposal(name) for name in names]
-
-    def surest(self, label: Label, count: int, skip: Iterable[str]) -> list[str]:
-        answer, rows = self._labels.index(label), np.setdiff1d(self._open, self.space.rows(skip))
-        if answer not in self._answers or not len(rows):
-            return []
-        weights = geometry.ridge(self.space.vectors[self._answered], self._answers[self._answered])
-        rows = rows[np.argsort(-(self.space.vectors @ weights[:, answer])[rows], kind="stable")[: 2 * count]]
-        guesses = self._quick().guess(rows, transductive=False)  # The critic expects a fair sample.
-        order = np.argsort(-guesses.chance_of(answer), kind="stable")
-        return self.space.names(rows[order][guesses.best[order] == answer][:count])
 
     @once
     def result(self) -> Result:
@@ -124,7 +98,7 @@ class Snapshot:
         catalog, learner, model = self.space.catalog, self._full(), self._model
         images = [image for image in catalog.present.values() if image.id not in self.decisions.labels]
         errors = [None if image.id in self.space.row_of else self.errors[image.name] for image in images]
-        guesses = learner.guess(self._open).without(self._none)
+        guesses = self._guesses().without(self._none)
         classes = [self.decisions.classes[answer] for answer in guesses.answers]
         adaptation = Adaptation(
             model.name, model.model_id, classes, self.space.names(learner.examples), learner.adapted
@@ -158,8 +132,7 @@ class Snapshot:
     def support(self) -> Support:
         """The examples of each class whose files are there."""
         self._need_classes()
-        usable = self.space.present & (self._answers != self._none)
-        rows = choose_examples(self.space.vectors, np.where(usable, self._answers, UNANSWERED), self._most)
+        rows = self._sketch().examples(np.flatnonzero(self.space.present & self._has_class), self._most)
         rows = rows[np.argsort(self._answers[rows], kind="stable")]
         sources = (
             replace(self.space.catalog.source(self.space.images[r]), features=self.space.features[r]) for r in rows
@@ -172,18 +145,30 @@ class Snapshot:
             raise TaskError("the model has no class to give yet: label at least one image with a class")
 
     @once
+    def _sketch(self) -> Sketch:
+        return Sketch(self.space, self._answers)
+
+    @once
     def _quick(self) -> Learner:
-        return self._full() if self._answered.sum() <= QUICK_EXAMPLES else self._learner(QUICK_EXAMPLES)
+        is_full = self._is_small or self._answered.sum() <= QUICK_EXAMPLES
+        return self._full() if is_full else self._learner(QUICK_EXAMPLES)
+
+    @once
+    def _guesses(self) -> Guesses:
+        return self._full().guess(self._open)
+
+    def _quick_guesses(self, rows: np.ndarray) -> Guesses:
+        """For open rows. In a small pile they are those of `result`, whose errors are the ones worth finding."""
+        return self._guesses().at(np.searchsorted(self._open, rows)) if self._is_small else self._quick().guess(rows)
 
     @once
     def _full(self) -> Learner:
         return self._learner(self._most)
 
     def _learner(self, most: int, without: Sequence[int] | np.ndarray = ()) -> Learner:
-        answers = self._answers.copy()
-        answers[np.asarray(without, int)] = UNANSWERED
-        examples = choose_examples(self.space.vectors, answers, min(most, self._most))
-        return Learner(self._model.head, self.space.features, examples, answers)
+        rows = np.setdiff1d(np.flatnonzero(self._answered), np.asarray(without, int))
+        examples = self._sketch().examples(rows, min(most, self._most))
+        return Learner(self._model.head, self.space.features, examples, self._answers)
 
     def _suspects(self) -> np.ndarray:
         return self._unconfirmed(self._full().doubtful)
@@ -192,31 +177,28 @@ class Snapshot:
         images = (self.space.images[row] for row in rows)
         return rows[np.array([image.present and image.id not in self.decisions.confirmed for image in images], bool)]
 
-    def _propose(self, learner: Learner, rows: Any) -> list[Proposal]:
+    def _propose(self, learner: Learner, rows: np.ndarray) -> list[Proposal]:
         guesses = learner.guess(rows, transductive=False)
         best, unknown = guesses.best, guesses.without(self._none).scores.unknown
-        shown = np.flatnonzero(self._answered & self.space.present)
-        examples = self.space.vectors[shown]
-        proposals = []
-        for place, row in enumerate(rows):
-            nearest = shown[np.argsort(-(examples @ self.space.vectors[row]), kind="stable")[: NEAREST + 1]]
-            proposals.append(
-                Proposal(
-                    self.space.images[row].name,
-                    self._labels[best[place]],
-                    float(guesses.scores.after[place].max()),
-                    None if unknown is None else float(unknown[place]),
-                    tuple(self.space.names(nearest[nearest != row][:NEAREST])),
-                )
+        return [
+            Proposal(
+                self.space.images[row].name,
+                self._labels[best[place]],
+                float(guesses.scores.after[place].max()),
+                None if unknown is None else float(unknown[place]),
+                tuple(self.space.names(self._sketch().nearest(row, NEAREST))),
             )
-        return proposals
+            for place, row in enumerate(rows)
+        ]
 
     def _is_wrong(self, rows: np.ndarray) -> np.ndarray:
+        """Whether the model would mislabel each of these answered rows, had it not been told the answer."""
         wrong = np.ones(len(rows), bool)
-        for fold in range(min(10, len(rows))):
-            held = rows[fold::10]
-            if (np.delete(self._answers, held) % (self._none + 1) != self._none).any():
-                company = np.random.default_rng(fold).permutation(self._open)[: max(0, 256 - len(held))]
+        for fold in range(min(FOLDS, len(rows))):
+            held = rows[fold::FOLDS]
+            if np.delete(self._has_class, held).any():
+                # The critic reads the pile, so they go among others, as they would in `result`.
+                company = np.random.default_rng(fold).permutation(self._open)[: max(0, FOLD_TARGETS - len(held))]
                 guesses = self._learner(self._most, without=held).guess(np.concatenate([held, company]))
-                wrong[fold::10] = guesses.without(self._none).best[: len(held)] != self._answers[held]
+                wrong[fold::FOLDS] = guesses.without(self._none).best[: len(held)] != self._answers[held]
         return wrong

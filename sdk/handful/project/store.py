@@ -82,8 +82,5 @@ class StoredRow(Row):
 
 
 def vectors_of(rows: Sequence[StoredRow]) -> np.ndarray:
-    """float32 [rows, d]"""
-    vectors = np.empty((len(rows), len(rows[0].vector) // VECTOR_TYPE.itemsize if rows else 0), np.float32)
-    for vector, row in zip(vectors, rows, strict=True):
-        vector[:] = np.frombuffer(row.vector, VECTOR_TYPE)
-    return vectors
+    """float32 [rows, d], for one or more rows."""
+    return np.frombuffer(b"".join(row.vector for row in rows), VECTOR_TYPE).reshape(len(rows), -1).astype(np.float32)

@@ -15,7 +15,8 @@ from handful.project.decisions import Decisions
 from handful.project.embedding import Embedding
 from handful.project.journal import Journal
 from handful.project.scanning import Scanner
-from handful.project.snapshot import Snapshot, Space
+from handful.project.snapshot import Snapshot
+from handful.project.space import Space
 from handful.project.store import FeatureStore
 from handful.runtime import Model
 from handful.wording import counted, some

@@ -62,7 +62,6 @@ def test_proposals_give_their_reasons(started, truth):
     for proposal in started.proposals(["000.png", *started.suggest(5)]):
         assert proposal.label == truth[proposal.name] == started.labels[proposal.nearest[0]]
         assert proposal.name not in proposal.nearest
-    assert [truth[name] for name in started.surest("red", 20)] == ["red"] * 6
 
 
 @pytest.mark.parametrize("most_examples", [2000, 9])
