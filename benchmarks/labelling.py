@@ -25,7 +25,7 @@ from handful.files import write_whole
 
 GOAL = 0.95
 RARE_WITHIN = 60
-AUDIT = 50
+AUDIT, AUDITED_PILE = 50, 300
 BEFORE_AUDIT, AFTER_AUDIT = 30, 40
 RESAMPLES = 2000
 
@@ -45,7 +45,7 @@ def finds_rare_class(strategy: str, pile: Pile, model: handful.Model, seed: int)
 
 def estimates(pile: Pile, model: handful.Model, seed: int) -> list[dict[str, float]]:
     """Beside the truth: right after an audit, and again after more suggestions are labelled."""
-    pile, found = pile.sample(seed), []
+    pile, found = pile.sample(seed).part(np.s_[:AUDITED_PILE]), []
     with project_over(pile, model) as project:
         for is_first, count in ((True, BEFORE_AUDIT), (False, AFTER_AUDIT)):
             for _ in range(count // ROUND):
@@ -67,7 +67,8 @@ def report_labels(measure: Callable[[str, Callable], np.ndarray], strategies: li
         ours, theirs = (np.take_along_axis(runs[None], draws, 2).sum((1, 2)) for runs in (needed, reference))
         low, high = np.quantile(ours / theirs, [0.025, 0.975])
         means = [f"{mean:.0f}" for mean in (*needed.mean(1), needed.mean(1).sum())]
-        print_row(strategy, *means, f"{needed.sum() / reference.sum():.2f} ({low:.2f} to {high:.2f})")
+        interval = f" ({low:.2f} to {high:.2f})" if low < high else ""
+        print_row(strategy, *means, f"{needed.sum() / reference.sum():.2f}{interval}")
 
 
 def report_rare(measure: Callable[[str, Callable], np.ndarray], strategies: list[str], sets: list[str]) -> None:

@@ -27,7 +27,7 @@ class Pile:
     def __len__(self) -> int:
         return len(self.truth)
 
-    def part(self, rows: np.ndarray) -> "Pile":
+    def part(self, rows: np.ndarray | slice) -> "Pile":
         return Pile(self.features[rows], self.truth[rows])
 
     def sample(self, seed: int) -> "Pile":
