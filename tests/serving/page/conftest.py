@@ -11,7 +11,8 @@ from handful_serving.labelling.server import PageServer, listen
 from tests import toy
 from tests.serving.page.screen import Screen
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+BROWSERS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")  # The first is the quickest.
+CHROMIUM = next(filter(None, map(shutil.which, BROWSERS)), None)
 DESKTOP = {"viewport": {"width": 1200, "height": 760}, "reduced_motion": "reduce"}
 OFF_THE_NETWORK = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-gpu"]
 
