@@ -8,6 +8,9 @@ from typing import Any, BinaryIO
 
 from handful.errors import OutputError
 
+# A larger read is copied in blocks, since other threads stand still during each copy.
+BLOCK_BYTES = 1 << 20
+
 
 class Spool:
     """Threads may read it at once."""
@@ -71,7 +74,7 @@ class UploadReader(io.RawIOBase):
         return self._position
 
     def readinto(self, buffer: Any) -> int:
-        data = self._take(len(buffer))
+        data = self._take(min(len(buffer), BLOCK_BYTES))
         buffer[: len(data)] = data
         return len(data)
 

@@ -1,6 +1,7 @@
 """The BentoML service."""
 
 import io
+import sys
 import threading
 from contextlib import closing
 from functools import partial
@@ -25,6 +26,9 @@ from handful_serving.shelf import Shelf, prepare_default
 from handful_serving.startup import exit_on_error, turn_off_usage_reports
 from handful_serving.tasks import TaskReader
 from handful_serving.traffic import request_size
+
+# A small request needs the interpreter dozens of times. Beside a large one, it would wait 5 ms for each.
+SWITCH_SECONDS = 0.0002
 
 turn_off_usage_reports()
 with exit_on_error():
@@ -51,6 +55,7 @@ class Handful:
             prepare_default(ServerSettings.from_environment())
 
     def __init__(self) -> None:
+        sys.setswitchinterval(SWITCH_SECONDS)
         forget_dead_workers()
         self.settings = ServerSettings.from_environment().for_worker(bentoml.server_context.worker_index or 1)
         self.shelf = Shelf(self.settings)

@@ -3,6 +3,7 @@
 Starlette's parser and python-multipart's own keep a file for each part: 5,000 descriptors or buffers for one request.
 """
 
+import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from typing import Any
@@ -17,6 +18,9 @@ from handful.spool import Spool, Upload
 
 TEXT_BYTES = 4 << 20
 OPTION_FIELDS = 16
+# A chunk may hold thousands of small parts. The event loop serves the other requests after every few.
+STEP_BYTES = 4 << 10
+PARTS_A_TURN = 16
 
 Fields = dict[str, list[str | Upload]]
 
@@ -34,7 +38,11 @@ async def read_fields(chunks: AsyncIterator[bytes], boundary: bytes, spool: Spoo
     try:
         parser = MultipartParser(boundary, parts.callbacks())
         async for chunk in chunks:
-            parser.write(chunk)
+            step = len(chunk) if chunk.count(boundary) <= PARTS_A_TURN else STEP_BYTES
+            for start in range(0, len(chunk), step):
+                if start:
+                    await asyncio.sleep(0)
+                parser.write(chunk[start : start + step])
     except FormParserError as error:
         raise TaskError(f"the multipart form is damaged: {error}") from error
     if not parts.complete:
