@@ -20,15 +20,14 @@ from handful.files import writing
 from handful.settings import Settings
 from handful_training.critics.sca import SelfCritic
 from handful_training.data.episodes import Mix, episodes
-from handful_training.data.inputs import read_inputs
-from handful_training.data.pool import Pool
+from handful_training.data.inputs import read_pool
 from handful_training.data.sets import find_sets, usable
 from handful_training.evaluation.candidates import load_candidate
+from handful_training.evaluation.conditioning import accuracy_under, condition
 from handful_training.evaluation.measure import unseen_classes
 from handful_training.inner.base import descend
 from handful_training.model.learner import Learner
-from handful_training.modulators.gates import GatingModulator
-from handful_training.parts.task import TaskTensors, target_accuracy
+from handful_training.parts.task import TaskTensors
 from handful_training.runs.run import Run
 
 # SCA's four cases, by the two highest probabilities before the critic.
@@ -83,16 +82,13 @@ def fourier(runs: list[Path], data: PathOption, out: PathOption, only: OnlyOptio
     figure = Figure(figsize=(4.5 * len(runs), 3), layout="constrained")
     for axes, run in zip(figure.subplots(1, len(runs), sharey=True, squeeze=False)[0], runs, strict=True):
         method, learner = load(run)
-        if not isinstance(learner.modulator, GatingModulator):
+        drawn = unseen_tasks(runs, learner, data, only, tasks)
+        if not (conditioning := condition(learner, drawn, [0] * len(drawn))):
             raise ModelError(f"{run} has no task encoding: give runs of CAML, ARML or HSML")
-        encodings, accuracies = [], []
         with torch.no_grad():
-            for task in unseen_tasks(runs, learner, data, only, tasks):
-                encodings.append(learner.modulator.encode(task.support, task.support_labels)[0])
-                accuracies.append(target_accuracy(learner.predict(adapted(learner, task), task.target).after, task))
-        frequencies, amplitudes = graph_spectrum(torch.stack(encodings), torch.stack(accuracies))
-        energy = amplitudes.square()
-        low = energy[: round(LOW_FREQUENCIES * len(energy))].sum() / energy.sum()
+            accuracies = torch.stack([accuracy_under(learner, task, task) for task in drawn])
+        frequencies, amplitudes = graph_spectrum(conditioning.encodings, accuracies)
+        low = low_frequency_share(conditioning.encodings, accuracies)
         axes.vlines(frequencies, 0, amplitudes, linewidth=0.7)
         axes.set(title=f"{method}: {low:.0%} of the energy in the lowest tenth", xlabel="Laplacian eigenvalue")
     figure.axes[0].set_ylabel("amplitude of accuracy")
@@ -125,6 +121,11 @@ def graph_spectrum(points: Tensor, signal: Tensor) -> tuple[Tensor, Tensor]:
     return frequencies, (modes.T @ (signal - signal.mean())).abs()
 
 
+def low_frequency_share(points: Tensor, signal: Tensor) -> float:
+    energy = graph_spectrum(points, signal)[1].square()
+    return (energy[: round(LOW_FREQUENCIES * len(energy))].sum() / energy.sum()).item()
+
+
 def load(folder: Path) -> Subject:
     run = Run.open(folder)
     return Subject(run.config.method, run.model(run.last()).members[""])
@@ -144,10 +145,9 @@ def unseen_tasks(runs: Sequence[Path], learner: Learner, data: Path, only: str |
     if len(sets) != 1:
         raise TaskError(f"{data} has {len(sets)} sets with enough unseen classes: name one with --only")
     (chosen,) = sets
-    inputs = torch.from_numpy(read_inputs(chosen, candidates[0].embedder, settings))
-    pool = Pool(chosen.name, inputs, chosen.class_rows)
+    pool = read_pool(chosen, candidates[0].embedder, settings)
     drawn = episodes(pool.classes, shots, Mix.EVEN, ways=ways, targets=targets, count=count)
-    return [pool.task(episode, torch.device("cpu")) for episode in drawn]
+    return [pool.task(episode) for episode in drawn]
 
 
 def save(figure: Figure, path: Path) -> None:

@@ -75,3 +75,9 @@ def test_a_tied_model_refuses_another_shape(tiny_run, tiny_data, request_, messa
 def test_too_few_classes_are_refused(toy_bundle, tiny_data):
     with pytest.raises(TaskError, match="has 13 unseen classes"):
         evaluate([str(toy_bundle)], tiny_data, Request(ways=13), "cpu")
+
+
+def test_a_bundle_without_modulator_or_critic_has_no_pictures(ensemble_bundle, tiny_data, tmp_path, handful_train):
+    ended = handful_train("evaluate", ensemble_bundle.folder, "--data", tiny_data, "--tasks=2", "--pictures", tmp_path)
+    assert ended.status == 0 and "no modulator and no critic to draw" in ended.err
+    assert not list(tmp_path.glob("*.png"))

@@ -168,6 +168,19 @@ def test_cuda_trains_like_the_cpu_and_the_cpu_resumes_it(train, option):
     assert train(*ONE_UPDATE, "train.epochs=2").last().updates == 2
 
 
+@pytest.mark.cuda
+def test_replayed_updates_train_like_launched_ones(train):
+    caml = ("critic=", "modulator={kind='caml', size=8, centred=true, embedder='strided'}", "train.updates_per_epoch=4")
+    launched, replayed = (
+        train(*caml, "train.learning_rate=1e-4", f"train.cuda_graph={flag}", out=flag, device="cuda").last()
+        for flag in ("false", "true")
+    )
+    for expected, epoch in zip(launched.history, replayed.history, strict=True):
+        assert epoch["train"]["loss"] == pytest.approx(expected["train"]["loss"], rel=0.02)
+    nodes = "modulator.graph.nodes"
+    torch.testing.assert_close(replayed.weights[nodes], launched.weights[nodes], atol=0.05, rtol=0)
+
+
 def test_a_nan_loss_stops_the_run_and_keeps_its_checkpoint(train, tiny_run, tmp_path, monkeypatch):
     loss = Learner.loss
 

@@ -110,7 +110,7 @@ def test_blending_blurs_the_classes_and_keeps_each_views_mean_and_spread():
     classes, owners = make_classes([40] * 5)
     torch.manual_seed(0)
     own, other = (scale * (torch.randn(5, 96)[owners] + 0.3 * torch.randn(200, 96)) for scale in (1, 50))
-    task = Pool("own", own + 7, classes).task(next(episodes(classes, 5, Mix.EVEN)), torch.device("cpu"))
+    task = Pool("own", own + 7, classes).task(next(episodes(classes, 5, Mix.EVEN)))
     blended = blend(task, Pool("other", other, classes), 3, np.random.default_rng(0))
 
     before, after = (torch.cat([each.support, each.target]).view(100, 3, 32) for each in (task, blended))
@@ -132,7 +132,7 @@ def test_rotation_turns_each_class_as_one_and_only_in_training():
     def corners(training):
         episode = sampler.draw(classes, random, training=training)
         assert_sound(episode, owners)
-        task = Pool("set", pixels, classes).task(episode, torch.device("cpu"))
+        task = Pool("set", pixels, classes).task(episode)
         labels = torch.cat([task.support_labels.argmax(1), task.target_labels])
         lit = torch.cat([task.support, task.target])[..., 0].flatten(1).argmax(1)
         assert len(task.target) == (24 if training else 8)

@@ -99,6 +99,9 @@ def evaluate(
     tasks: Annotated[int, typer.Option(min=2, help="Tasks for each set, shot count and mix.")] = TASKS,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     only: Annotated[list[str] | None, typer.Option(metavar="SET", help="Score only this set; may repeat.")] = None,
+    pictures: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Draw each model's task encodings, gates and critic steps here.")
+    ] = None,
     format: Annotated[Format, typer.Option(case_sensitive=False)] = Format.TABLE,
     device: DeviceOption = Device.AUTO,
 ) -> None:
@@ -109,7 +112,7 @@ def evaluate(
     from handful_training.evaluation import measure
 
     request = measure.Request(ways, shots or (), mix or (), targets, tasks, seed, only or ())
-    report = measure.evaluate(models, data, request, device)
+    report = measure.evaluate(models, data, request, device, pictures)
     print(json.dumps(report.to_json(), indent=1) if format is Format.JSON else report)
 
 

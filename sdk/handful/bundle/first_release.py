@@ -34,4 +34,4 @@ def with_named_outputs(trunk: Trunk, width: int) -> Trunk:
 
 def has_kernel_head(manifest: Manifest) -> bool:
     """Its graphs have the tensors that `edits` looks for."""
-    return manifest.config.get("backbone", {}).get("kind") == "kernel-head"
+    return manifest.config.get("backbone", {}).get("kind") in ("kernel-head", "primal-head")

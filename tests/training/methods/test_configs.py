@@ -4,6 +4,7 @@ import re
 
 import pytest
 import torch
+from torch.nn.utils import parameters_to_vector
 
 from handful_training.data.pool import Pool
 from handful_training.fitting.distributed import World
@@ -15,7 +16,9 @@ NAMES = [name for name in shipped_names() if re.search(r"-\d+w\d+s", name)]
 SMALLER = {
     "conv4": ["backbone.filters=2"],
     "high-end": ["backbone.growth=2", "backbone.filters=2", "backbone.pooled_size=2"],
-    "head": [],
+    "head": ["backbone.views=2", "backbone.components=2"],
+    "matching": ["backbone.filters=2"],
+    "transfer": ["backbone.filters=2"],
 }
 
 
@@ -28,9 +31,9 @@ def test_takes_a_step(name):
     classes = torch.arange(20 * 6).view(20, 6)
     inputs = torch.randint(256, (classes.numel(), *learner.layout.input_shape))
     pool = Pool("noise", inputs.float() if config.trunk else inputs.byte(), list(classes.numpy()))
-    before = learner.backbone.initial["output_weight"].clone()
+    before = parameters_to_vector(learner.backbone.parameters())
 
     metrics = Trainer(config, learner, [pool], [], World(torch.device("cpu"))).update(0)
 
     assert metrics["gradient_norm"] > 0
-    assert not torch.equal(learner.backbone.initial["output_weight"], before)
+    assert not torch.equal(parameters_to_vector(learner.backbone.parameters()), before)

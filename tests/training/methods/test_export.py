@@ -20,10 +20,13 @@ MIXES = {
     },
     "high-end-arml": {"backbone": tiny.HIGH_END, "modulator": tiny.ARML, "inner": ONE_STEP | {"kind": "meta-sgd"}},
     "strided-mumo": {
-        "backbone": tiny.CONV4 | {"trunk_blocks": 2, "downsample": "stride", "readout": "average", "pixels": "ink"},
+        "backbone": tiny.CONV4
+        | {"trunk_blocks": 2, "downsample": "stride", "readout": "average", "pixels": "ink"}
+        | {"transforms": True},
         "modulator": tiny.MUMO,
-        "inner": ONE_STEP | {"kind": "maml"},
+        "inner": ONE_STEP | {"kind": "mt-net"},
     },
+    "baseline++": tiny.OTHER_METHODS["baseline++"] | {"inner": ONE_STEP | {"kind": "maml"}},
     "head-hsml": {"backbone": tiny.HEAD, "modulator": tiny.HSML, "inner": ONE_STEP | {"kind": "maml"}},
 }
 

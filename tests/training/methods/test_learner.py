@@ -118,7 +118,7 @@ def test_independent_targets_is_declared_truly(method):
     assert torch.allclose(alone, tiny.answer(learner, task).before[:1]) == learner.accepts.independent_targets
 
 
-@each_method
+@pytest.mark.parametrize("method", tiny.METHODS | tiny.OTHER_METHODS)
 def test_stored_names_never_change(method):
     """Old checkpoints and bundles hold these. After renaming an attribute, list it in its module's `stored_as`."""
     assert sorted(tiny.learner(method).stored_names().values()) == json.loads(STORED_NAMES.read_text())[method].split()

@@ -23,6 +23,8 @@ CAML = {"kind": "caml", "size": 6, "distillation": 1.0}
 ARML = {"kind": "arml", "size": 6}
 HSML = {"kind": "hsml", "size": 6, "embedding_size": 4}
 MUMO = {"kind": "mumo", "size": 6}
+TRANSFER = {"backbone": CONV4 | {"kind": "transfer"}, "inner": MAML, "objective": {"kind": "classes"}}
+PRIMAL_HEAD = {"kind": "primal-head", "channel_weights": True}
 
 METHODS = {
     "maml": {"backbone": CONV4 | {"downsample": "stride", "readout": "average", "pixels": "ink"}, "inner": MAML},
@@ -45,15 +47,28 @@ METHODS = {
     "arml": {"backbone": CONV4 | {"trunk_blocks": 3}, "inner": MAML, "modulator": ARML},
     "hsml": {"backbone": HEAD, "inner": MAML, "modulator": HSML},
     "mumo": {"backbone": CONV4 | {"norm": {"scale": False, "shift": False}}, "inner": MAML, "modulator": MUMO},
+    "matching": {"backbone": CONV4 | {"kind": "matching"}, "inner": {"kind": "none"}},
+    "mt-net": {"backbone": CONV4 | {"transforms": True}, "inner": MAML | {"kind": "mt-net"}},
+}
+"""Those that the contract tests of test_learner.py cover."""
+OTHER_METHODS = {
+    "baseline": TRANSFER,
+    "baseline++": TRANSFER | {"backbone": TRANSFER["backbone"] | {"classifier": "cosine"}},
+    "any-shape": {
+        "backbone": PRIMAL_HEAD,
+        "modulator": CAML | {"centred": True, "negatives": "info-nce", "summed_loss": False},
+        "inner": {"kind": "none"},
+        "critic": {"kind": "sca-ranked", "steps": 2},
+    },
 }
 
 
 def learner(sections, **changes):
     """From the name of a method or from config sections, with some keys of some sections changed."""
-    sections = METHODS[sections] if isinstance(sections, str) else sections
+    sections = (METHODS | OTHER_METHODS)[sections] if isinstance(sections, str) else sections
     sections = sections | {name: sections.get(name, {}) | keys for name, keys in changes.items()}
     torch.manual_seed(0)
-    return LearnerConfig(**sections).build(FEATURES if sections["backbone"]["kind"] == "head" else PIXELS)
+    return LearnerConfig(**sections).build(FEATURES if sections["backbone"]["kind"].endswith("head") else PIXELS)
 
 
 def task(model, seed=0):
@@ -70,7 +85,8 @@ def task(model, seed=0):
     labels = torch.eye(ways, dtype=dtype).repeat_interleave(shots, 0)
     mislabelled = torch.zeros(len(labels), dtype=torch.bool)
     drawn = TaskTensors(inputs(len(labels)), labels, inputs(targets), torch.arange(targets) % ways, mislabelled)
-    return drawn._replace(noise=torch.rand(sum(model.noise_sizes), generator=random, dtype=dtype))
+    noise = torch.rand(sum(model.noise_sizes), generator=random, dtype=dtype)
+    return drawn._replace(noise=noise, identities=torch.cat([labels.argmax(1), drawn.target_labels]))
 
 
 def answer(model, task):

@@ -7,6 +7,18 @@ from pydantic import Field
 from handful_training.backbones.conv4 import Conv4Config
 from handful_training.backbones.high_end import HighEndConfig
 from handful_training.backbones.kernel_head import KernelHeadConfig
-from handful_training.backbones.linear import LinearConfig
+from handful_training.backbones.matching import MatchingConfig
+from handful_training.backbones.perceptron import PerceptronConfig
+from handful_training.backbones.primal_head import PrimalHeadConfig
+from handful_training.backbones.transfer import TransferConfig
 
-BackboneConfig = Annotated[Conv4Config | HighEndConfig | LinearConfig | KernelHeadConfig, Field(discriminator="kind")]
+BackboneConfig = Annotated[
+    Conv4Config
+    | HighEndConfig
+    | PerceptronConfig
+    | KernelHeadConfig
+    | PrimalHeadConfig
+    | MatchingConfig
+    | TransferConfig,
+    Field(discriminator="kind"),
+]

@@ -5,7 +5,7 @@ from typing import Generic, TypeVar
 
 from torch import Tensor, nn
 
-from handful_training.parts.component import Component, Shapes, Tensors
+from handful_training.parts.component import Component, Layout, Shapes, Tensors
 from handful_training.parts.modulation import Film, Modulation
 from handful_training.parts.task import cross_entropy
 
@@ -46,12 +46,21 @@ class Backbone(Component, Generic[Context, Batch]):
         """The name and shape of each of the `weights`."""
         return {name: tuple(weight.shape) for name, weight in self.initial.items()}
 
+    @property
+    def gated(self) -> Shapes:
+        """The same for the meta-learned weights that a modulator's gates multiply."""
+        return self.adapted
+
     def calibrate(self, classes: Iterable[Tensor]) -> None:
         """Take fixed statistics from the inputs of each training class, once, before a new learner's first update."""
 
     def standardise(self, inputs: Tensor) -> Tensor:
         """Apply those statistics. The modulator reads the result too."""
         return inputs
+
+    def standard_layout(self, layout: Layout) -> Layout:
+        """With the shape that `standardise` gives."""
+        return layout
 
     def encode(self, inputs: Tensor) -> Tensor:
         """The layers that do not adapt. In training they see the support and the targets together."""
@@ -72,6 +81,10 @@ class Backbone(Component, Generic[Context, Batch]):
     def support_loss(self, weights: Tensors, context: Context, batch: Batch, labels: Tensor, step: int) -> Tensor:
         """What the support steps descend."""
         return cross_entropy(self(weights, context, batch, step), labels)
+
+    def new_classifier(self, classes: int) -> Tensors:
+        """Random `weights` for any number of classes, where the backbone is an embedding under a plain classifier."""
+        return {}
 
     def describe(self, weights: Tensors, context: Context, batch: Batch) -> Tensor:
         """One vector for each image, [n, description_size], for a critic's task embedding."""

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from handful_training.backbones.base import Network
-from handful_training.backbones.layers import Pixels, PixelScale, conv, image_size, linear, new_layer
+from handful_training.backbones.layers import Pixels, PixelScale, Transforms, conv, image_size, linear, new_layer
 from handful_training.backbones.norm import TRUNK_NORM, BatchNorm, NormConfig
 from handful_training.parts.component import Layout, Section, Tensors
 from handful_training.parts.modulation import Film
@@ -16,18 +16,43 @@ from handful_training.parts.modulation import Film
 BLOCKS = 4
 
 
-class Conv4Config(Section):
-    kind: Literal["conv4"] = "conv4"
+class FourBlocks(Section):
+    """The shape of the convolutional part."""
+
     filters: PositiveInt = 64
     pixels: PixelScale = "unit"
     activation: Literal["relu", "leaky-relu"] = "relu"
     downsample: Literal["max-pool", "stride"] = "max-pool"
     readout: Literal["flatten", "average"] = "flatten"
+
+    @property
+    def stride(self) -> int:
+        return 2 if self.downsample == "stride" else 1
+
+    def readout_size(self, layout: Layout) -> int:
+        strided = self.downsample == "stride"
+        shrunk = image_size(layout, "Conv4", smallest=1 if strided else 2**BLOCKS) / 2**BLOCKS
+        side = math.ceil(shrunk) if strided else math.floor(shrunk)
+        return self.filters * (side**2 if self.readout == "flatten" else 1)
+
+    def activate(self, maps: Tensor) -> Tensor:
+        # The activations rise with their input, so pooling first gives the same result for a quarter of the work.
+        maps = maps if self.downsample == "stride" else functional.max_pool2d(maps, 2)
+        return maps.relu() if self.activation == "relu" else functional.leaky_relu(maps)
+
+    def read_out(self, maps: Tensor) -> Tensor:
+        return maps.flatten(1) if self.readout == "flatten" else maps.mean((2, 3))
+
+
+class Conv4Config(FourBlocks):
+    kind: Literal["conv4"] = "conv4"
     trunk_blocks: int = Field(default=0, ge=0, lt=BLOCKS)
     """The first blocks are meta-learned but do not adapt, like the High-End trunk. The papers adapt every layer."""
     zero_output: bool = False
     """Start the linear layer at zero, which speeds up early training."""
     norm: NormConfig = NormConfig()
+    transforms: bool = False
+    """MT-Net's: each layer that adapts is followed by a square matrix that is only meta-learned."""
 
     def build(self, layout: Layout, steps: int) -> "Conv4":
         return Conv4(self, layout, steps)
@@ -37,9 +62,6 @@ class Conv4(Network):
     """4 x (3x3 conv, batch norm, activation, halving), then a linear layer to the classes."""
 
     def __init__(self, config: Conv4Config, layout: Layout, steps: int) -> None:
-        strided = config.downsample == "stride"
-        shrunk = image_size(layout, "Conv4", smallest=1 if strided else 2**BLOCKS) / 2**BLOCKS
-        side = math.ceil(shrunk) if strided else math.floor(shrunk)
         pixels = Pixels(config.pixels)
         trunk: Tensors = {}
         initial: Tensors = {}
@@ -52,7 +74,7 @@ class Conv4(Network):
             else:
                 initial |= new_layer(f"conv{block}", *shape)
                 norms.append(BatchNorm(config.filters, config.norm, steps))
-        initial |= new_layer("output", layout.ways, config.filters * (side**2 if config.readout == "flatten" else 1))
+        initial |= new_layer("output", layout.ways, config.readout_size(layout))
         if config.zero_output:
             initial["output_weight"].zero_()
         super().__init__(initial)
@@ -60,6 +82,7 @@ class Conv4(Network):
         self.pixels = pixels
         self.trunk = nn.ParameterDict(list(trunk.items()))
         self.norms = nn.ModuleList(norms)
+        self.transforms = Transforms(self.adapted if config.transforms else {})
         self.independent_targets = config.norm.running_statistics
         self.film_shape = (BLOCKS - config.trunk_blocks, config.filters)
         self.description_size = config.filters
@@ -69,18 +92,14 @@ class Conv4(Network):
 
     def forward(self, weights: Tensors, context: Film, batch: Tensor, step: int) -> Tensor:
         maps = self._blocks(range(self.config.trunk_blocks, BLOCKS), weights, context, batch, step)
-        return linear(weights, "output", maps.flatten(1) if self.config.readout == "flatten" else maps.mean((2, 3)))
+        return self.transforms.after("output", linear(weights, "output", self.config.read_out(maps)))
 
     def describe(self, weights: Tensors, context: Film, batch: Tensor) -> Tensor:
         adapting = range(self.config.trunk_blocks, BLOCKS)
         return self._blocks(adapting, weights, context, batch, step=0).mean((2, 3))
 
     def _blocks(self, blocks: range, weights: Tensors, context: Film, maps: Tensor, step: int) -> Tensor:
-        strided = self.config.downsample == "stride"
         for number, block in enumerate(blocks):
-            maps = conv(weights, f"conv{block}", maps, stride=2 if strided else 1)
-            maps = context.apply(number, self.norms[block](maps, step))
-            # The activations rise with their input, so pooling first gives the same result for a quarter of the work.
-            maps = maps if strided else functional.max_pool2d(maps, 2)
-            maps = maps.relu() if self.config.activation == "relu" else functional.leaky_relu(maps)
+            maps = self.transforms.after(f"conv{block}", conv(weights, f"conv{block}", maps, self.config.stride))
+            maps = self.config.activate(context.apply(number, self.norms[block](maps, step)))
         return maps

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from handful.errors import SettingsError
-from handful_training.parts.component import Layout, Tensors
+from handful_training.parts.component import Layout, Shapes, Tensors
 
 PixelScale = Literal["unit", "imagenet", "ink"]
 """RGB in [0, 1]; RGB standardised by ImageNet's statistics; or one channel, in which white paper is 0."""
@@ -40,6 +40,25 @@ class Pixels(nn.Module):
         return values.permute(0, 3, 1, 2)
 
 
+class Transforms(nn.ParameterDict):
+    """For each of these layers, a matrix that mixes its outputs. It starts as the identity."""
+
+    def __init__(self, weights: Shapes) -> None:
+        super().__init__([(layer, torch.eye(units)) for layer, units in layer_units(weights).items()])
+
+    def after(self, layer: str, outputs: Tensor) -> Tensor:
+        return (outputs.movedim(1, -1) @ self[layer].T).movedim(-1, 1) if layer in self else outputs
+
+
+def layer_of(weight_name: str) -> str:
+    return weight_name.rpartition("_")[0]
+
+
+def layer_units(weights: Shapes) -> dict[str, int]:
+    """The number of outputs of each layer that `new_layer` made."""
+    return {layer_of(name): shape[0] for name, shape in weights.items()}
+
+
 def image_size(layout: Layout, network: str, smallest: int) -> int:
     """The side of the images, for a network that reads pixels."""
     if not layout.has_pixels:
@@ -68,3 +87,7 @@ def conv(weights: Tensors, name: str, maps: Tensor, stride: int = 1) -> Tensor:
 def channel_gate(weights: Tensors, name: str, maps: Tensor) -> Tensor:
     """Scale each channel by a sigmoid of all channels' averages."""
     return maps * linear(weights, name, maps.mean((2, 3))).sigmoid()[:, :, None, None]
+
+
+def cosines(rows: Tensor, others: Tensor) -> Tensor:
+    return functional.normalize(rows, dim=1) @ functional.normalize(others, dim=1).T

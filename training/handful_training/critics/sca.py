@@ -19,6 +19,8 @@ from handful_training.parts.component import Layout, Tensors
 LAYERS = 5
 FILTERS = 8
 HIDDEN = 16
+READINGS = 4
+"""Of each logit, in `readings`."""
 
 
 class ScaConfig(CriticSection):
@@ -64,34 +66,30 @@ class CriticNetwork(nn.Module):
         return self.value(channels.flatten(1))[:, 0]
 
 
-class SelfCritic(Critic):
-    """Each target's answer depends on all the others, through the weights that they move together."""
+def readings(logits: Tensor) -> Tensor:
+    return torch.cat([logits, logits.abs(), logits.square(), logits.sign()], 1)
 
-    fixed_ways = True
-    fixed_shots = True
 
-    def __init__(self, config: ScaConfig, layout: Layout, backbone: Backbone) -> None:
+class SteppingCritic(Critic):
+    """Descends the sum of its `values`. Each target's answer depends on the others, through the weights they move."""
+
+    def __init__(self, network: CriticNetwork, backbone: Backbone, steps: int, rate: float) -> None:
         super().__init__()
-        self.steps = config.steps
-        self.reads_weights = config.parameters
-        self.training_targets = layout.targets
-        self.embedding = relations.RelationalEmbedding(backbone.description_size) if config.task_embedding else None
-        length = 4 * layout.ways
-        if config.task_embedding:
-            length += relations.WIDTH * layout.ways
-        if config.parameters:
-            length += sum(math.prod(shape) for shape in backbone.adapted.values())
-        self.network = CriticNetwork(length, NormConfig(running_statistics=config.running_statistics))
-        self.rates = LearnedRates(backbone.adapted, config.steps, config.rate)
+        self.steps = steps
+        self.network = network
+        self.rates = LearnedRates(backbone.adapted, steps, rate)
 
-    def summarise(self, describe_support: Callable[[], Tensor], labels: Tensor) -> Tensor | None:
-        return None if self.embedding is None else self.embedding(describe_support(), labels)
+    def values(self, logits: Tensor, weights: Tensors, summary: Tensor | None) -> Tensor:
+        """The critic's loss for each target, [T]."""
+        raise NotImplementedError
+
+    def total(self, values: Tensor) -> Tensor:
+        raise NotImplementedError
 
     def guesses(self, weights: Tensors, targets: Targets) -> list[Guess]:
         def criticise(weights: Tensors, step: int) -> tuple[Tensor, Tensor]:
             logits = targets.logits(weights, step)
-            # The paper sums over targets. This equals its sum in training, and keeps the step's size for other counts.
-            return self.training_targets * self.values(logits, weights, targets.summary).mean(), logits
+            return self.total(self.values(logits, weights, targets.summary)), logits
 
         # These gradients keep their graph even in first-order epochs: it is the only way from the loss to the critic.
         criticised = []
@@ -101,10 +99,33 @@ class SelfCritic(Critic):
             criticised.append(Guess(logits))
         return [*criticised, Guess(targets.logits(weights, self.steps))]
 
+
+class SelfCritic(SteppingCritic):
+    fixed_ways = True
+    fixed_shots = True
+
+    def __init__(self, config: ScaConfig, layout: Layout, backbone: Backbone) -> None:
+        embedding = relations.RelationalEmbedding(backbone.description_size) if config.task_embedding else None
+        length = READINGS * layout.ways
+        if config.task_embedding:
+            length += relations.WIDTH * layout.ways
+        if config.parameters:
+            length += sum(math.prod(shape) for shape in backbone.adapted.values())
+        network = CriticNetwork(length, NormConfig(running_statistics=config.running_statistics))
+        super().__init__(network, backbone, config.steps, config.rate)
+        self.embedding = embedding
+        self.reads_weights = config.parameters
+        self.training_targets = layout.targets
+
+    def summarise(self, describe_support: Callable[[], Tensor], labels: Tensor) -> Tensor | None:
+        return None if self.embedding is None else self.embedding(describe_support(), labels)
+
     def values(self, logits: Tensor, weights: Tensors, summary: Tensor | None) -> Tensor:
-        """The critic's loss for each target, [T]."""
         shared = [] if summary is None else [summary]
         if self.reads_weights:
             shared += [weights[name].flatten() for name in self.rates]
-        columns = [logits, logits.abs(), logits.square(), logits.sign()]
-        return self.network(torch.cat(columns + [row.expand(logits.shape[0], -1) for row in shared], 1))
+        return self.network(torch.cat([readings(logits), *(row.expand(logits.shape[0], -1) for row in shared)], 1))
+
+    def total(self, values: Tensor) -> Tensor:
+        """The paper sums over targets. This equals its sum in training, and keeps the step's size for other counts."""
+        return self.training_targets * values.mean()

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 Rows = NDArray[np.integer]
 
 NO_CLASS = -1
+TURNS = 4
 WAYS, SHOTS, TARGETS, TASKS = 5, (1, 5), 75, 100
 SKEWED_CONCENTRATION, MOST_PRESENT, PRESENT_SHARE = 2.0, 2, Fraction(2, 5)
 

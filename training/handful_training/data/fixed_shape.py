@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from handful_training.data.episodes import Episode, Rows, choose, deal
+from handful_training.data.episodes import TURNS, Episode, Rows, choose, deal
 from handful_training.parts.component import Layout, Section
 
 
@@ -41,4 +41,4 @@ class FixedTasks(Section):
     def draw(self, classes: Sequence[Rows], rng: np.random.Generator, *, training: bool) -> Episode:
         targets = self.targets if training else self.tested_targets
         episode = deal(choose(classes, self.ways, rng), [self.shots] * self.ways, [targets] * self.ways, rng)
-        return replace(episode, turns=rng.integers(4, size=self.ways)) if self.rotate and training else episode
+        return replace(episode, turns=rng.integers(TURNS, size=self.ways)) if self.rotate and training else episode

@@ -4,6 +4,7 @@ import sqlite3
 from functools import partial
 
 import numpy as np
+import torch
 
 from handful.errors import OutputError
 from handful.inputs import Source, decoder
@@ -12,7 +13,12 @@ from handful.runtime.disk_store import DiskStore
 from handful.settings import Settings
 from handful.terminal import progress_bar
 from handful.threads import map_in_threads
+from handful_training.data.pool import Pool
 from handful_training.data.sets import ImageSet
+
+
+def read_pool(image_set: ImageSet, embedder: Embedder, settings: Settings) -> Pool:
+    return Pool(image_set.name, torch.from_numpy(read_inputs(image_set, embedder, settings)), image_set.class_rows)
 
 
 def read_inputs(image_set: ImageSet, embedder: Embedder, settings: Settings) -> np.ndarray:

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from handful_training.data.episodes import Episode, Rows
+from handful_training.data.episodes import TURNS, Episode, Rows
 from handful_training.parts.task import TaskTensors
 
 DEVICE_MEMORY_SHARE = 0.4
@@ -20,13 +21,20 @@ class Pool:
     """Features `[n, D]`, or uint8 pixels `[n, size, size, 3]`."""
     classes: list[Rows]
 
-    def task(self, episode: Episode, device: torch.device) -> TaskTensors:
+    @cached_property
+    def class_of_row(self) -> Rows:
+        numbers = np.empty(len(self.inputs), np.int64)
+        for number, rows in enumerate(self.classes):
+            numbers[rows] = number
+        return numbers
+
+    def task(self, episode: Episode) -> TaskTensors:
         def gather(rows: Rows, labels: Rows) -> Tensor:
-            inputs = self.inputs[torch.from_numpy(rows)].to(device)
+            inputs = self.inputs[torch.from_numpy(rows)]
             return inputs if episode.turns is None else _turn(inputs, episode.turns[labels])
 
         def tensor(array: np.ndarray) -> Tensor:
-            return torch.from_numpy(array).to(device)
+            return torch.from_numpy(array).to(self.inputs.device)
 
         return TaskTensors(
             support=gather(episode.support, episode.support_labels),
@@ -48,5 +56,5 @@ def place(pools: Sequence[Pool], device: torch.device) -> list[Pool]:
 
 
 def _turn(pixels: Tensor, turns: Rows) -> Tensor:
-    turned = torch.stack([pixels.rot90(count, dims=(1, 2)) for count in range(4)])
+    turned = torch.stack([pixels.rot90(count, dims=(1, 2)) for count in range(TURNS)])
     return turned[torch.from_numpy(turns), torch.arange(len(pixels))]

@@ -8,14 +8,18 @@ from typing import Any
 
 import numpy as np
 import torch
+from safetensors.torch import load_file
 
-from handful.bundle import open_bundle
-from handful.bundle.manifest import Accepts
+from handful.bundle import Bundle, open_bundle
+from handful.bundle.manifest import MANIFEST_FILE, WEIGHTS_FILE, Accepts
 from handful.runtime import Embedder, Head, Model
 from handful.settings import Settings
 from handful_training.data.episodes import Rows
 from handful_training.fitting.distributed import pick_device
 from handful_training.model.ensemble import Ensemble
+from handful_training.model.learner import Learner
+from handful_training.recipes.config import validate_config
+from handful_training.runs.checkpoint import load_weights
 from handful_training.runs.run import Run, is_run
 
 BASELINE = "nearest centroid"
@@ -35,6 +39,8 @@ class Candidate:
     config: dict[str, Any]
     data: dict[str, Any]
     """The class split that it was trained with."""
+    learner: Callable[[tuple[int, ...]], Learner]
+    """In PyTorch on the CPU, for inputs of this shape. Of an ensemble, the first member."""
 
 
 def load_candidate(name: str, settings: Settings, device: str) -> Candidate:
@@ -45,13 +51,26 @@ def load_candidate(name: str, settings: Settings, device: str) -> Candidate:
         embedder = run.embedder(settings, "cpu" if place.type == "cpu" else "auto")
         answer = partial(_from_run, model, place)
         return Candidate(
-            name, embedder, answer, model.accepts, model.outputs.critic, run.record.config, run.record.data
+            name,
+            embedder,
+            answer,
+            model.accepts,
+            model.outputs.critic,
+            run.record.config,
+            run.record.data,
+            learner=lambda _: run.model(run.last()).members[""],
         )
     served = Model(open_bundle(name, settings), settings, device=device, disk_cache=True)
     manifest = served.bundle.manifest
-    answer = partial(_from_bundle, served.head)
     return Candidate(
-        name, served.embedder, answer, manifest.accepts, manifest.outputs.critic, manifest.config, manifest.data
+        name,
+        served.embedder,
+        partial(_from_bundle, served.head),
+        manifest.accepts,
+        manifest.outputs.critic,
+        manifest.config,
+        manifest.data,
+        learner=partial(_learner_of, served.bundle),
     )
 
 
@@ -67,6 +86,12 @@ def _from_run(model: Ensemble, device: torch.device, support: np.ndarray, labels
         state = model.adapt(torch.from_numpy(support).to(device), one_hot.to(device))
         prediction = model.predict(state, torch.from_numpy(target).to(device))
     return prediction.before.cpu().numpy(), prediction.after.cpu().numpy()
+
+
+def _learner_of(bundle: Bundle, input_shape: tuple[int, ...]) -> Learner:
+    learner = validate_config(bundle.manifest.config, bundle.folder / MANIFEST_FILE).new_learner(input_shape)
+    load_weights(learner, load_file(bundle.folder / WEIGHTS_FILE), bundle.name)
+    return learner.eval()
 
 
 def _from_bundle(head: Head, support: np.ndarray, labels: Rows, target: np.ndarray) -> Answer:

@@ -8,16 +8,18 @@ from pathlib import Path
 import numpy as np
 
 from handful.errors import TaskError
+from handful.files import writing
 from handful.settings import Settings
 from handful.terminal import progress_bar, say
 from handful_training.data.episodes import SHOTS, TARGETS, TASKS, WAYS, Episode, Mix, episodes
 from handful_training.data.fixed_shape import FixedTasks
-from handful_training.data.inputs import read_inputs
+from handful_training.data.inputs import read_inputs, read_pool
 from handful_training.data.sets import ImageSet, find_sets, usable
 from handful_training.data.splits import recorded_classes
 from handful_training.evaluation.candidates import Candidate, baseline_for, load_candidate
+from handful_training.evaluation.inspection import Inspection
 from handful_training.evaluation.report import Accuracies, Condition, Protocol, Report
-from handful_training.messages import warn
+from handful_training.messages import listing, warn
 
 
 @dataclass(frozen=True)
@@ -34,8 +36,14 @@ class Request:
     sets: Sequence[str] = ()
 
 
-def evaluate(models: Sequence[str], data: Path, request: Request, device: str = "auto") -> Report:
+def evaluate(
+    models: Sequence[str], data: Path, request: Request, device: str = "auto", pictures: Path | None = None
+) -> Report:
+    """With `pictures`, also draw what each model's modulator and critic do into that folder."""
     settings = Settings.from_environment()
+    if pictures:
+        with writing(pictures):
+            pictures.mkdir(parents=True, exist_ok=True)
     found = find_sets(data, only=request.sets)
     candidates = [load_candidate(name, settings, device) for name in dict.fromkeys(models)]
     candidates.append(baseline_for(candidates[0]))
@@ -48,6 +56,9 @@ def evaluate(models: Sequence[str], data: Path, request: Request, device: str = 
             "give other data, or fewer --ways or --shots"
         )
     conditions = [each for image_set in sets for each in _conditions(image_set, candidates, protocol, settings)]
+    if pictures:
+        for stem, candidate in _by_stem(candidates[:-1]).items():
+            _draw(candidate, sets, protocol, settings, pictures, stem)
     return Report(protocol, {each.name: each.has_critic for each in candidates}, conditions)
 
 
@@ -101,6 +112,25 @@ def _conditions(
                 progress(number + 1, protocol.tasks)
         accuracies = {each.name: Accuracies(*own) for each, own in zip(candidates, scores, strict=True)}
         yield Condition(image_set.name, len(image_set.classes), shots, mix, accuracies)
+
+
+def _by_stem(candidates: Sequence[Candidate]) -> dict[str, Candidate]:
+    """By the start of their pictures' file names: their own, after a number if two have the same."""
+    stems = [Path(each.name).resolve().name for each in candidates]
+    if len({stem.casefold() for stem in stems}) < len(stems):
+        stems = [f"{number}-{stem}" for number, stem in enumerate(stems, 1)]
+    return dict(zip(stems, candidates, strict=True))
+
+
+def _draw(
+    candidate: Candidate, sets: Sequence[ImageSet], protocol: Protocol, settings: Settings, folder: Path, stem: str
+) -> None:
+    from handful_training.evaluation.pictures import draw  # Matplotlib is slow to import.
+
+    pools = [read_pool(each, candidate.embedder, settings) for each in sets]
+    inspection = Inspection(candidate.learner(tuple(pools[0].inputs.shape[1:])), pools, protocol)
+    written = [str(path) for path in draw(inspection, folder, stem)]
+    say(f"wrote {listing(written)}" if written else f"{candidate.name} has no modulator and no critic to draw")
 
 
 def _inputs_key(candidate: Candidate) -> str | int:

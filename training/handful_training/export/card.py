@@ -1,7 +1,7 @@
 """A bundle's README.md, from its manifest."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from handful.bundle.manifest import Manifest
@@ -15,11 +15,11 @@ def model_card(manifest: Manifest, config: Config) -> str:
         "```python\nimport handful\n\n"
         f"model = handful.load({manifest.name!r})  # or the path of this folder\n"
         'print(model.adapt_and_predict("support", "target"))\n```',
-        _table(("Property", "Value"), _properties(manifest, config)),
+        markdown_table(("Property", "Value"), _properties(manifest, config)),
         config.notes.strip(),
         "## Training",
         _training(manifest, config),
-        _table(("Set", "Used for", "Classes", "Images"), _sets(manifest.data)),
+        markdown_table(("Set", "Used for", "Classes", "Images"), _sets(manifest.data)),
         "## Scores",
         _scores(manifest.scores, config),
     ]
@@ -90,10 +90,10 @@ def _scores(scores: dict[str, Any], config: Config) -> str:
         method += " The same tasks chose the weights, so this is no test score."
     if len(epochs) > 1:
         method += " The model takes the mean logits of these epochs."
-    return "\n\n".join([method, _table(("Epoch", "After the support steps", "Final"), rows), export])
+    return "\n\n".join([method, markdown_table(("Epoch", "After the support steps", "Final"), rows), export])
 
 
-def _table(header: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> str:
+def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, ("---",) * len(header), *rows])
 
 

@@ -7,17 +7,15 @@ from collections.abc import Sequence
 from contextlib import ExitStack, redirect_stderr
 from pathlib import Path
 
-import torch
 from safetensors.torch import load_file
 
 from handful.bundle import Bundle, open_bundle
 from handful.bundle.manifest import WEIGHTS_FILE
 from handful.errors import SettingsError
-from handful.runtime import Embedder
 from handful.settings import Settings
 from handful.terminal import say
-from handful_training.data.inputs import read_inputs
-from handful_training.data.pool import Pool, place
+from handful_training.data.inputs import read_pool
+from handful_training.data.pool import place
 from handful_training.data.sets import ImageSet
 from handful_training.data.splits import split_corpus
 from handful_training.fitting.distributed import join_world
@@ -65,7 +63,9 @@ def fit(
             say(f"{config.method} on {world.device.type}: trains on {_size(corpus.train)}")
             say(f"validates on {_size(corpus.validation)}" if corpus.validation else "without validation")
             embedder = run.embedder(settings, embed_on)
-            pools = place([_pool(each, embedder, settings) for each in corpus.train + corpus.validation], world.device)
+            pools = place(
+                [read_pool(each, embedder, settings) for each in corpus.train + corpus.validation], world.device
+            )
 
         training = pools[: len(corpus.train)]
         if not last and not start:
@@ -85,10 +85,6 @@ def _first_learner(run: Run, start: Bundle | None) -> Learner:
     if start:
         load_weights(learner, load_file(start.folder / WEIGHTS_FILE), f"--init {start.name}")
     return learner
-
-
-def _pool(image_set: ImageSet, embedder: Embedder, settings: Settings) -> Pool:
-    return Pool(image_set.name, torch.from_numpy(read_inputs(image_set, embedder, settings)), image_set.class_rows)
 
 
 def _size(sets: Sequence[ImageSet]) -> str:

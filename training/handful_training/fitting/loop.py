@@ -13,7 +13,9 @@ from torch.utils.tensorboard import SummaryWriter
 
 from handful.errors import ModelError
 from handful.terminal import progress_bar, say
+from handful_training.fitting.collapse import collapses
 from handful_training.fitting.trainer import DivergedError, Trainer
+from handful_training.messages import warn
 from handful_training.runs.checkpoint import Checkpoint, stored_weights
 from handful_training.runs.run import LAST_FILE, Run
 
@@ -32,6 +34,7 @@ class Loop:
         self.saved_at = time.monotonic()
         self.started_at = self.saved_at - (resumed.seconds if resumed else 0)
         self.recent: list[dict[str, float]] = []
+        self.collapsed: set[str] = set()
         self.board: SummaryWriter | None = None
 
     def train(self, deadline: float = math.inf) -> bool:
@@ -42,7 +45,7 @@ class Loop:
             if self.world.leads:
                 logs = str(self.run.folder / "tensorboard")
                 self.board = stack.enter_context(SummaryWriter(logs, purge_step=self.updates + 1))
-            if "init" in self.run.record.data and self.trainer.validation_pools and not self.history:
+            if "init" in self.run.record.data and self.trainer.validation and not self.history:
                 self._end_epoch()  # The starting weights compete as epoch 0, in case training only harms them.
                 self._save()
             stopping = False
@@ -75,12 +78,18 @@ class Loop:
             self._end_epoch()
 
     def _end_epoch(self) -> None:
-        validation = self.trainer.validate() if self.trainer.validation_pools else {}
+        validation, diagnosis = self.trainer.validate(), self.trainer.diagnose()
+        self._log("diagnosis", diagnosis)
         self._log("validation", validation)
         epoch = self.updates // self.settings.updates_per_epoch
         train, self.recent = _average(self.recent), []
-        self.history.append({"epoch": epoch, "updates": self.updates, "train": train, "validation": validation})
-        say(f"epoch {epoch}/{self.settings.epochs}  {_summary(train, validation)}{self._seconds():.0f} s")
+        measured = {"train": train, "validation": validation, "diagnosis": diagnosis}
+        self.history.append({"epoch": epoch, "updates": self.updates, **measured})
+        say(f"epoch {epoch}/{self.settings.epochs}  {_summary(train, validation, diagnosis)}{self._seconds():.0f} s")
+        for name, meaning in collapses(train | diagnosis):
+            if name not in self.collapsed:
+                self.collapsed.add(name)
+                warn(meaning)
 
     def _save(self) -> None:
         if not self.world.leads:
@@ -108,12 +117,14 @@ def _average(updates: list[dict[str, float]]) -> dict[str, float]:
     return {name: fmean(metrics[name] for metrics in updates) for name in updates[0]} if updates else {}
 
 
-def _summary(train: dict[str, float], validation: dict[str, float]) -> str:
+def _summary(train: dict[str, float], validation: dict[str, float], diagnosis: dict[str, float]) -> str:
     summary = f"loss {train['loss']:.3f}  accuracy {train['accuracy']:.2%}  " if train else ""
     if validation:
         summary += f"validation {validation['accuracy']:.2%} ± {100 * validation['accuracy_interval']:.2f}  "
     if "accuracy_before_critic" in validation:
         summary += f"before the critic {validation['accuracy_before_critic']:.2%}  "
+    if diagnosis:
+        summary += f"gate spread {diagnosis['gate_spread']:.3f}  "
     return summary
 
 

@@ -6,26 +6,29 @@ state, and any number of processes trains on the same tasks.
 
 import math
 from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 
-import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils import clip_grad_norm_, clip_grad_value_, get_total_norm
 
-from handful.errors import ModelError
-from handful_training.data.blending import blend
-from handful_training.data.episodes import NO_CLASS
+from handful.errors import ModelError, SettingsError
 from handful_training.data.pool import Pool
+from handful_training.data.supply import Supply
+from handful_training.evaluation.conditioning import condition, node_distance
 from handful_training.evaluation.report import Z_95
+from handful_training.fitting.collapse import GRADIENT
 from handful_training.fitting.distributed import World
 from handful_training.fitting.optimizer import Optimizer
+from handful_training.fitting.replay import Replay
 from handful_training.model.learner import Learner
 from handful_training.parts.component import Tensors
-from handful_training.parts.task import Stage, TaskTensors, target_accuracy, target_loss
+from handful_training.parts.task import Stage, TaskTensors, stack, target_accuracy, target_loss, unstack
 from handful_training.recipes.config import Config
 from handful_training.runs.checkpoint import stored_weights
 
-TRAINING_STREAM, VALIDATION_STREAM = 0, 1
 VALIDATION_BATCH = 16
+DIAGNOSED_TASKS = 120
 
 
 class DivergedError(ModelError):
@@ -37,83 +40,110 @@ class Trainer:
         self, config: Config, learner: Learner, train: Sequence[Pool], validation: Sequence[Pool], world: World
     ) -> None:
         self.settings = config.train
-        self.sampler = config.tasks
-        self.blend_share = config.data.blend_share
         self.learner = learner.to(world.device)
-        self.train_pools = [pool for pool in train for _ in range(config.data.repeats_of(pool.name))]
-        self.validation_pools = validation
         self.world = world
+        repeated = [pool for pool in train for _ in range(config.data.repeats_of(pool.name))]
+        most_classes = learner.objective.most_classes
+        self.training = Supply(
+            config.tasks,
+            repeated,
+            config.data.blend_share,
+            learner.backbone.views,
+            sum(learner.noise_sizes),
+            with_identities=most_classes is not None,
+        )
+        if most_classes is not None and (classes := self.training.classes) > most_classes:
+            raise SettingsError(f"the data has {classes} classes to learn: set objective.most_classes = {classes}")
+        self.validation = Supply(config.tasks, validation) if validation else None
+        self.diagnosed = self.validation or Supply(config.tasks, train)
+
         self.parameters = {name: weight for name, weight in stored_weights(learner).items() if weight.requires_grad}
-        for parameter in self.parameters.values():
+        self.gradients: dict[str, list[Tensor]] = {}
+        """By part."""
+        for name, parameter in self.parameters.items():
             # A gradient of zero, never none, so that processes agree whichever parameters their tasks reached.
             parameter.grad = torch.zeros_like(parameter)
+            self.gradients.setdefault(name.partition(".")[0], []).append(parameter.grad)
         self.optimizer = Optimizer(self.parameters, self.settings)
 
-        suits_vmap = world.device.type == "cuda" and self.sampler.one_shape
-        self.in_one_pass = suits_vmap if self.settings.vmap is None else self.settings.vmap
+        on_gpu = world.device.type == "cuda"
+        self.in_one_pass = on_gpu and config.tasks.one_shape if self.settings.vmap is None else self.settings.vmap
         measure = torch.func.vmap(self._measure, (0, None)) if self.in_one_pass else self._measure
         self.measure = torch.compile(measure) if self.settings.compile else measure
+        replay = Replay if self.settings.cuda_graph and self.in_one_pass and on_gpu else lambda work: work
+        self._backward_at = lru_cache(maxsize=1)(lambda stage: replay(partial(self._backward, stage)))
+        self._after_update = replay(self._move_statistics)
 
     def update(self, number: int) -> dict[str, float]:
         """Take the update with this number, and return the mean metrics of its tasks."""
-        settings, count = self.settings, self.settings.tasks_per_update
-        seeds = [[settings.seed, TRAINING_STREAM, number, i] for i in range(count)]
-        tasks = [self._task(self.train_pools, seed, training=True) for seed in seeds]
-        stage = Stage(number // settings.updates_per_epoch, settings.epochs)
+        settings = self.settings
+        tasks = [self.training.for_training(settings.seed, number, i) for i in range(settings.tasks_per_update)]
+        batches = self._batches(tasks)
         self.learner.train()
-        self.learner.zero_grad(set_to_none=False)
+        backward = self._backward_at(Stage(number // settings.updates_per_epoch, settings.epochs))
+        totals = backward(batches if self.world.size == 1 else self._batches(self.world.share(tasks)))
+        self.world.add_up([*(each for part in self.gradients.values() for each in part), *totals.values()])
 
-        totals: Tensors = {}
-        for batch in self._batches(self.world.share(tasks)):
-            with torch.autocast(self.world.device.type, torch.bfloat16, enabled=settings.bfloat16):
-                measured = self.measure(batch, stage)
-            (measured["loss"].sum() / count).backward()
-            _accumulate(totals, measured)
-        gradients = [parameter.grad for parameter in self.parameters.values() if parameter.grad is not None]
-        self.world.add_up([*gradients, *totals.values()])
-        norm = torch.nn.utils.get_total_norm(gradients)
-        if not (norm + totals["loss"]).isfinite():
+        norms = {f"{GRADIENT}/{part}": get_total_norm(gradients) for part, gradients in self.gradients.items()}
+        metrics = _floats({name: total / len(tasks) for name, total in totals.items()} | norms)
+        metrics[GRADIENT] = math.hypot(*(metrics[name] for name in norms))
+        if not math.isfinite(metrics["loss"] + metrics[GRADIENT]):
             raise DivergedError(f"the loss or its gradient turned NaN or infinite at update {number + 1}")
 
         if settings.clip_value:
-            torch.nn.utils.clip_grad_value_(self.parameters.values(), settings.clip_value)
+            clip_grad_value_(self.parameters.values(), settings.clip_value)
         if settings.clip_norm:
-            torch.nn.utils.clip_grad_norm_(self.parameters.values(), settings.clip_norm)
+            clip_grad_norm_(self.parameters.values(), settings.clip_norm)
         self.optimizer.step(settings.rate_at(number))
-        self.learner.after_update(tasks)
-        return _means(totals, count) | {"gradient_norm": norm.item(), "learning_rate": settings.rate_at(number)}
+        self._after_update(batches)
+        return metrics | {"learning_rate": settings.rate_at(number)}
 
     @torch.no_grad()
     def validate(self) -> dict[str, float]:
-        """Mean metrics on tasks of unseen classes. The tasks are the same for every epoch and every seed."""
+        """Mean metrics on tasks of unseen classes, if there are any."""
+        if self.validation is None:
+            return {}
         self.learner.eval()
-        count, pools = self.settings.validation_tasks, self.validation_pools
+        count = self.settings.validation_tasks
         score: Callable[[TaskTensors], Tensors] = torch.func.vmap(self._score) if self.in_one_pass else self._score
         totals: Tensors = {}
         numbers = self.world.share(range(count))
         for start in range(0, len(numbers), VALIDATION_BATCH):
-            some = numbers[start : start + VALIDATION_BATCH]
-            tasks = [self._task([pools[i % len(pools)]], [0, VALIDATION_STREAM, i], training=False) for i in some]
+            tasks = [self.validation.for_validation(i) for i in numbers[start : start + VALIDATION_BATCH]]
             for batch in self._batches(tasks):
                 _accumulate(totals, score(batch))
         self.world.add_up(list(totals.values()))
-        means = _means(totals, count)
+        means = _floats({name: total / count for name, total in totals.items()})
         variance = max(0, means.pop("accuracy_squared") - means["accuracy"] ** 2)
         return means | {"accuracy_interval": Z_95 * math.sqrt(variance / count)}
 
-    def _task(self, pools: Sequence[Pool], seed: list[int], *, training: bool) -> TaskTensors:
-        rng = np.random.default_rng(seed)
-        pool = pools[int(rng.integers(len(pools)))]
-        episode = self.sampler.draw(pool.classes, rng, training=training)
-        task = pool.task(episode, self.world.device)
-        # In a blend, strangers could not be told from the rest, and `unknown` would learn to give up.
-        if training and NO_CLASS not in episode.target_labels and rng.random() < self.blend_share:
-            task = blend(task, pools[int(rng.integers(len(pools)))], self.learner.backbone.views, rng)
-        noise = rng.random(sum(self.learner.noise_sizes), np.float32)
-        return task._replace(noise=torch.from_numpy(noise).to(self.world.device))
+    def diagnose(self) -> dict[str, float]:
+        """What shows whether the modulator works."""
+        self.learner.eval()
+        numbers = range(max(2, min(DIAGNOSED_TASKS, self.settings.validation_tasks)))
+        tasks = (self.diagnosed.for_validation(i).to(self.world.device) for i in numbers)
+        conditioning = condition(self.learner, tasks, [i % len(self.diagnosed.pools) for i in numbers])
+        measures = conditioning.measures() if conditioning else {}
+        nodes = self.learner.modulator.knowledge()
+        return measures if nodes is None or len(nodes) < 2 else measures | {"node_distance": node_distance(nodes)}
 
-    def _batches(self, tasks: Sequence[TaskTensors]) -> Sequence[TaskTensors]:
-        return [TaskTensors(*map(torch.stack, zip(*tasks, strict=True)))] if self.in_one_pass else tasks
+    def _batches(self, tasks: Sequence[TaskTensors]) -> list[TaskTensors]:
+        """On the device: one stack of all the tasks, or each by itself."""
+        return [batch.to(self.world.device) for batch in ([stack(tasks)] if self.in_one_pass else tasks)]
+
+    def _backward(self, stage: Stage, batches: Sequence[TaskTensors]) -> Tensors:
+        """Set the parameters' gradients from these tasks, and return the sums of their metrics."""
+        self.learner.zero_grad(set_to_none=False)
+        totals: Tensors = {}
+        for batch in batches:
+            with torch.autocast(self.world.device.type, torch.bfloat16, enabled=self.settings.bfloat16):
+                measured = self.measure(batch, stage)
+            (measured["loss"].sum() / self.settings.tasks_per_update).backward()
+            _accumulate(totals, measured)
+        return totals
+
+    def _move_statistics(self, batches: Sequence[TaskTensors]) -> None:
+        self.learner.after_update(unstack(batches[0]) if self.in_one_pass else batches)
 
     def _measure(self, task: TaskTensors, stage: Stage) -> Tensors:
         loss, metrics = self.learner.loss(task, stage)
@@ -133,5 +163,6 @@ def _accumulate(totals: Tensors, measured: Tensors) -> None:
         totals[name] = values.detach().float().sum() + totals.get(name, 0)
 
 
-def _means(totals: dict[str, Tensor], count: int) -> dict[str, float]:
-    return dict(zip(totals, (torch.stack(list(totals.values())) / count).tolist(), strict=True))
+def _floats(tensors: Tensors) -> dict[str, float]:
+    """With one wait for the device."""
+    return dict(zip(tensors, torch.stack(list(tensors.values())).tolist(), strict=True))

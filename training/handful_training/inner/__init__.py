@@ -7,6 +7,9 @@ from pydantic import Field
 from handful_training.inner.maml import MamlConfig
 from handful_training.inner.maml_plus_plus import MamlPlusPlusConfig
 from handful_training.inner.meta_sgd import MetaSgdConfig
+from handful_training.inner.mt_net import MtNetConfig
 from handful_training.inner.none import NoInnerConfig
 
-InnerConfig = Annotated[NoInnerConfig | MamlConfig | MetaSgdConfig | MamlPlusPlusConfig, Field(discriminator="kind")]
+InnerConfig = Annotated[
+    NoInnerConfig | MamlConfig | MetaSgdConfig | MamlPlusPlusConfig | MtNetConfig, Field(discriminator="kind")
+]

@@ -47,7 +47,7 @@ class LearnerConfig(Section):
         backbone = self.backbone.build(layout, max(1, self.inner.steps + critic_passes))
         return Learner(
             backbone,
-            self.modulator.build(layout, backbone),
+            self.modulator.build(backbone.standard_layout(layout), backbone),
             self.inner.build(backbone.adapted),
             self.critic.build(layout, backbone),
             (self.objective or self.critic.usual_objective()).build(layout, backbone),

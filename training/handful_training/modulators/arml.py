@@ -9,13 +9,13 @@ from torch import Tensor
 from handful_training.backbones.base import Backbone
 from handful_training.modulators.autoencoder import SequenceAutoencoder
 from handful_training.modulators.embedders import EmbedderKind, build_embedder
-from handful_training.modulators.gates import GatingModulator
+from handful_training.modulators.gates import GatingModulator, GatingSection
 from handful_training.modulators.knowledge_graph import KnowledgeGraph
-from handful_training.parts.component import Layout, Section
+from handful_training.parts.component import Layout
 from handful_training.parts.task import class_means
 
 
-class ArmlConfig(Section):
+class ArmlConfig(GatingSection):
     kind: Literal["arml"] = "arml"
     embedder: EmbedderKind = "shallow"
     size: PositiveInt = 128
@@ -30,12 +30,15 @@ class Arml(GatingModulator):
     fixed_ways = True
 
     def __init__(self, config: ArmlConfig, layout: Layout, backbone: Backbone) -> None:
-        super().__init__(2 * config.size, backbone.adapted)
+        super().__init__(config, 2 * config.size, backbone.gated)
         self.reconstruction = config.reconstruction
-        self.embedder = build_embedder(config.embedder, layout, config.size)
+        self.embedder = build_embedder(config, layout, config.size)
         self.graph = KnowledgeGraph(config.size, config.nodes, learned=True)
         self.plain = SequenceAutoencoder(config.size + layout.ways, config.size)
         self.enriched = SequenceAutoencoder(config.size, config.size)
+
+    def knowledge(self) -> Tensor:
+        return self.graph.nodes
 
     def encode(self, support: Tensor, labels: Tensor) -> tuple[Tensor, Tensor | float]:
         prototypes = class_means(self.embedder(support), labels)

@@ -1,8 +1,9 @@
 """What reads the support as a whole, and tunes the backbone to the task before the first step."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple
 
+import torch
 from torch import Tensor
 
 from handful_training.backbones.base import Backbone
@@ -38,3 +39,15 @@ class Modulator(Component):
 
     def after_update(self, supports: Iterable[Support]) -> None:
         """Move whatever is not learned by gradient. This is the one method that may change the modulator."""
+
+    def knowledge(self) -> Tensor | None:
+        """The nodes of its knowledge graph, if it has one."""
+        return None
+
+
+def over_tasks(measure: Callable[[Tensor, Tensor], tuple[Tensor, ...]], supports: Iterable[Support]) -> list[Tensor]:
+    """Each of the measures of each support's inputs and labels, stacked. Supports of one shape take one pass."""
+    inputs, labels, _ = zip(*supports, strict=True)
+    if len({each.shape for each in labels}) == 1:
+        return list(torch.func.vmap(measure)(torch.stack(inputs), torch.stack(labels)))
+    return [torch.stack(each) for each in zip(*map(measure, inputs, labels), strict=True)]

@@ -3,25 +3,26 @@
 from collections.abc import Iterable
 from typing import Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor
 
 from handful_training.backbones.base import Backbone
 from handful_training.modulators.autoencoder import SequenceAutoencoder
-from handful_training.modulators.base import Support
+from handful_training.modulators.base import Support, over_tasks
 from handful_training.modulators.distillation import info_nce, summed_negatives
 from handful_training.modulators.embedders import EmbedderKind, build_embedder
-from handful_training.modulators.gates import GatingModulator
+from handful_training.modulators.gates import GatingModulator, GatingSection
 from handful_training.modulators.knowledge_graph import KnowledgeGraph
-from handful_training.parts.component import Layout, Section
+from handful_training.parts.component import Layout
 from handful_training.parts.task import class_means
 
 
-class CamlConfig(Section):
+class CamlConfig(GatingSection):
     kind: Literal["caml"] = "caml"
     embedder: EmbedderKind = "resnet"
     size: PositiveInt = 128
-    nodes: PositiveInt = 4
+    nodes: NonNegativeInt = 4
+    """With none, messages pass only between the task's own prototypes."""
     alpha: float = Field(default=0.2, ge=0, le=1)
     """How far each update moves the knowledge graph. 0 leaves it random, as the authors' code does."""
     distillation: NonNegativeFloat = 0.01
@@ -39,9 +40,9 @@ class CamlConfig(Section):
 
 class Caml(GatingModulator):
     def __init__(self, config: CamlConfig, layout: Layout, backbone: Backbone) -> None:
-        super().__init__(config.size, backbone.adapted)
+        super().__init__(config, config.size, backbone.gated)
         self.config = config
-        self.embedder = build_embedder(config.embedder, layout, config.size)
+        self.embedder = build_embedder(config, layout, config.size)
         self.graph = KnowledgeGraph(config.size, config.nodes)
         self.aggregator = SequenceAutoencoder(config.size, config.size) if config.aggregator == "rnn" else None
         self.fixed_ways = self.aggregator is not None
@@ -57,7 +58,17 @@ class Caml(GatingModulator):
         return encoding, penalty + self.config.reconstruction * error
 
     def after_update(self, supports: Iterable[Support]) -> None:
-        self.graph.absorb([self._prototypes(each.inputs, each.labels) for each in supports], self.config.alpha)
+        def measure(inputs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+            prototypes = self._prototypes(inputs, labels)
+            return self._aggregate(prototypes)[0], self.graph(prototypes)[1]
+
+        encodings, passed = over_tasks(measure, supports)
+        self.graph.absorb(passed, self.config.alpha)
+        if self.centring is not None:
+            self.centring.track(encodings)
+
+    def knowledge(self) -> Tensor:
+        return self.graph.nodes
 
     def _prototypes(self, support: Tensor, labels: Tensor) -> Tensor:
         return class_means(self.embedder(support), labels)

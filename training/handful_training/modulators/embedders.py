@@ -1,5 +1,6 @@
-"""The networks with which modulators read the support. Their batch norm always uses the support's statistics."""
+"""The networks with which modulators read the support."""
 
+from itertools import pairwise
 from typing import Literal
 
 import torch
@@ -8,29 +9,45 @@ from torch.nn import functional
 
 from handful_training.backbones.layers import Pixels
 from handful_training.backbones.norm import BatchNorm, NormConfig
-from handful_training.parts.component import Layout
+from handful_training.parts.component import Layout, Section
 
 EmbedderKind = Literal["resnet", "shallow", "strided"]
+Norm = Literal["support", "image"]
+
+RESNET_WIDTHS = (16, 16, 16, 32, 32, 64, 64)
+STRIDED_WIDTHS = (3, 32, 64, 128, 256)
+SHALLOW_FILTERS, SHALLOW_HIDDEN = 32, 384
+RESPONSE_CHANNELS, RESPONSE_WEIGHT, RESPONSE_POWER = 9, 0.001, 0.75
 
 
-def build_embedder(kind: EmbedderKind, layout: Layout, size: int) -> nn.Module:
-    """Inputs [n, ...] to embeddings [n, size]. A frozen trunk has done the convolutions, whatever the `kind`."""
+class EmbedderSection(Section):
+    embedder: EmbedderKind
+    norm: Norm = "support"
+    """What the layers are normalised over.
+
+    "support" is the authors' choice: batch norm, or nothing in the shallow embedder, whose units then die. Batch norm
+    takes from the support what its images have in common, which is the very thing that an encoding should hold.
+    """
+
+
+def build_embedder(config: EmbedderSection, layout: Layout, size: int) -> nn.Module:
+    """Inputs [n, ...] to embeddings [n, size]. A frozen trunk has done the convolutions, whatever the config."""
     if not layout.has_pixels:
         return nn.Sequential(nn.LayerNorm(layout.input_shape[0]), nn.Linear(layout.input_shape[0], size))
-    layers = {"resnet": _resnet, "shallow": _shallow, "strided": _strided}[kind](layout.input_shape[0], size)
-    return nn.Sequential(Pixels("unit"), *layers)
+    build = {"resnet": _resnet, "shallow": _shallow, "strided": _strided}[config.embedder]
+    return nn.Sequential(Pixels("unit"), *build(layout.input_shape[0], size, config.norm))
 
 
 class ResidualBlock(nn.Module):
     """Pre-activation. A block that widens also halves, and its shortcut is pooled and padded with zero channels."""
 
-    def __init__(self, inputs: int, outputs: int) -> None:
+    def __init__(self, inputs: int, outputs: int, norm: Norm) -> None:
         super().__init__()
         self.added = outputs - inputs
         self.residual = nn.Sequential(
-            *_activate(inputs),
+            *_activate(inputs, norm),
             nn.Conv2d(inputs, outputs, 3, stride=2 if self.added else 1, padding=1, bias=False),
-            *_activate(outputs),
+            *_activate(outputs, norm),
             nn.Conv2d(outputs, outputs, 3, padding=1, bias=False),
         )
 
@@ -47,42 +64,57 @@ class GlobalAverage(nn.Module):
 
 
 class ResponseNorm(nn.Module):
-    """Local response normalisation across nine channels, as a 1x1 conv: torch's own needs 3-d pooling."""
+    """Local response normalisation across channels, as a 1x1 conv: torch's own needs 3-d pooling."""
 
     window: Tensor
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        near = (torch.arange(channels)[:, None] - torch.arange(channels)).abs() <= 4
-        self.register_buffer("window", 0.001 / 9 * near[:, :, None, None], persistent=False)
+        near = (torch.arange(channels)[:, None] - torch.arange(channels)).abs() <= RESPONSE_CHANNELS // 2
+        self.register_buffer("window", RESPONSE_WEIGHT / RESPONSE_CHANNELS * near[:, :, None, None], persistent=False)
 
     def forward(self, maps: Tensor) -> Tensor:
-        return maps * (1 + functional.conv2d(maps * maps, self.window)) ** -0.75
+        return maps * (1 + functional.conv2d(maps * maps, self.window)) ** -RESPONSE_POWER
 
 
-def _activate(channels: int) -> list[nn.Module]:
-    return [BatchNorm(channels, NormConfig()), nn.ReLU()]
+class ImageNorm(nn.Module):
+    """Gives all of one image's values a mean of 0 and a variance of 1, so some always pass the next ReLU."""
+
+    def forward(self, values: Tensor) -> Tensor:
+        return functional.layer_norm(values, values.shape[1:])
 
 
-def _resnet(side: int, size: int) -> list[nn.Module]:
+def _activate(channels: int, norm: Norm) -> list[nn.Module]:
+    return [BatchNorm(channels, NormConfig()) if norm == "support" else ImageNorm(), nn.ReLU()]
+
+
+def _rectify(norm: Norm) -> nn.Module:
+    """Where the authors do not normalise."""
+    return nn.ReLU() if norm == "support" else nn.Sequential(ImageNorm(), nn.ReLU())
+
+
+def _resnet(side: int, size: int, norm: Norm) -> list[nn.Module]:
     """CAML's 14-layer ResNet."""
-    blocks = [ResidualBlock(*widths) for widths in ((16, 16), (16, 16), (16, 32), (32, 32), (32, 64), (64, 64))]
-    stem = [nn.Conv2d(3, 16, 3, padding=1, bias=False), *_activate(16)]
-    return [*stem, *blocks, *_activate(64), GlobalAverage(), nn.Linear(64, size)]
+    first, last = RESNET_WIDTHS[0], RESNET_WIDTHS[-1]
+    blocks = [ResidualBlock(inputs, outputs, norm) for inputs, outputs in pairwise(RESNET_WIDTHS)]
+    stem = [nn.Conv2d(3, first, 3, padding=1, bias=False), *_activate(first, norm)]
+    return [*stem, *blocks, *_activate(last, norm), GlobalAverage(), nn.Linear(last, size)]
 
 
-def _shallow(side: int, size: int) -> list[nn.Module]:
+def _shallow(side: int, size: int, norm: Norm) -> list[nn.Module]:
     """The CNN of HSML and ARML."""
     layers: list[nn.Module] = []
-    for inputs in (3, 32):
-        layers += [nn.Conv2d(inputs, 32, 5, padding=2), nn.ReLU(), nn.MaxPool2d(3, 2, padding=1), ResponseNorm(32)]
+    for inputs in (3, SHALLOW_FILTERS):
+        layers += [nn.Conv2d(inputs, SHALLOW_FILTERS, 5, padding=2), _rectify(norm)]
+        layers += [nn.MaxPool2d(3, 2, padding=1), ResponseNorm(SHALLOW_FILTERS)]
         side = (side + 1) // 2
-    return [*layers, nn.Flatten(), nn.Linear(32 * side**2, 384), nn.ReLU(), nn.Linear(384, size), nn.ReLU()]
+    layers += [nn.Flatten(), nn.Linear(SHALLOW_FILTERS * side**2, SHALLOW_HIDDEN), _rectify(norm)]
+    return [*layers, nn.Linear(SHALLOW_HIDDEN, size), _rectify(norm)]
 
 
-def _strided(side: int, size: int) -> list[nn.Module]:
+def _strided(side: int, size: int, norm: Norm) -> list[nn.Module]:
     """MuMo-MAML's encoder."""
     layers: list[nn.Module] = []
-    for inputs, outputs in ((3, 32), (32, 64), (64, 128), (128, 256)):
-        layers += [nn.Conv2d(inputs, outputs, 3, stride=2, padding=1), *_activate(outputs)]
-    return [*layers, GlobalAverage(), nn.Linear(256, size), nn.ReLU()]
+    for inputs, outputs in pairwise(STRIDED_WIDTHS):
+        layers += [nn.Conv2d(inputs, outputs, 3, stride=2, padding=1), *_activate(outputs, norm)]
+    return [*layers, GlobalAverage(), nn.Linear(STRIDED_WIDTHS[-1], size), _rectify(norm)]

@@ -1,20 +1,53 @@
 """What HSML, ARML and CAML share: a task encoding gates every element of the initial weights."""
 
 import math
+from collections.abc import Iterable
 
+import torch
 from torch import Tensor, nn
 
-from handful_training.modulators.base import Modulator, Support
+from handful_training.modulators.base import Modulator, Support, over_tasks
+from handful_training.modulators.embedders import EmbedderSection
 from handful_training.parts.component import Shapes, Tensors
 from handful_training.parts.modulation import Modulation
 from handful_training.parts.task import TaskTensors
 
+MOMENTUM = 0.1
+CENTRED_LENGTH = 4
+"""Adam moves each gate's logit by about the learning rate times the encoding's length, so it must not be large."""
+LEAST_VARIANCE = 1e-8
+
+
+class GatingSection(EmbedderSection):
+    centred: bool = False
+    """Gate by how a task's encoding differs from those of recent training tasks, and not by what they all share."""
+    summed_loss: bool = True
+    """Sum the targets' loss and divide by the shots, as these papers do. Turn it off where task sizes vary."""
+
+
+class Centring(nn.Module):
+    mean: Tensor
+    variance: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(size))
+        self.register_buffer("variance", torch.tensor(float(CENTRED_LENGTH**2)))
+
+    def forward(self, encoding: Tensor) -> Tensor:
+        return (encoding - self.mean) * (CENTRED_LENGTH * (self.variance + LEAST_VARIANCE).rsqrt())
+
+    def track(self, encodings: Tensor) -> None:
+        self.variance.lerp_((encodings - self.mean).square().sum(1).mean(), MOMENTUM)
+        self.mean.lerp_(encodings.mean(0), MOMENTUM)
+
 
 class GatingModulator(Modulator):
-    def __init__(self, encoding_size: int, adapted: Shapes) -> None:
+    def __init__(self, config: GatingSection, encoding_size: int, gated: Shapes) -> None:
         super().__init__()
-        self.adapted = adapted
-        self.sizes = [math.prod(shape) for shape in adapted.values()]
+        self.gated, self.summed_loss = gated, config.summed_loss
+        self.sizes = [math.prod(shape) for shape in gated.values()]
+        self.centring = Centring(encoding_size) if config.centred else None
         self.gates = nn.Linear(encoding_size, sum(self.sizes))
         # Xavier's bound is tiny for so wide a layer, so every task starts from the same weights, halved.
         nn.init.xavier_uniform_(self.gates.weight)
@@ -26,11 +59,14 @@ class GatingModulator(Modulator):
 
     def forward(self, support: Support) -> Modulation:
         encoding, penalty = self.encode(support.inputs, support.labels)
-        parts = self.gates(encoding).sigmoid().split(self.sizes)
-        gates: Tensors = {name: part.view(self.adapted[name]) for name, part in zip(self.adapted, parts, strict=True)}
+        parts = self.gates(encoding if self.centring is None else self.centring(encoding)).sigmoid().split(self.sizes)
+        gates: Tensors = {name: part.view(self.gated[name]) for name, part in zip(self.gated, parts, strict=True)}
         return Modulation(gates, encoding=encoding, penalty=penalty)
 
+    def after_update(self, supports: Iterable[Support]) -> None:
+        if self.centring is not None:
+            self.centring.track(*over_tasks(lambda inputs, labels: self.encode(inputs, labels)[:1], supports))
+
     def loss_scale(self, task: TaskTensors) -> float:
-        """These papers weigh their penalties against a loss that is summed over targets and divided by the shots."""
         shown, ways = task.support_labels.shape
-        return task.target.shape[0] * ways / shown
+        return task.target.shape[0] * ways / shown if self.summed_loss else 1.0

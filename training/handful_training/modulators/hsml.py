@@ -9,14 +9,14 @@ from torch import Tensor, nn
 from handful_training.backbones.base import Backbone
 from handful_training.modulators.autoencoder import SequenceAutoencoder
 from handful_training.modulators.embedders import EmbedderKind, build_embedder
-from handful_training.modulators.gates import GatingModulator
-from handful_training.parts.component import Layout, Section
+from handful_training.modulators.gates import GatingModulator, GatingSection
+from handful_training.parts.component import Layout
 from handful_training.parts.task import sorted_places
 
 LEAF_TEMPERATURE = 20
 
 
-class HsmlConfig(Section):
+class HsmlConfig(GatingSection):
     kind: Literal["hsml"] = "hsml"
     embedder: EmbedderKind = "shallow"
     embedding_size: PositiveInt = 64
@@ -53,9 +53,9 @@ class Hsml(GatingModulator):
     fixed_shots = True
 
     def __init__(self, config: HsmlConfig, layout: Layout, backbone: Backbone) -> None:
-        super().__init__(2 * config.size, backbone.adapted)
+        super().__init__(config, 2 * config.size, backbone.gated)
         self.reconstruction = config.reconstruction
-        self.embedder = build_embedder(config.embedder, layout, config.embedding_size)
+        self.embedder = build_embedder(config, layout, config.embedding_size)
         self.autoencoder = SequenceAutoencoder(config.embedding_size + layout.ways, config.size)
         self.tree = ClusterTree(config.size, config.leaves, config.branches)
 

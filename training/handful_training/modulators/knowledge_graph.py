@@ -1,7 +1,5 @@
 """The knowledge graph of ARML (Yao et al. 2020) and CAML (Subramanyam et al. 2022), for any number of classes."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor, nn
 
@@ -54,7 +52,6 @@ class KnowledgeGraph(nn.Module):
         )
 
     @torch.no_grad()
-    def absorb(self, prototypes: Sequence[Tensor], alpha: float) -> None:
-        """Move the nodes by `alpha` towards their mean after message passing with each task's `prototypes`."""
-        passed = torch.stack([self(of_task)[1] for of_task in prototypes])
+    def absorb(self, passed: Tensor, alpha: float) -> None:
+        """Move the nodes by `alpha` towards the mean of what message passing made of them in each task."""
         self.nodes.lerp_(passed.mean(0).to(self.nodes.dtype), alpha)

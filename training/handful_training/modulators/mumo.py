@@ -9,12 +9,12 @@ from torch import nn
 from handful.errors import SettingsError
 from handful_training.backbones.base import Backbone
 from handful_training.modulators.base import Modulator, Support
-from handful_training.modulators.embedders import EmbedderKind, build_embedder
-from handful_training.parts.component import Layout, Section
+from handful_training.modulators.embedders import EmbedderKind, EmbedderSection, build_embedder
+from handful_training.parts.component import Layout
 from handful_training.parts.modulation import Film, Modulation
 
 
-class MumoConfig(Section):
+class MumoConfig(EmbedderSection):
     kind: Literal["mumo"] = "mumo"
     embedder: EmbedderKind = "strided"
     size: PositiveInt = 128
@@ -29,7 +29,7 @@ class Mumo(Modulator):
         blocks, width = backbone.film_shape
         if not blocks:
             raise SettingsError('this backbone has no blocks for modulator.kind = "mumo" to scale: choose another')
-        self.embedder = build_embedder(config.embedder, layout, config.size)
+        self.embedder = build_embedder(config, layout, config.size)
         self.blocks = nn.ModuleList(nn.Linear(config.size, 2 * width) for _ in range(blocks))
 
     def forward(self, support: Support) -> Modulation:

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from handful.errors import SettingsError
 from handful_training.backbones.base import Backbone
 from handful_training.backbones.ridge import USUAL_LOG_SHOTS, USUAL_LOG_WAYS
-from handful_training.modulators.base import Modulator, Support
+from handful_training.modulators.base import Modulator, Support, over_tasks
 from handful_training.modulators.distillation import info_nce
 from handful_training.modulators.knowledge_graph import KnowledgeGraph
 from handful_training.parts.component import Layout, Section
@@ -87,8 +87,11 @@ class ViewGates(Modulator):
         return Modulation(tuning=tuning, encoding=encoding, penalty=self.config.distillation * distillation)
 
     def after_update(self, supports: Iterable[Support]) -> None:
-        prototypes = [self._embed(class_means(each.inputs, each.labels)) for each in supports]
-        self.graph.absorb(prototypes, self.config.alpha)
+        passed = over_tasks(lambda inputs, labels: self.graph(self._embed(class_means(inputs, labels)))[1:], supports)
+        self.graph.absorb(*passed, alpha=self.config.alpha)
+
+    def knowledge(self) -> Tensor:
+        return self.graph.nodes
 
     def _kept(self, noise: Tensor | None) -> Tensor | float:
         """How much each element of the encoding counts: by dropout in training, and by `trust` outside it."""

@@ -4,7 +4,11 @@ from typing import Annotated
 
 from pydantic import Field
 
+from handful_training.objectives.classes import ClassesConfig
 from handful_training.objectives.open_set import OpenSetConfig
+from handful_training.objectives.reptile import ReptileConfig
 from handful_training.objectives.targets import AnnealedConfig, TargetsConfig
 
-ObjectiveConfig = Annotated[TargetsConfig | AnnealedConfig | OpenSetConfig, Field(discriminator="kind")]
+ObjectiveConfig = Annotated[
+    TargetsConfig | AnnealedConfig | OpenSetConfig | ClassesConfig | ReptileConfig, Field(discriminator="kind")
+]

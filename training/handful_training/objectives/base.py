@@ -12,6 +12,9 @@ if TYPE_CHECKING:
 
 
 class Objective(Component):
+    most_classes: int | None = None
+    """How many training classes it can tell apart, if it reads a task's `identities`."""
+
     def forward(self, learner: "Learner", task: TaskTensors, stage: Stage) -> tuple[Tensor, Tensors]:
         """The outer loss of one task, and figures to log, of which `accuracy` is one."""
         raise NotImplementedError

@@ -1,5 +1,6 @@
 """A few-shot task, and a learner's answer to it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -22,6 +23,11 @@ class TaskTensors(NamedTuple):
     """Bool [S]: the support images that were given a wrong label."""
     noise: Tensor = torch.empty(0)
     """Uniform numbers for dropout and the like. Coming with the task, they are the same in any process and batch."""
+    identities: Tensor = torch.empty(0)
+    """Long [S + T], where the objective asks for it: each image's class, numbered across the training sets."""
+
+    def to(self, device: torch.device) -> "TaskTensors":
+        return TaskTensors(*(part.to(device, non_blocking=device.type == "cuda") for part in self))
 
 
 class Prediction(NamedTuple):
@@ -42,9 +48,22 @@ class Stage(NamedTuple):
     epochs: int
 
 
+def stack(tasks: Sequence[TaskTensors]) -> TaskTensors:
+    return TaskTensors(*map(torch.stack, zip(*tasks, strict=True)))
+
+
+def unstack(tasks: TaskTensors) -> list[TaskTensors]:
+    return [TaskTensors(*task) for task in zip(*tasks, strict=True)]
+
+
 def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
     """The mean over one-hot `labels` [n, N]."""
     return -(labels * logits.log_softmax(-1)).sum(-1).mean()
+
+
+def target_truth(task: TaskTensors) -> Tensor:
+    """Bool [T, N]. An image from no class has a row of False."""
+    return task.target_labels[:, None] == torch.arange(task.support_labels.shape[-1], device=task.target_labels.device)
 
 
 def target_loss(logits: Tensor, task: TaskTensors) -> Tensor:

@@ -38,6 +38,8 @@ class TrainConfig(Section):
     vmap: bool | None = None
     """Run the tasks of an update in one pass. Unset means on CUDA, where the tasks have one shape."""
     compile: bool = False
+    cuda_graph: bool = False
+    """With `vmap` on CUDA, record the kernels of an update once an epoch, and play them back."""
     bfloat16: bool = False
 
     @property

@@ -30,6 +30,7 @@ CHANGEABLE_SETTINGS = (
     "train.clip_value",
     "train.vmap",
     "train.compile",
+    "train.cuda_graph",
     "train.bfloat16",
 )
 

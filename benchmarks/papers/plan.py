@@ -1,0 +1,82 @@
+"""The runs behind docs/papers.md."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+
+class Experiment(NamedTuple):
+    pack: str
+    configs: str
+    """What follows the method in the names of its configs."""
+    runs: dict[str, list[str]]
+    """By name: a method, then changes to its config. The first run is the one that the others are compared with."""
+    changes: tuple[str, ...] = ()
+    """To every run's config."""
+    seeds: int = 3
+    tasks: int = 600
+    """For each test set."""
+
+
+class Job(NamedTuple):
+    experiment: str
+    run: str
+    seed: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.experiment}.{self.run}.{self.seed}"
+
+    @property
+    def config(self) -> tuple[str, list[str]]:
+        experiment = EXPERIMENTS[self.experiment]
+        method, *changes = experiment.runs[self.run]
+        return f"{method}-{experiment.configs}", [*experiment.changes, *changes, f"train.seed={self.seed}"]
+
+
+SUPPORT_NORM, UNCENTRED, UNDISTILLED = "modulator.norm=support", "modulator.centred=false", "modulator.distillation=0"
+ON_A_GPU = ("train.vmap=true", "train.cuda_graph=true", "train.bfloat16=false")
+OMNIGLOT_METHODS = ("maml", "matching", "baseline", "baselinepp", "reptile", "mt-net", "meta-sgd", "mamlpp")
+
+EXPERIMENTS = {
+    "frozen": Experiment(
+        "frozen",
+        "multi-domain-5w1s-frozen",
+        {
+            "maml": ["maml"],
+            "caml": ["caml"],
+            "undistilled": ["caml", UNDISTILLED],
+            "no-graph": ["caml", "modulator.nodes=0"],
+            "mumo": ["mumo"],
+            "hsml": ["hsml"],
+            "arml": ["arml"],
+        },
+    ),
+    "pixels": Experiment(
+        "32px",
+        "multi-domain-5w1s-32px",
+        {
+            "maml": ["maml"],
+            "caml": ["caml"],
+            "authors": ["caml", SUPPORT_NORM, UNCENTRED],
+            "uncentred": ["caml", UNCENTRED],
+            "undistilled": ["caml", UNDISTILLED],
+            "arml": ["arml"],
+        },
+        seeds=1,
+    ),
+    "omniglot": Experiment(
+        "omniglot",
+        "omniglot-5w1s-cpu",
+        {method: [method] for method in OMNIGLOT_METHODS},
+        ("data.leave_out=['evaluation']", *ON_A_GPU),
+        seeds=1,
+        tasks=1000,
+    ),
+}
+
+
+def jobs() -> Iterator[Job]:
+    """Seed by seed, so that running out of time costs seeds and not methods."""
+    for seed in range(max(experiment.seeds for experiment in EXPERIMENTS.values())):
+        for name, experiment in EXPERIMENTS.items():
+            yield from (Job(name, run, seed) for run in experiment.runs if seed < experiment.seeds)

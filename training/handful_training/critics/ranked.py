@@ -1,0 +1,62 @@
+"""SCA's own critic for any number of classes: it reads each target's highest logits, in falling order."""
+
+from typing import Literal
+
+import torch
+from pydantic import Field, PositiveFloat, PositiveInt
+from torch import Tensor
+
+from handful_training.backbones.base import Backbone
+from handful_training.backbones.norm import NormConfig
+from handful_training.critics.base import CriticSection, Guess, Targets
+from handful_training.critics.sca import READINGS, CriticNetwork, SteppingCritic, readings
+from handful_training.objectives.open_set import OpenSetConfig
+from handful_training.parts.component import Layout, Tensors
+from handful_training.parts.layers import GAIN, count, mlp
+
+HALF_TRUSTED = 10
+"""A pile of this many takes half the step of a large one."""
+STEP_GAIN = 10
+"""A new network's slopes are gentle. This lets steps at a rate near 1 change an answer."""
+STRANGER_HIDDEN = 32
+
+
+class RankedConfig(CriticSection):
+    kind: Literal["sca-ranked"] = "sca-ranked"
+    steps: PositiveInt = 3
+    rate: PositiveFloat = 0.3
+    ranks: int = Field(default=5, ge=2)
+    """How many logits it reads. With fewer classes, the lowest is repeated."""
+
+    def usual_objective(self) -> OpenSetConfig:
+        return OpenSetConfig()
+
+    def build(self, layout: Layout, backbone: Backbone) -> "RankedCritic":
+        return RankedCritic(self, backbone)
+
+
+class RankedCritic(SteppingCritic):
+    """Where the backbone gives evidence, a small network beside the critic reads `unknown` from it."""
+
+    def __init__(self, config: RankedConfig, backbone: Backbone) -> None:
+        super().__init__(CriticNetwork(READINGS * config.ranks, NormConfig()), backbone, config.steps, config.rate)
+        self.ranks = config.ranks
+        self.gives_unknown = backbone.evidence_size > 0
+        self.stranger = mlp(2 * backbone.evidence_size, STRANGER_HIDDEN, 1) if self.gives_unknown else None
+
+    def values(self, logits: Tensor, weights: Tensors, summary: Tensor | None) -> Tensor:
+        lowest = logits.amin(1, keepdim=True).expand(-1, self.ranks)
+        highest = torch.cat([logits, lowest], 1).topk(self.ranks).values
+        return self.network(readings((highest - highest.mean(1, keepdim=True)) / GAIN))
+
+    def total(self, values: Tensor) -> Tensor:
+        return STEP_GAIN * values.sum() / (count(values[:, None]) + HALF_TRUSTED)
+
+    def guesses(self, weights: Tensors, targets: Targets) -> list[Guess]:
+        guesses = super().guesses(weights, targets)
+        if self.stranger is None:
+            return guesses
+        evidence = targets.batch.evidence
+        likely = (evidence * guesses[0].classes.softmax(1)[..., None]).sum(1)
+        unknown = self.stranger(torch.cat([likely, evidence.mean(1)], 1))[:, 0]
+        return [guess._replace(unknown=unknown) for guess in guesses]

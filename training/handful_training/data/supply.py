@@ -1,0 +1,66 @@
+"""Tasks by number. Each follows from its seed alone, so any process can draw any of them, at any time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+
+import numpy as np
+import torch
+
+from handful_training.data.any_shape import AnyShapeTasks
+from handful_training.data.blending import blend
+from handful_training.data.episodes import NO_CLASS, TURNS, Episode, Rows
+from handful_training.data.fixed_shape import FixedTasks
+from handful_training.data.pool import Pool
+from handful_training.parts.task import TaskTensors
+
+TRAINING_STREAM, VALIDATION_STREAM = 0, 1
+
+
+@dataclass(frozen=True)
+class Supply:
+    """A task lies on the device of its pool."""
+
+    sampler: FixedTasks | AnyShapeTasks
+    pools: Sequence[Pool]
+    blend_share: float = 0
+    views: int = 1
+    noise_size: int = 0
+    with_identities: bool = False
+
+    @property
+    def classes(self) -> int:
+        """How many `identities` there are. Each turn of a class is one of its own."""
+        return self._classes_before(None) * (TURNS if self.sampler.rotate else 1)
+
+    def for_training(self, seed: int, update: int, number: int) -> TaskTensors:
+        rng = np.random.default_rng([seed, TRAINING_STREAM, update, number])
+        pool = self._any_pool(rng)
+        episode = self.sampler.draw(pool.classes, rng, training=True)
+        task = pool.task(episode)
+        # In a blend, strangers could not be told from the rest, and `unknown` would learn to give up.
+        if NO_CLASS not in episode.target_labels and rng.random() < self.blend_share:
+            task = blend(task, self._any_pool(rng), self.views, rng)
+        if self.with_identities:
+            task = task._replace(identities=torch.from_numpy(self._identities(pool, episode)).to(pool.inputs.device))
+        return task._replace(noise=torch.from_numpy(rng.random(self.noise_size, np.float32)).to(pool.inputs.device))
+
+    def for_validation(self, number: int) -> TaskTensors:
+        """The pools take turns. The tasks are the same for every epoch and every seed."""
+        pool = self.pools[number % len(self.pools)]
+        rng = np.random.default_rng([0, VALIDATION_STREAM, number])
+        return pool.task(self.sampler.draw(pool.classes, rng, training=False))
+
+    def _identities(self, pool: Pool, episode: Episode) -> Rows:
+        numbers = self._classes_before(pool) + pool.class_of_row[np.concatenate([episode.support, episode.target])]
+        if episode.turns is None:
+            return numbers
+        return TURNS * numbers + episode.turns[np.concatenate([episode.support_labels, episode.target_labels])]
+
+    def _classes_before(self, pool: Pool | None) -> int:
+        """A pool that is drawn more often than others is listed several times, and counts once."""
+        earlier = takewhile(lambda other: other is not pool, self.pools)
+        return sum({other.name: len(other.classes) for other in earlier}.values())
+
+    def _any_pool(self, rng: np.random.Generator) -> Pool:
+        return self.pools[int(rng.integers(len(self.pools)))]
