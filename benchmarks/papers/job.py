@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Sequence
+from copy import deepcopy
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -47,7 +48,7 @@ def run_job(job: Job, sitting: Sitting) -> None:
     world = World(pick_device(sitting.device))
     trainer = Trainer(config, config.new_learner(tuple(train[0].inputs.shape[1:])), train, validation, world)
 
-    started, history = time.monotonic(), []
+    started, history, best = time.monotonic(), [], (-1.0, {})
     for epoch in range(config.train.epochs):
         first = epoch * config.train.updates_per_epoch
         updates = [trainer.update(number) for number in range(first, first + config.train.updates_per_epoch)]
@@ -55,6 +56,9 @@ def run_job(job: Job, sitting: Sitting) -> None:
         history.append({"train": means, "validation": trainer.validate(), "diagnosis": trainer.diagnose()})
         shown = {"training": means["accuracy"], **history[-1]["validation"], **history[-1]["diagnosis"]}
         say(f"{job.name} {time.monotonic() - started:.0f} s " + " ".join(f"{k} {v:.3f}" for k, v in shown.items()))
+        if config.train.select == "last" or history[-1]["validation"]["accuracy"] >= best[0]:
+            best = history[-1]["validation"]["accuracy"], deepcopy(trainer.learner.state_dict())
+    trainer.learner.load_state_dict(best[1])
 
     record = {
         "config": config.model_dump(mode="json"),

@@ -38,6 +38,17 @@ ON_A_GPU = ("train.vmap=true", "train.cuda_graph=true", "train.bfloat16=false")
 OMNIGLOT_METHODS = ("maml", "matching", "baseline", "baselinepp", "reptile", "mt-net", "meta-sgd", "mamlpp")
 
 EXPERIMENTS = {
+    "pixels": Experiment("32px", "multi-domain-5w1s-32px", {"maml": ["maml"], "caml": ["caml"]}),
+    "omniglot": Experiment(
+        "omniglot",
+        "omniglot-5w1s-cpu",
+        {method: [method] for method in OMNIGLOT_METHODS}
+        | {f"reptile-{rate}": ["reptile", f"inner.rate={rate}"] for rate in (0.03, 0.3)}
+        | {"baseline-0.2": ["baseline", "inner.rate=0.2"]},
+        ("data.leave_out=['evaluation']", *ON_A_GPU),
+        seeds=1,
+        tasks=1000,
+    ),
     "frozen": Experiment(
         "frozen",
         "multi-domain-5w1s-frozen",
@@ -51,26 +62,21 @@ EXPERIMENTS = {
             "arml": ["arml"],
         },
     ),
-    "pixels": Experiment(
+    "causes": Experiment(
         "32px",
         "multi-domain-5w1s-32px",
         {
-            "maml": ["maml"],
-            "caml": ["caml"],
             "authors": ["caml", SUPPORT_NORM, UNCENTRED],
-            "uncentred": ["caml", UNCENTRED],
-            "undistilled": ["caml", UNDISTILLED],
-            "arml": ["arml"],
+            "authors-undistilled": ["caml", SUPPORT_NORM, UNCENTRED, UNDISTILLED],
+            "image-norm": ["caml", UNCENTRED],
+            "image-norm-undistilled": ["caml", UNCENTRED, UNDISTILLED],
+            "image-norm-centred": ["caml"],
+            "arml-authors": ["arml", SUPPORT_NORM, UNCENTRED],
+            "arml-image-norm-centred": ["arml"],
         },
+        ("train.epochs=3",),
         seeds=1,
-    ),
-    "omniglot": Experiment(
-        "omniglot",
-        "omniglot-5w1s-cpu",
-        {method: [method] for method in OMNIGLOT_METHODS},
-        ("data.leave_out=['evaluation']", *ON_A_GPU),
-        seeds=1,
-        tasks=1000,
+        tasks=200,
     ),
 }
 
