@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+import torch
 from scipy import stats
 from sklearn.metrics.pairwise import cosine_similarity
 from sklearn.neighbors import NearestCentroid
@@ -12,6 +13,7 @@ from handful_training.data.episodes import Mix, episodes
 from handful_training.data.sets import find_sets
 from handful_training.evaluation.candidates import BASELINE, load_candidate
 from handful_training.evaluation.measure import Request, evaluate, unseen_classes
+from handful_training.model.learner import Learner
 
 
 def test_a_run_and_its_bundle_score_alike_on_their_own_task_shape(ensemble_run, ensemble_bundle, tiny_data):
@@ -24,6 +26,18 @@ def test_a_run_and_its_bundle_score_alike_on_their_own_task_shape(ensemble_run, 
     ]
     for each in report.conditions:
         np.testing.assert_array_equal(each.accuracies[run], each.accuracies[bundle])
+
+
+def test_a_run_is_scored_without_tf32_as_its_bundle_is(tiny_run, tiny_data, monkeypatch):
+    predict, allowed = Learner.predict, set()
+
+    def noting(*arguments):
+        allowed.update([torch.backends.cudnn.allow_tf32, torch.backends.cuda.matmul.allow_tf32])
+        return predict(*arguments)
+
+    monkeypatch.setattr(Learner, "predict", noting)
+    evaluate([str(tiny_run.folder)], tiny_data, Request(tasks=2), "cpu")
+    assert allowed == {False} and torch.backends.cudnn.allow_tf32
 
 
 def test_training_classes_are_never_scored(tiny_run, tiny_data, settings, capsys):

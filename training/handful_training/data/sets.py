@@ -15,6 +15,7 @@ from handful.inputs.folders import list_folder, path_text
 from handful_training.data.episodes import Rows
 from handful_training.messages import listing, warn
 
+FINGERPRINT_DIGITS = 12
 PART_FOLDERS = {
     "train": "train",
     "val": "validation",
@@ -47,7 +48,7 @@ class ImageSet:
     def fingerprints(self) -> dict[str, str]:
         """For each class, a hash of its name and first image, by which it is known again in another folder."""
         return {
-            name: hashlib.sha256(name.encode() + images[0].digest()).hexdigest()[:12]
+            name: hashlib.sha256(name.encode() + images[0].digest()).hexdigest()[:FINGERPRINT_DIGITS]
             for name, images in self.classes.items()
         }
 

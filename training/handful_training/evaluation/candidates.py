@@ -23,6 +23,7 @@ from handful_training.runs.checkpoint import load_weights
 from handful_training.runs.run import Run, is_run
 
 BASELINE = "nearest centroid"
+LEAST_LENGTH = 1e-12
 
 Answer = tuple[np.ndarray, np.ndarray]
 """Scores [T, N] before and after the critic."""
@@ -107,4 +108,4 @@ def _nearest_centroid(support: np.ndarray, labels: Rows, target: np.ndarray) -> 
 
 def _unit_rows(rows: np.ndarray) -> np.ndarray:
     flat = rows.reshape(len(rows), -1).astype(np.float32)
-    return flat / np.linalg.norm(flat, axis=1, keepdims=True).clip(min=1e-12)
+    return flat / np.linalg.norm(flat, axis=1, keepdims=True).clip(min=LEAST_LENGTH)

@@ -7,6 +7,8 @@ from typing import Any
 from handful.bundle.manifest import Manifest
 from handful_training.recipes.config import Config
 
+REVISION_DIGITS = 8
+
 
 def model_card(manifest: Manifest, config: Config) -> str:
     parts = [
@@ -48,7 +50,7 @@ def _trunk(manifest: Manifest, config: Config) -> str:
         return "none"
     if source := manifest.trunk.source:
         return (
-            f"{source.repository} at {source.revision[:8]} ({source.licence}), downloaded on first use; "
+            f"{source.repository} at {source.revision[:REVISION_DIGITS]} ({source.licence}), downloaded on first use; "
             f"{manifest.trunk.precision} on a CPU"
         )
     return f"{_text(config.trunk.name)}, inside this bundle under its own licence; {manifest.trunk.precision} on a CPU"

@@ -12,6 +12,9 @@ from handful_training.model.state import DOUBT, under
 from handful_training.parts.component import Tensors
 
 STATE, WEIGHTS = "state.", "weights."
+GREY, CONTRAST = 128, 40
+TRACED, UNLIKE = ([2, 2, 3], 11), ([3, 2, 4, 4], 17)
+"""The shots of each class, and the targets, of two tasks that share no size."""
 
 
 def adapt_outputs(model: Ensemble, inputs: Tensors) -> Tensors:
@@ -38,7 +41,7 @@ def example_task(model: Ensemble, shots: Sequence[int], targets: int, seed: int 
 
     def images(labels: Tensor) -> Tensor:
         noisy = patterns[labels] + torch.randn(len(labels), *model.layout.input_shape, generator=random)
-        return (128 + 40 * noisy).clamp(0, 255).byte() if model.layout.has_pixels else noisy
+        return (GREY + CONTRAST * noisy).clamp(0, 255).byte() if model.layout.has_pixels else noisy
 
     labels = torch.arange(ways).repeat_interleave(torch.tensor(counts))
     target = images(torch.randint(ways, (targets,), generator=random))
@@ -46,7 +49,7 @@ def example_task(model: Ensemble, shots: Sequence[int], targets: int, seed: int 
 
 
 def export_graphs(model: Ensemble) -> tuple[onnx.ModelProto, onnx.ModelProto]:
-    task, other = example_task(model, [2, 2, 3], 11), example_task(model, [3, 2, 4, 4], 17)
+    task, other = example_task(model, *TRACED), example_task(model, *UNLIKE)
     with torch.no_grad():
         task, other = task | adapt_outputs(model, task), other | adapt_outputs(model, other)
     # Whichever axes differ between two tasks stay free in the graphs.

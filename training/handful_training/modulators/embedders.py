@@ -16,7 +16,7 @@ Norm = Literal["support", "image"]
 
 RESNET_WIDTHS = (16, 16, 16, 32, 32, 64, 64)
 STRIDED_WIDTHS = (3, 32, 64, 128, 256)
-SHALLOW_FILTERS, SHALLOW_HIDDEN = 32, 384
+SHALLOW_FILTERS, SHALLOW_KERNEL, SHALLOW_HIDDEN = 32, 5, 384
 RESPONSE_CHANNELS, RESPONSE_WEIGHT, RESPONSE_POWER = 9, 0.001, 0.75
 
 
@@ -105,7 +105,7 @@ def _shallow(side: int, size: int, norm: Norm) -> list[nn.Module]:
     """The CNN of HSML and ARML."""
     layers: list[nn.Module] = []
     for inputs in (3, SHALLOW_FILTERS):
-        layers += [nn.Conv2d(inputs, SHALLOW_FILTERS, 5, padding=2), _rectify(norm)]
+        layers += [nn.Conv2d(inputs, SHALLOW_FILTERS, SHALLOW_KERNEL, padding=SHALLOW_KERNEL // 2), _rectify(norm)]
         layers += [nn.MaxPool2d(3, 2, padding=1), ResponseNorm(SHALLOW_FILTERS)]
         side = (side + 1) // 2
     layers += [nn.Flatten(), nn.Linear(SHALLOW_FILTERS * side**2, SHALLOW_HIDDEN), _rectify(norm)]

@@ -10,6 +10,8 @@ from torch import Tensor
 
 Weights = dict[str, Tensor]
 
+NORM_EPSILON = 1e-6
+
 
 @dataclass(frozen=True)
 class Transformer:
@@ -59,7 +61,7 @@ def part(weights: Weights, prefix: str) -> Weights:
 
 
 def norm(tokens: Tensor, weights: Weights, name: str) -> Tensor:
-    return F.layer_norm(tokens, tokens.shape[-1:], weights[f"{name}.weight"], weights[f"{name}.bias"], 1e-6)
+    return F.layer_norm(tokens, tokens.shape[-1:], weights[f"{name}.weight"], weights[f"{name}.bias"], NORM_EPSILON)
 
 
 def linear(inputs: Tensor, weights: Weights, name: str, scale: Tensor | None = None) -> Tensor:

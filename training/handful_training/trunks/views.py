@@ -21,6 +21,8 @@ from handful_training.trunks.base import TrunkSection
 from handful_training.trunks.records import DINOV2_SMALL, RECORDS, TrunkRecord
 from handful_training.trunks.transformer import Weights, part
 
+OPSET = 20
+"""The first with a GELU operator."""
 WINDOWS = {  # Gaussian windows as (x, y, standard deviation), in frame widths from the centre
     "centre": (0.0, 0.0, 0.2),
     "core": (0.0, 0.0, 0.11),
@@ -110,7 +112,7 @@ def _write(record: TrunkRecord, section: TrunkSection, size: int, path: Path) ->
         input_names=["pixels", *(WEIGHT_PREFIX + name for name in weights)],
         output_names=["features"],
         dynamic_shapes={"pixels": {0: torch.export.Dim.DYNAMIC}, "weights": dict.fromkeys(weights)},
-        opset_version=20,
+        opset_version=OPSET,
     )
     onnx.save(graph, path)
     return Trunk(source=record.source, precision=section.precision, outputs=record.outputs)
