@@ -1,8 +1,8 @@
-"""Rebuild the shipped any-shape models: download the sets, derive more, train and export.
+"""Build the default model: download the sets, derive more, train and export.
 
-    python -m benchmarks.default_model WORK [MODEL...]
+    python -m benchmarks.default_model WORK [--weights BUNDLE] [--set KEY=VALUE]... [--name NAME]
 
-The bundles appear in WORK/bundles. Run it again to resume.
+The bundle appears in WORK/bundles/default. Run it again to resume. `--weights default-1` gives the shipped one.
 """
 
 import argparse
@@ -11,6 +11,19 @@ import sys
 from pathlib import Path
 
 from benchmarks.default_model.sets import build, names_of
+from handful.bundle import open_bundle
+from handful.settings import Settings
+from handful_training.export.bundle import export_reconfigured
+from handful_training.recipes.config import load_config
+
+
+def train(work: Path) -> Path:
+    for name in names_of("train") + names_of("validation"):
+        build(name, work)
+    run, bundle = work / "runs/default", work / "bundles/trained"
+    handful_train("fit", "default", "--data", work / "train", "--validation", work / "validation", "--out", run)
+    handful_train("export", run, bundle, "--force")
+    return bundle
 
 
 def handful_train(*arguments: str | Path) -> None:
@@ -19,20 +32,20 @@ def handful_train(*arguments: str | Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("work", type=Path, help="a folder for the data, the runs and the bundles")
-    parser.add_argument("models", nargs="*", default=["default", "sca", "caml"], help="config names")
-    parser.add_argument("--test-sets", action="store_true", help="only build those, in WORK/test")
+    parser.add_argument("work", type=Path, help="a folder for the data, the run and the bundles")
+    parser.add_argument("--weights", metavar="BUNDLE", help="take this bundle's weights, and train none")
+    parser.add_argument("--sets", choices=["train", "validation", "test"], help="only build these, in WORK")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="change a served setting")
+    parser.add_argument("--name", default="default", help="of the bundle")
     options = parser.parse_args()
 
-    work = options.work
-    for name in names_of("test") if options.test_sets else names_of("train") + names_of("validation"):
-        build(name, work)
-    if options.test_sets:
-        return
-    for model in options.models:
-        run = work / "runs" / model
-        handful_train("fit", model, "--data", work / "train", "--validation", work / "validation", "--out", run)
-        handful_train("export", run, work / "bundles" / model, "--force")
+    if options.sets:
+        for name in names_of(options.sets):
+            build(name, options.work)
+    else:
+        trained = open_bundle(options.weights or train(options.work), Settings.from_environment())
+        config = load_config("default-served", options.set)
+        export_reconfigured(trained, config, options.work / "bundles" / options.name, force=True)
 
 
 if __name__ == "__main__":

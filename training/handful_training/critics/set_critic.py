@@ -25,9 +25,11 @@ from handful_training.critics.geometry import (
     measure_pairs,
     measure_views,
 )
+from handful_training.critics.guard import Guard
 from handful_training.objectives.open_set import OpenSetConfig
 from handful_training.parts.component import Layout, Tensors
 from handful_training.parts.layers import EXCLUDED, GAIN, IDENTITY_SPREAD, columns, identity_like, mlp
+from handful_training.parts.task import Prediction
 
 BELIEFS = 4
 """Of a pair: its first and its present log probability, its probability, and that of its target being unknown."""
@@ -48,6 +50,8 @@ class SetCriticConfig(CriticSection):
     """For a config without an `objective`."""
     temperature: PositiveFloat = 1
     """For a config without a `temperature`."""
+    guard: Guard | None = None
+    """It acts outside training only."""
 
     def usual_objective(self) -> OpenSetConfig:
         return OpenSetConfig(balance=self.balance)
@@ -67,6 +71,7 @@ class SetCritic(Critic):
     def __init__(self, config: SetCriticConfig, views: int, evidence_size: int) -> None:
         super().__init__()
         self.steps, self.views, width = config.steps, views, config.width
+        self.guard = config.guard
         self.shapes = nn.Parameter(torch.zeros(config.steps, SHAPE))
         self.rates = nn.Parameter(torch.ones(config.steps))
         self.step_codes = nn.Parameter(torch.zeros(config.steps, width))
@@ -86,6 +91,12 @@ class SetCritic(Critic):
         nn.init.zeros_(self.cost.weight)
         self.stranger_alone = mlp(2 * evidence_size, width, 1)
         self.stranger = mlp(2 * width, width, 1, silent=True)
+
+    def forward(self, weights: Tensors, targets: Targets[RidgeFit, KernelBatch]) -> Prediction:
+        prediction = super().forward(weights, targets)
+        if self.training or not self.guard:
+            return prediction
+        return self.guard.revise(prediction, targets.context, targets.batch.features)
 
     def guesses(self, weights: Tensors, targets: Targets[RidgeFit, KernelBatch]) -> list[Guess]:
         fit, evidence = targets.context, targets.batch.evidence

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import onnx
+from safetensors.torch import load_file
 
 from handful.bundle import Bundle, read_bundle
 from handful.bundle.catalog import file_checksum
@@ -24,13 +25,16 @@ from handful.bundle.manifest import (
 from handful.bundle.trunk import joined_graph
 from handful.errors import OutputError
 from handful.files import writing
+from handful.runtime import Model
+from handful.settings import Settings
 from handful.terminal import say
 from handful_training.export.card import model_card
 from handful_training.export.check import check_graphs
 from handful_training.export.graphs import export_graphs
 from handful_training.messages import warn
+from handful_training.model.ensemble import Ensemble
 from handful_training.recipes.config import Config, validate_config
-from handful_training.runs.checkpoint import Checkpoint, serialize
+from handful_training.runs.checkpoint import Checkpoint, load_weights, serialize
 from handful_training.runs.run import Run
 
 CONTENTS = (ADAPT_FILE, EMBED_FILE, PREDICT_FILE, WEIGHTS_FILE, CARD_FILE)
@@ -42,9 +46,7 @@ def export_run(run: Run, out: Path, *, self_contained: bool = False, force: bool
         warn(f"{run.folder} is unfinished: it has had {last.updates} of {run.config.train.updates} updates")
     model = run.model(last)
     with _staged(out, force) as folder:
-        say("tracing the inner loops")
-        for name, graph in zip((ADAPT_FILE, PREDICT_FILE), export_graphs(model), strict=True):
-            onnx.save(graph, folder / name)
+        _write_graphs(model, folder)
         (folder / WEIGHTS_FILE).write_bytes(serialize(model.weights()))
         if run.record.trunk:
             shutil.copyfile(run.folder / EMBED_FILE, folder / EMBED_FILE)
@@ -56,6 +58,7 @@ def export_run(run: Run, out: Path, *, self_contained: bool = False, force: bool
             trunk=run.record.trunk,
             accepts=model.accepts,
             outputs=model.outputs,
+            condensing=run.config.condensing,
             files={},
             config=run.record.config,
             data=run.record.data,
@@ -74,6 +77,35 @@ def export_self_contained(bundle: Bundle, out: Path, *, force: bool = False) -> 
             shutil.copyfile(bundle.folder / name, folder / name)
         _seal(folder, bundle.manifest.model_copy(update={"name": out.resolve().name}), config, self_contained=True)
     return read_bundle(out)
+
+
+def export_reconfigured(bundle: Bundle, config: Config, out: Path, *, force: bool = False) -> Bundle:
+    """A bundle's trunk and weights under other settings. Tensors that those leave unread stay, for `--init`."""
+    learner = config.new_learner((Model(bundle, Settings.from_environment(), device="cpu").embedder_record().width,))
+    load_weights(learner, load_file(bundle.folder / WEIGHTS_FILE), bundle.name)
+    model = Ensemble([learner]).eval()
+    with _staged(out, force) as folder:
+        _write_graphs(model, folder)
+        for name in (EMBED_FILE, WEIGHTS_FILE):
+            shutil.copyfile(bundle.folder / name, folder / name)
+        changes = {
+            "name": out.resolve().name,
+            "method": config.method,
+            "description": config.description,
+            "accepts": model.accepts,
+            "outputs": model.outputs,
+            "condensing": config.condensing,
+            "config": config.model_dump(mode="json"),
+            "scores": bundle.manifest.scores | {"validation": [], "export_difference": check_graphs(model, folder)},
+        }
+        _seal(folder, bundle.manifest.model_copy(update=changes), config, self_contained=False)
+    return read_bundle(out)
+
+
+def _write_graphs(model: Ensemble, folder: Path) -> None:
+    say("tracing the inner loops")
+    for name, graph in zip((ADAPT_FILE, PREDICT_FILE), export_graphs(model), strict=True):
+        onnx.save(graph, folder / name)
 
 
 def _scores(run: Run, last: Checkpoint) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 import torch
 from pydantic import Field, ValidationError, model_validator
 
+from handful.bundle.manifest import Condensing
 from handful.errors import SettingsError
 from handful_training.data.any_shape import AnyShapeTasks
 from handful_training.data.fixed_shape import FixedTasks
@@ -53,12 +54,17 @@ class TrainConfig(Section):
         return rate * min(1, (update + 1) / (self.warmup_updates + 1))
 
 
+class CondensingConfig(Section, Condensing):
+    """It goes into the manifest: the SDK condenses a support, and training does not."""
+
+
 class Config(LearnerConfig):
     method: str
     description: str = ""
     notes: str = ""
     """Markdown for the model card: credits, licences and limits."""
     trunk: TrunkConfig | None = None
+    condensing: CondensingConfig | None = None
     data: DataConfig
     tasks: TasksConfig
     train: TrainConfig = TrainConfig()

@@ -1,0 +1,69 @@
+"""Corrections to the set critic, for tasks unlike those that it was trained on. They learn nothing.
+
+The critic measures from the task's own centre, so with few examples a pile from another world looks like any other. The
+guard measures from the centre of the training images. Past the classes that training had, it also steadies the critic.
+"""
+
+import math
+
+import torch
+from pydantic import Field, PositiveInt
+from torch import Tensor
+
+from handful_training.backbones.ridge import RidgeFit, view_directions
+from handful_training.parts.component import Section
+from handful_training.parts.layers import count
+from handful_training.parts.task import Prediction
+
+FOREIGN_SHARPNESS = 30
+FADED_AT = 5
+"""Times the trained number of classes."""
+
+
+class Guard(Section):
+    """The defaults were chosen on validation sets, for the shipped weights."""
+
+    trained_ways: PositiveInt = 20
+    foreign_cosine: float = 0.125
+    foreign_share: float = 0.4
+    """A target is foreign below `foreign_cosine` plus this share of the classes' mean cosine to each other."""
+    pair_say: float = Field(default=0.4, ge=0, le=1)
+    """How much of the critic's change counts with two examples in all, where it often splits an even pile wrongly."""
+    fade: float = Field(default=0.7, ge=0, le=1)
+    """How much of it is taken back with many classes of many examples."""
+    unknown_shift: float = 0.5
+    """Taken from the logit of `unknown`, for each e-fold past `trained_ways`."""
+    sharpening: tuple[float, float, float, float] = (0.17, 0.155, 0.06, 0.18)
+    """The weights of the terms in `_sharpened`."""
+
+    def revise(self, prediction: Prediction, fit: RidgeFit, targets: Tensor) -> Prediction:
+        """What it makes of the answer before the critic does not depend on the other targets."""
+        before, after, unknown_before, unknown, _ = prediction
+        assert unknown_before is not None and unknown is not None
+        ways, scarcity = count(fit.prototypes), fit.labels.sum(0).reciprocal().mean()
+        excess = (ways / self.trained_ways).log().clamp(min=0)
+        faded = (excess / math.log(FADED_AT)).clamp(max=1)
+        say = (1 - self.fade * faded * (1 - scarcity)) * (self.pair_say + count(fit.labels) - 2).clamp(max=1)
+        after = torch.lerp(before.log_softmax(1), after.log_softmax(1), say)
+        unknown = torch.lerp(unknown, unknown_before, faded)
+
+        nearness, crowding = _cosines(fit, targets)
+        foreign = FOREIGN_SHARPNESS * (self.foreign_cosine + self.foreign_share * crowding - nearness)
+        before, after = (self._sharpened(each, scarcity, crowding * ways.log(), excess) for each in (before, after))
+        shift = self.unknown_shift * excess
+        return Prediction(before, after, *((each - shift).maximum(foreign) for each in (unknown_before, unknown)))
+
+    def _sharpened(self, logits: Tensor, scarcity: Tensor, crowding: Tensor, excess: Tensor) -> Tensor:
+        """With few examples the head is too unsure, the more so where many classes look alike. No label changes."""
+        entropy = -(logits.softmax(1) * logits.log_softmax(1)).sum(1, keepdim=True)
+        always, by_entropy, by_crowding, by_excess = self.sharpening
+        few_examples = scarcity * (always + by_entropy * entropy + by_crowding * crowding)
+        return logits * (few_examples + by_excess * excess * (1 - 2 * scarcity)).exp()
+
+
+def _cosines(fit: RidgeFit, targets: Tensor) -> tuple[Tensor, Tensor]:
+    """Each target's to its nearest class, and the classes' mean to each other. All views count alike."""
+    views, ways = fit.view_weights.shape[0], count(fit.prototypes)
+    classes, points = (view_directions(each, each.new_zeros(()), views)[0] for each in (fit.prototypes, targets))
+    between = (classes.sum(0).square().sum() - classes.square().sum()) / (ways * (ways - 1)).clamp(min=1)
+    return (points @ classes.T).amax(1) / views, between / views
