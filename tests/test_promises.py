@@ -66,12 +66,16 @@ def test_exit_statuses(status, arguments, toy_bundle, toy_task, tmp_path):
 
 
 @each_release
-def test_its_classifier_gives_its_answers_with_its_bundle_and_its_labels_with_todays(release):
+@pytest.mark.parametrize("is_kept_bundle", [True, False])
+def test_its_classifier_gives_its_answers_with_its_bundle_and_with_todays(release, is_kept_bundle):
     expected, file = answer(release, "classifier"), release / "clothing.handful"
-    result = load(release / "default").adapt_and_predict(file, example_pile())
+    model = load(release / "default" if is_kept_bundle else "default")
+    result = model.adapt_and_predict(file, example_pile())
     assert result.labels == expected["labels"]
     assert_allclose(result.probabilities, expected["probabilities"], atol=INT8_TOLERANCE)
-    assert load("default").adapt(file).predict(example_pile()).labels == expected["labels"]
+    assert_allclose(model.adapt(file).predict(example_pile()).probabilities, result.probabilities, atol=1e-6)
+    by_its_own = load(release / "default").adapt_and_predict(file, example_pile())
+    assert_allclose(result.unknown, by_its_own.unknown, atol=1e-4)
 
 
 @each_release

@@ -18,7 +18,7 @@ import handful
 from handful.bundle.manifest import WEIGHTS_FILE
 from handful.inputs import decode, read_support, read_targets
 from handful.runtime import Embedder
-from handful_training.recipes.config import load_config
+from handful_training.recipes.config import Config
 from handful_training.runs.checkpoint import load_weights
 from handful_training.trunks.records import DINOV2_SMALL
 from tests.live_server import live_server
@@ -71,7 +71,7 @@ def test_the_command_the_client_and_a_plain_form_agree_with_the_local_call(resul
 def test_the_graphs_match_pytorch_built_from_the_shipped_config(name, model, settings):
     support, shipped = read_support(SUPPORT, settings), handful.load(name, device="cpu")
     shown, asked = model.embedder.embed(support.sources), model.embedder.embed(read_targets(TARGET, settings))
-    learner = load_config(name).new_learner(shown.shape[1:]).eval()
+    learner = Config.model_validate(shipped.bundle.manifest.config).new_learner(shown.shape[1:]).eval()
     load_weights(learner, load_file(shipped.bundle.folder / WEIGHTS_FILE), name)
     with torch.no_grad():
         state = learner.adapt(torch.from_numpy(shown), torch.eye(5)[support.class_numbers])
@@ -134,6 +134,28 @@ def test_photos_of_a_missing_class_are_unknown(model):
     result = model.adapt_and_predict({label: shots for label, shots in examples().items() if label != "shoes"}, TARGET)
     shoes = np.array([TRUTH[name] == "shoes" for name in result.names])
     assert np.median(result.unknown[shoes]) > 0.5 > np.median(result.unknown[~shoes])
+
+
+@pytest.mark.parametrize(("ways", "shots"), [(5, 1), (2, 2)])
+def test_a_pile_from_another_world_is_unknown_with_very_few_examples(model, ways, shots):
+    classifier = model.adapt({label: images[:shots] for label, images in list(examples().items())[:ways]})
+    rng = np.random.default_rng(0)
+    mosaics = [Image.fromarray(rng.integers(256, size=(side, side, 3), dtype=np.uint8)) for side in range(8, 28)]
+    members = [TARGET / name for name, label in TRUTH.items() if label in classifier.classes]
+    assert np.mean(classifier.predict(mosaics).unknown > 0.5) >= 0.8
+    assert np.mean(classifier.predict(members).unknown > 0.5) <= 0.1
+
+
+def test_bursts_of_the_examples_change_little(model, result):
+    def burst(path):
+        with Image.open(path) as photo:
+            return [photo.crop((n, n, photo.width - 3 + n, photo.height - 3 + n)) for n in range(4)]
+
+    support = {label: [frame for path in paths for frame in burst(path)] for label, paths in examples().items()}
+    repeated = model.adapt_and_predict(support, TARGET)
+    assert np.mean(np.array(repeated.labels) == result.labels) > 0.9
+    assert repeated.confidence.mean() == pytest.approx(result.confidence.mean(), abs=0.05)
+    assert repeated.unknown.mean() == pytest.approx(result.unknown.mean(), abs=0.05)
 
 
 def test_names_a_mislabelled_example(model):

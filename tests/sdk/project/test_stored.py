@@ -1,0 +1,28 @@
+"""fixtures/project-v1 was written by format version 1, and must open for ever."""
+
+import shutil
+from pathlib import Path
+
+from handful.project import Project
+
+FIXTURES = Path(__file__).parents[2] / "fixtures"
+
+
+def test_a_project_of_version_1_opens_whole_and_goes_on(tmp_path):
+    shutil.copytree(FIXTURES / "project-v1", tmp_path / "kept")
+    with Project(tmp_path / "kept/project", model=FIXTURES / "toy-bundle-v1") as project:
+        assert project.classes == ["blue", "green", "rouge", 7]
+        assert project.labels == {
+            "000.png": "blue",
+            "001.png": "green",
+            "002.png": "rouge",
+            "more/003.png": None,
+            "005.png": "rouge",
+            "006.png": "blue",
+            "more/007.png": "green",
+        }
+        assert len(project.history()) == 12
+        assert "from 2 audited" in str(project.estimate())
+        assert {row.name: row.label for row in project.result()} == {"004.png": "green", "008.png": "rouge"}
+        project.undo()
+        assert "006.png" not in project.labels
