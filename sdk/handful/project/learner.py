@@ -28,7 +28,7 @@ class Guesses:
 
     def at(self, places: np.ndarray) -> "Guesses":
         """Those of some of the targets."""
-        columns = {name: values if values is None else values[places] for name, values in vars(self.scores).items()}
+        columns = {name: values[places] for name, values in vars(self.scores).items() if values is not None}
         return Guesses(self.answers, replace(self.scores, **columns))
 
     def chance_of(self, answers: np.ndarray | int) -> np.ndarray:

@@ -207,7 +207,7 @@ class Project:
     def next_undo(self, author: str = PYTHON) -> Step | None:
         self._work.current()
         entry = self._journal.last_of(author)
-        return entry and self._journal.describe(entry)
+        return self._journal.describe(entry) if entry else None
 
     def undo(self, *, author: str = PYTHON, step: int | None = None) -> Step | None:
         """Take back this author's last step, or the step with this id. Returns it, or None if there is none left."""

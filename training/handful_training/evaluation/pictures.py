@@ -32,11 +32,11 @@ def draw(inspection: Inspection, folder: Path, stem: str) -> Iterator[Path]:
 def _encodings(conditioning: Conditioning, sets: list[str]) -> Figure:
     centred = conditioning.encodings - conditioning.encodings.mean(0)
     directions, spreads, _ = torch.linalg.svd(centred, full_matrices=False)
-    points = torch.nn.functional.pad(directions * spreads, (0, 1))[:, :2]  # An encoding may be one number.
+    x, y = torch.nn.functional.pad(directions * spreads, (0, 1)).T[:2]  # An encoding may be one number.
     axes = (figure := Figure(SIZE, layout="constrained")).subplots()
     dots = [
-        axes.scatter(*points[conditioning.sets == number].T.numpy(), s=12, marker=MARKERS[number % len(MARKERS)])
-        for number in range(len(sets))
+        axes.scatter(x[conditioning.sets == n], y[conditioning.sets == n], s=12, marker=MARKERS[n % len(MARKERS)])
+        for n in range(len(sets))
     ]
     reading = f": {conditioning.set_accuracy():.0%} lie nearest to their own set's centroid" if len(sets) > 1 else ""
     axes.set(title=f"Task encodings{reading}", xlabel="first principal component", ylabel="second")
@@ -63,8 +63,10 @@ def _critic_steps(inspection: Inspection) -> Figure:
     axes = (figure := Figure(SIZE, layout="constrained")).subplots()
     shot_counts, mixes = inspection.protocol.shots, inspection.protocol.mixes
     for shots, mix in product(shot_counts, mixes):
-        style = {"color": f"C{shot_counts.index(shots)}", "linestyle": LINE_STYLES[mixes.index(mix)]}
-        axes.plot(inspection.by_step(shots, mix), marker="o", label=f"{shots}-shot, {mix}", **style)
+        colour, line = f"C{shot_counts.index(shots)}", LINE_STYLES[mixes.index(mix)]
+        axes.plot(
+            inspection.by_step(shots, mix), marker="o", label=f"{shots}-shot, {mix}", color=colour, linestyle=line
+        )
     steps = range(inspection.learner.critic.steps + 1)
     axes.set(title="Accuracy at each critic step", xlabel="critic steps", ylabel="%, mean of the sets", xticks=steps)
     figure.legend(loc="outside right center", frameon=False)

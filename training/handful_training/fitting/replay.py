@@ -20,7 +20,7 @@ class Replay(Generic[Outcome]):
 
     def __init__(self, work: Callable[[Sequence[TaskTensors]], Outcome]) -> None:
         self._work = work
-        self._stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
+        self._stream = torch.cuda.Stream()
         self._batches: list[TaskTensors] = []
         self._graph: torch.cuda.CUDAGraph | None = None
 

@@ -37,7 +37,7 @@ class MtNet(InnerLoop):
 
     def rates(self, step: int, noise: Tensor | None = None) -> Rates:
         """Outside training a mask is its probability, where the paper goes on tossing, so that answers repeat."""
-        logits = self.mask_logits
+        logits: Tensor = self.mask_logits
         if noise is not None:  # The difference of two Gumbel variables is logistic.
             logits = (logits + noise.logit(LEAST_NOISE)) / self.config.temperature
         masks = (self.config.rate * logits.sigmoid()).split(list(self.units.values()))

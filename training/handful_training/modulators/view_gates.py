@@ -87,8 +87,8 @@ class ViewGates(Modulator):
         return Modulation(tuning=tuning, encoding=encoding, penalty=self.config.distillation * distillation)
 
     def after_update(self, supports: Iterable[Support]) -> None:
-        passed = over_tasks(lambda inputs, labels: self.graph(self._embed(class_means(inputs, labels)))[1:], supports)
-        self.graph.absorb(*passed, alpha=self.config.alpha)
+        (passed,) = over_tasks(lambda *support: self.graph(self._embed(class_means(*support)))[1:], supports)
+        self.graph.absorb(passed, self.config.alpha)
 
     def knowledge(self) -> Tensor:
         return self.graph.nodes
