@@ -1,8 +1,9 @@
-"""Build the default model: download the sets, derive more, train and export.
+"""Build a shipped model: download the sets, derive more, train and export.
 
-    python -m benchmarks.default_model WORK [--weights BUNDLE] [--set KEY=VALUE]... [--name NAME]
+    python -m benchmarks.default_model WORK [--model default|fast|accurate] [--weights BUNDLE] [--set KEY=VALUE]...
 
-The bundle appears in WORK/bundles/default. Run it again to resume. `--weights default-1` gives the shipped one.
+The bundle appears in WORK/bundles. Run it again to resume. `--weights default-1` gives the shipped default, and the
+other two start from the shipped default.
 """
 
 import argparse
@@ -16,12 +17,16 @@ from handful.settings import Settings
 from handful_training.export.bundle import export_reconfigured
 from handful_training.recipes.config import load_config
 
+SERVED_CONFIGS = {"default": "default-served", "fast": "fast", "accurate": "accurate"}
 
-def train(work: Path) -> Path:
-    for name in names_of("train") + names_of("validation"):
+
+def train(model: str, work: Path) -> Path:
+    is_carried_over = model != "default"
+    for name in load_config(model).data.sets or names_of("train") + names_of("validation"):
         build(name, work)
-    run, bundle = work / "runs/default", work / "bundles/trained"
-    handful_train("fit", "default", "--data", work / "train", "--validation", work / "validation", "--out", run)
+    run, bundle = work / "runs" / model, work / "trained" / model
+    options = ("--init", "default") if is_carried_over else ("--validation", work / "validation")
+    handful_train("fit", model, "--data", work / "train", *options, "--out", run)
     handful_train("export", run, bundle, "--force")
     return bundle
 
@@ -32,20 +37,21 @@ def handful_train(*arguments: str | Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("work", type=Path, help="a folder for the data, the run and the bundles")
+    parser.add_argument("work", type=Path, help="a folder for the data, the runs and the bundles")
+    parser.add_argument("--model", choices=SERVED_CONFIGS, default="default")
     parser.add_argument("--weights", metavar="BUNDLE", help="take this bundle's weights, and train none")
     parser.add_argument("--sets", choices=["train", "validation", "test"], help="only build these, in WORK")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="change a served setting")
-    parser.add_argument("--name", default="default", help="of the bundle")
+    parser.add_argument("--name", help="of the bundle (default: the model's)")
     options = parser.parse_args()
 
     if options.sets:
         for name in names_of(options.sets):
             build(name, options.work)
     else:
-        trained = open_bundle(options.weights or train(options.work), Settings.from_environment())
-        config = load_config("default-served", options.set)
-        export_reconfigured(trained, config, options.work / "bundles" / options.name, force=True)
+        trained = open_bundle(options.weights or train(options.model, options.work), Settings.from_environment())
+        config = load_config(SERVED_CONFIGS[options.model], options.set)
+        export_reconfigured(trained, config, options.work / "bundles" / (options.name or options.model), force=True)
 
 
 if __name__ == "__main__":

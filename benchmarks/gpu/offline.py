@@ -44,7 +44,7 @@ def pack_software(out: Path, models: Sequence[str], python_version: str | None, 
 
         serving = {".": Path(runtime)}
         trunks = [open_bundle(name, Settings.from_environment()).manifest.trunk for name in models]
-        for source in [trunk.source for trunk in trunks if trunk and trunk.source]:
+        for source in [source for trunk in trunks if trunk for source in trunk.sources]:
             files = ["config.json", source.filename]
             trunk = Path(snapshot_download(source.repository, revision=source.revision, allow_patterns=files))
             serving[f"hub/{trunk.relative_to(trunk.parents[2]).as_posix()}"] = trunk

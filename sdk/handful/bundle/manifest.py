@@ -32,6 +32,8 @@ class TrunkSource(Record):
     filename: str
     sha256: str
     licence: str
+    tensors: str = ""
+    """If given, only the tensors whose names start so are downloaded, and `sha256` is that of the file they make."""
 
 
 class TrunkOutput(Record):
@@ -50,6 +52,12 @@ class Trunk(Record):
     precision: Literal["float32", "int8"] = "float32"
     outputs: tuple[TrunkOutput, ...] = ()
     """In the order of their columns. A manifest of the first release has none."""
+    joined: tuple[TrunkSource, ...] = ()
+    """The weights of further networks that read the same pixels."""
+
+    @property
+    def sources(self) -> tuple[TrunkSource, ...]:
+        return (self.source, *self.joined) if self.source else ()
 
 
 class Accepts(Record):

@@ -6,17 +6,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from handful.bundle.built import built_graph
-from handful.bundle.catalog import file_checksum
-from handful.bundle.manifest import EMBED_FILE, Trunk, TrunkSource
-from handful.errors import ModelError
+from handful.bundle.manifest import EMBED_FILE, Trunk
+from handful.bundle.weights import fetch_weights
 
 if TYPE_CHECKING:
     import onnx
 
-logger = logging.getLogger(__name__)
 
-WEIGHT_PREFIX = "trunk."
-"""A weightless graph takes each pretrained tensor as an input: this prefix, then the tensor's name on the hub."""
+def weight_prefix(number: int) -> str:
+    """A weightless graph takes each tensor of its `number`th source as an input: this, then its name on the hub."""
+    return f"trunk{number or ''}."
 
 
 def embed_graph(folder: Path, trunk: Trunk, *, cuda: bool, cache: Path) -> Path:
@@ -35,7 +34,8 @@ def graph_id(folder: Path, trunk: Trunk, *, cuda: bool) -> str:
         digest = hashlib.file_digest(graph, "sha256")
     if trunk.source is None and precision == "float32":
         return digest.hexdigest()
-    digest.update(f"{trunk.source and trunk.source.sha256} {precision}".encode())
+    weights = " ".join(source.sha256 for source in trunk.sources) or None
+    digest.update(f"{weights} {precision}".encode())
     return digest.hexdigest()[:32]
 
 
@@ -45,43 +45,13 @@ def joined_graph(folder: Path, trunk: Trunk) -> "onnx.ModelProto":
     from safetensors.numpy import load_file
 
     model = onnx.load(folder / EMBED_FILE, load_external_data=False)
-    if trunk.source is not None:
-        weights = load_file(fetch_weights(trunk.source))
-        for value in [value for value in model.graph.input if value.name.startswith(WEIGHT_PREFIX)]:
-            tensor = weights[value.name.removeprefix(WEIGHT_PREFIX)]
+    for number, source in enumerate(trunk.sources):
+        weights, prefix = load_file(fetch_weights(source)), weight_prefix(number)
+        for value in [value for value in model.graph.input if value.name.startswith(prefix)]:
+            tensor = weights.pop(value.name.removeprefix(prefix))
             model.graph.initializer.append(onnx.numpy_helper.from_array(tensor, value.name))
             model.graph.input.remove(value)
     return model
-
-
-def fetch_weights(source: TrunkSource) -> Path:
-    """The verified weights file, from the Hugging Face cache or else downloaded into it."""
-    path = _download(source, damaged=None)
-    if file_checksum(path) != source.sha256:
-        path = _download(source, damaged=path)
-        if file_checksum(path) != source.sha256:
-            raise ModelError(
-                f"{path} does not match its checksum, even when downloaded again: check the disk, any proxy, and"
-                " HF_ENDPOINT"
-            )
-        logger.warning("the trunk's weights %s were damaged, and have been downloaded again", path)
-    return path
-
-
-def _download(source: TrunkSource, damaged: Path | None) -> Path:
-    from huggingface_hub import hf_hub_download
-
-    try:
-        return Path(
-            hf_hub_download(source.repository, source.filename, revision=source.revision, force_download=bool(damaged))
-        )
-    except Exception as error:  # the hub's client and its transports share no error root
-        cause = f"{damaged} is damaged, and handful " if damaged else ""
-        command = f"hf download {source.repository} {source.filename} --revision {source.revision}"
-        raise ModelError(
-            f"{cause}cannot download the trunk {source.repository} ({type(error).__name__}): connect to the internet"
-            f" once, or run `{command}` on a machine that can and copy its Hugging Face cache (HF_HOME) here"
-        ) from error
 
 
 def _precision(trunk: Trunk, cuda: bool) -> str:

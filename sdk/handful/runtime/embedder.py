@@ -63,7 +63,7 @@ class Embedder:
         path = embed_graph(folder, trunk, cuda=cuda, cache=settings.cache)
         self._graph = Graph(path, self.device, threads=1, fixed_shapes=True)
         self._cache = FeatureCache(settings, on_disk=disk_cache)
-        family = trunk.source.repository.rpartition("/")[2] if trunk.source else "trunk"
+        family = "+".join(source.repository.rpartition("/")[2] for source in trunk.sources) or "trunk"
         self.record = EmbedderRecord(
             name=f"{family}-{size}px-{trunk.precision}-{_fingerprint(folder, trunk, size, cuda=False)[:12]}",
             fingerprint=_fingerprint(folder, trunk, size, cuda=cuda),

@@ -118,7 +118,8 @@ def _seal(folder: Path, manifest: Manifest, config: Config, self_contained: bool
     """Write the card, and last the manifest with every file's checksum."""
     if self_contained and manifest.trunk and manifest.trunk.source:
         onnx.save(joined_graph(folder, manifest.trunk), folder / EMBED_FILE)
-        manifest = manifest.model_copy(update={"trunk": manifest.trunk.model_copy(update={"source": None})})
+        trunk = manifest.trunk.model_copy(update={"source": None, "joined": ()})
+        manifest = manifest.model_copy(update={"trunk": trunk})
     (folder / CARD_FILE).write_bytes(model_card(manifest, config).encode())
     files = {name: file_checksum(folder / name) for name in CONTENTS if (folder / name).exists()}
     sealed = manifest.model_copy(update={"files": files})

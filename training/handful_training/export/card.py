@@ -48,11 +48,9 @@ def _properties(manifest: Manifest, config: Config) -> list[tuple[str, ...]]:
 def _trunk(manifest: Manifest, config: Config) -> str:
     if manifest.trunk is None or config.trunk is None:
         return "none"
-    if source := manifest.trunk.source:
-        return (
-            f"{source.repository} at {source.revision[:REVISION_DIGITS]} ({source.licence}), downloaded on first use; "
-            f"{manifest.trunk.precision} on a CPU"
-        )
+    if sources := manifest.trunk.sources:
+        named = (f"{each.repository} at {each.revision[:REVISION_DIGITS]} ({each.licence})" for each in sources)
+        return f"{' and '.join(named)}, downloaded on first use; {manifest.trunk.precision} on a CPU"
     return f"{_text(config.trunk.name)}, inside this bundle under its own licence; {manifest.trunk.precision} on a CPU"
 
 

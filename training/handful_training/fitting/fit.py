@@ -7,10 +7,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, redirect_stderr
 from pathlib import Path
 
-from safetensors.torch import load_file
-
-from handful.bundle import Bundle, open_bundle
-from handful.bundle.manifest import WEIGHTS_FILE
+from handful.bundle import open_bundle
 from handful.errors import SettingsError
 from handful.settings import Settings
 from handful.terminal import say
@@ -19,12 +16,11 @@ from handful_training.data.pool import place
 from handful_training.data.sets import ImageSet
 from handful_training.data.splits import split_corpus
 from handful_training.fitting.distributed import join_world
+from handful_training.fitting.first_weights import first_learner, reads_other_features
 from handful_training.fitting.loop import Loop
 from handful_training.fitting.trainer import Trainer
 from handful_training.messages import listing
-from handful_training.model.learner import Learner
 from handful_training.recipes.config import Config
-from handful_training.runs.checkpoint import load_weights
 from handful_training.runs.run import LAST_FILE, Run
 from handful_training.runs.setup import claimed, create_run, revise_run
 
@@ -59,7 +55,7 @@ def fit(
                     create_run(out, config, corpus, start, settings, embed_on)
             run = Run.open(out)
             last = run.last() if (out / LAST_FILE).exists() else None
-            learner = run.learner(last.weights) if last else _first_learner(run, start)
+            learner = run.learner(last.weights) if last else first_learner(run, start)
             say(f"{config.method} on {world.device.type}: trains on {_size(corpus.train)}")
             say(f"validates on {_size(corpus.validation)}" if corpus.validation else "without validation")
             embedder = run.embedder(settings, embed_on)
@@ -68,7 +64,7 @@ def fit(
             )
 
         training = pools[: len(corpus.train)]
-        if not last and not start:
+        if not last and (not start or reads_other_features(run, start)):
             learner.backbone.calibrate(pool.inputs[rows] for pool in training for rows in pool.classes)
         trainer = Trainer(config, learner, training, pools[len(corpus.train) :], world)
         if last:
@@ -78,13 +74,6 @@ def fit(
         if finished:
             say(f"{out} is trained: `handful-train export` makes a bundle of it")
     return finished
-
-
-def _first_learner(run: Run, start: Bundle | None) -> Learner:
-    learner = run.config.new_learner(run.record.input_shape)
-    if start:
-        load_weights(learner, load_file(start.folder / WEIGHTS_FILE), f"--init {start.name}")
-    return learner
 
 
 def _size(sets: Sequence[ImageSet]) -> str:

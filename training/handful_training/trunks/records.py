@@ -63,8 +63,9 @@ SIGLIP2_BASE = TrunkRecord(
         repository="google/siglip2-base-patch16-224",
         revision="75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
         filename="model.safetensors",
-        sha256="612923381c76ec5a9bed335d1c48827e3f2e506ac31b044b63b2031fadee6a0b",
+        sha256="fd50e27040d400ab07dec33a7c20ca79473a86bd7c6a2816774bd90120838c25",
         licence="Apache-2.0",
+        tensors=Siglip.prefix,  # a quarter of the file: the rest reads text
     ),
     network=Siglip(patch=16, width=768, heads=12, pretrained_grid=14),
     mean=(0.5, 0.5, 0.5),

@@ -5,17 +5,19 @@ apart, and early blocks keep the colour and grain that later ones drop. The trun
 model learns which to trust in each task.
 """
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 import onnx
 import torch
-from pydantic import field_validator
+from pydantic import AfterValidator
 from safetensors import safe_open
 from torch import Tensor, nn
 
 from handful.bundle.manifest import Trunk
-from handful.bundle.trunk import WEIGHT_PREFIX, fetch_weights
+from handful.bundle.trunk import weight_prefix
+from handful.bundle.weights import fetch_weights
 from handful_training.export.onnx_graph import export
 from handful_training.trunks.base import TrunkSection
 from handful_training.trunks.records import DINOV2_SMALL, RECORDS, TrunkRecord
@@ -33,20 +35,23 @@ WINDOWS = {  # Gaussian windows as (x, y, standard deviation), in frame widths f
 }
 
 
+def _has_record(name: str) -> str:
+    if name not in RECORDS:
+        raise ValueError(f'choose from {", ".join(RECORDS)}, or set trunk.kind = "hub" for any other')
+    return name
+
+
+Repository = Annotated[str, AfterValidator(_has_record)]
+
+
 class ViewsConfig(TrunkSection):
     kind: Literal["views"] = "views"
-    name: str
-    """A record's repository."""
-
-    @field_validator("name")
-    @classmethod
-    def _has_record(cls, name: str) -> str:
-        if name not in RECORDS:
-            raise ValueError(f'choose from {", ".join(RECORDS)}, or set trunk.kind = "hub" for any other')
-        return name
+    name: Repository
+    joined: tuple[Repository, ...] = ()
+    """Further networks, whose views follow the first one's."""
 
     def write(self, size: int, path: Path) -> Trunk:
-        return _write(RECORDS[self.name], self, size, path)
+        return _write([RECORDS[name] for name in (self.name, *self.joined)], self, size, path)
 
 
 class Dinov2ViewsConfig(TrunkSection):
@@ -56,7 +61,7 @@ class Dinov2ViewsConfig(TrunkSection):
     name: ClassVar[str] = DINOV2_SMALL.source.repository
 
     def write(self, size: int, path: Path) -> Trunk:
-        return _write(DINOV2_SMALL, self, size, path)
+        return _write([DINOV2_SMALL], self, size, path)
 
 
 class Views(nn.Module):
@@ -101,18 +106,36 @@ class Views(nn.Module):
                 return torch.bmm(self.windows[pooling].expand(patches.shape[0], 1, -1), patches)[:, 0]
 
 
-def _write(record: TrunkRecord, section: TrunkSection, size: int, path: Path) -> Trunk:
+class JoinedViews(nn.Module):
+    def __init__(self, records: Sequence[TrunkRecord], size: int) -> None:
+        super().__init__()
+        self.networks = nn.ModuleList(Views(record, size) for record in records)
+
+    def forward(self, pixels: Tensor, weights: Weights) -> Tensor:
+        return torch.cat([each(pixels, part(weights, weight_prefix(n))) for n, each in enumerate(self.networks)], 1)
+
+
+def _write(records: Sequence[TrunkRecord], section: TrunkSection, size: int, path: Path) -> Trunk:
     """The graph is weightless: its further inputs are named after the hub's tensors that it reads."""
-    with safe_open(fetch_weights(record.source), "pt") as file:
-        names = [name for name in file.keys() if name.startswith(record.network.prefix)]  # noqa: SIM118
-        weights = {name: file.get_tensor(name) for name in names}
+    weights = {}
+    for number, record in enumerate(records):
+        with safe_open(fetch_weights(record.source), "pt") as file:
+            names = [name for name in file.keys() if name.startswith(record.network.prefix)]  # noqa: SIM118
+            weights |= {weight_prefix(number) + name: file.get_tensor(name) for name in names}
     graph = export(
-        Views(record, size),
+        JoinedViews(records, size),
         kwargs={"pixels": torch.zeros(2, size, size, 3, dtype=torch.uint8), "weights": weights},
-        input_names=["pixels", *(WEIGHT_PREFIX + name for name in weights)],
+        input_names=["pixels", *weights],
         output_names=["features"],
         dynamic_shapes={"pixels": {0: torch.export.Dim.DYNAMIC}, "weights": dict.fromkeys(weights)},
         opset_version=OPSET,
     )
     onnx.save(graph, path)
-    return Trunk(source=record.source, precision=section.precision, outputs=record.outputs)
+    first, *others = records
+    further = [
+        output.model_copy(update={"name": f"{record.source.repository.rpartition('/')[2]}.{output.name}"})
+        for record in others
+        for output in record.outputs
+    ]
+    joined = tuple(record.source for record in others)
+    return Trunk(source=first.source, joined=joined, precision=section.precision, outputs=(*first.outputs, *further))

@@ -1,0 +1,61 @@
+"""What a run starts from: a bundle's weights, also where that bundle read another trunk or image size."""
+
+from collections.abc import Sequence
+
+import torch
+from safetensors.torch import load_file
+
+from handful.bundle import Bundle
+from handful.bundle.first_release import has_kernel_head, with_named_outputs
+from handful.bundle.manifest import WEIGHTS_FILE, TrunkOutput
+from handful.errors import ModelError
+from handful_training.model.learner import Learner
+from handful_training.parts.component import Tensors
+from handful_training.runs.checkpoint import load_weights, stored_weights
+from handful_training.runs.run import Run
+
+CALIBRATED = ("backbone.mean", "backbone.scale")
+
+
+def reads_other_features(run: Run, start: Bundle) -> bool:
+    """Whether the start's calibration is of no use to this run."""
+    trunk, theirs = run.record.trunk, start.manifest.trunk
+    if trunk is None or theirs is None or not has_kernel_head(start.manifest):
+        return False
+    return trunk.sources != theirs.sources or run.config.data.size != start.manifest.preprocessing.size
+
+
+def first_learner(run: Run, start: Bundle | None) -> Learner:
+    learner = run.config.new_learner(run.record.input_shape)
+    if start is None:
+        return learner
+    weights = load_file(start.folder / WEIGHTS_FILE)
+    trunk, theirs = run.record.trunk, start.manifest.trunk
+    if trunk and theirs and trunk.joined and not theirs.joined and has_kernel_head(start.manifest):
+        known = with_named_outputs(theirs, len(weights[CALIBRATED[0]])).outputs
+        weights = _with_views(weights, _namesakes(trunk.outputs, known, start.name), len(known), learner)
+    load_weights(learner, weights, f"--init {start.name}")
+    return learner
+
+
+def _namesakes(outputs: Sequence[TrunkOutput], known: Sequence[TrunkOutput], source: str) -> list[int]:
+    """For each view, the known one of the same block and pooling. A wider output is several views."""
+    numbers = {output.name: number for number, output in enumerate(known)}
+    views = []
+    for output in outputs:
+        name = ".".join(output.name.split(".")[-2:])
+        if name not in numbers:
+            raise ModelError(f"--init {source} has no view like {output.name}: train without --init")
+        views += [numbers[name]] * (output.width // known[0].width)
+    return views
+
+
+def _with_views(weights: Tensors, namesakes: list[int], known: int, learner: Learner) -> Tensors:
+    """A tensor that grows with the views has a row for each, first. A new view starts from its namesake's."""
+    grown = {}
+    for name, own in stored_weights(learner).items():
+        if name in CALIBRATED:
+            grown[name] = own
+        elif name in weights and own.ndim and len(own) - len(weights[name]) == len(namesakes) - known:
+            grown[name] = torch.cat([weights[name][namesakes], weights[name][known:]])
+    return weights | grown
