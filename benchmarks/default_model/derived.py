@@ -45,7 +45,7 @@ def reshot(rng: Rng, image: Image.Image) -> Image.Image:
 
 
 CHANGED: dict[Change, tuple[str, ...]] = {
-    grey: ("tf-flowers", "blood-cells", "clothing", "monkeys"),
+    grey: ("tf-flowers", "blood-cells", "clothing", "monkeys", "pollen"),
     tiny: ("tf-flowers", "groceries", "sign-digits", "coins", "rice-grains", "snacks", "monkeys"),
     close_up: ("waste", "groceries"),
     small_subject: ("tf-flowers", "groceries"),
@@ -55,7 +55,7 @@ BURSTS = ("waste", "monkeys")
 BURST_CLASSES, BURST_PHOTOS, BURST_FRAMES = 5, 22, 7
 # Classes and images a class. Many classes teach wide tasks, and many images teach large piles.
 DRAWN_SHAPES = ((7, 40), (7, 40), (20, 24), (7, 40), (5, 130))
-DRAWN_SETS = {"textures": 5, "flaws": 4, "specimens": 5, "badges": 5, "tiles": 2}
+DRAWN_SETS = {"textures": 5, "flaws": 4, "specimens": 5, "badges": 5, "tiles": 2, "documents": 2}
 BACKDROPS = ("groceries", "coffee-symptoms", "tf-flowers")
 
 Classes = Iterator[tuple[str, Iterable[Image.Image]]]
@@ -110,6 +110,7 @@ def _drawn(kind: str, classes: int, images: int, rng: Rng, downloaded: Callable[
         "specimens": drawn.specimens(rng),
         "badges": drawn.badges(rng, any_photo),
         "tiles": tiles(),
+        "documents": drawn.documents(rng),
     }
     for label, painter in enumerate(islice(painters[kind], classes)):
         yield f"{label:02}", (painter() for _ in range(images))

@@ -22,8 +22,8 @@ class SetSource:
     per_class: int = 45
     classes: list[str] | None = None
     """Only these."""
-    archive: str | None = None
-    """A ZIP in the repository that holds the images."""
+    archives: list[str] | None = None
+    """ZIPs in the repository that hold the images."""
 
 
 def download(source: SetSource, folder: Path, clones: Path) -> None:
@@ -37,9 +37,10 @@ def download(source: SetSource, folder: Path, clones: Path) -> None:
         shutil.rmtree(draft, ignore_errors=True)
         subprocess.run(["git", "clone", "--bare", "--quiet", address, draft], check=True)
         draft.rename(clone)
-    if source.archive:
-        archive = zipfile.ZipFile(io.BytesIO(git("show", f"{source.commit}:{source.archive}")))
-        _write(source, sorted(archive.namelist()), archive.read, folder)
+    if source.archives:
+        archives = [zipfile.ZipFile(io.BytesIO(git("show", f"{source.commit}:{path}"))) for path in source.archives]
+        homes = {name: archive for archive in archives for name in archive.namelist()}
+        _write(source, sorted(homes), lambda path: homes[path].read(path), folder)
     else:
         listing = git("ls-tree", "-r", "-z", source.commit).decode(errors="replace").split("\0")[:-1]
         blobs = {path: header.split()[2] for header, path in (entry.split("\t", 1) for entry in listing)}

@@ -133,3 +133,28 @@ def badges(rng: Rng, backdrop: Painter) -> Iterator[Painter]:
                     rng.uniform(10, 54, 6).tolist(), 255, int(rng.integers(4, 9)), joint="curve"
                 )
         yield partial(painter, plates[rng.integers(len(plates))], symbol)
+
+
+def documents(rng: Rng) -> Iterator[Painter]:
+    """Scanned pages. Classes differ in their blocks of text, tables and pictures, and pages in their words."""
+    spread, harshness, side = rng.uniform(0.04, 0.09), rng.uniform(0.05, 0.25), 2 * SIZE
+
+    def painter(boxes: np.ndarray, kinds: np.ndarray, type_size: int) -> Image.Image:
+        page = Image.new("L", (side, side), 255)
+        for box, kind in zip(boxes, kinds, strict=True):
+            left, top, width, height = (side * (box + rng.normal(0, spread, 4)).clip(0.03, 0.9)).astype(int).tolist()
+            block = Image.new("L", (width, height), int(rng.integers(40, 200)) if kind == "picture" else 255)
+            pen, font = ImageDraw.Draw(block), ImageFont.load_default(type_size * (2 if kind == "heading" else 1))
+            for y in range(0, 0 if kind == "picture" else height, int(1.4 * font.size)):
+                pen.text((0, y), "".join(rng.choice(list("aehinorst  "), rng.integers(10, 70))), 0, font)
+                if kind == "table":
+                    pen.line([width // 3, 0, width // 3, y, 0, y, width, y], 0)
+            if rng.random() < 0.8:
+                page.paste(block, (left, top))
+        return photograph(rng, page.rotate(rng.normal(0, 1.5), fillcolor=255), harshness)
+
+    while True:
+        count = rng.integers(2, 6)
+        boxes = rng.uniform([0, 0, 0.2, 0.05], [0.5, 0.8, 0.9, 0.5], (count, 4))
+        kinds = rng.choice(["text", "heading", "table", "picture"], count, p=[0.5, 0.15, 0.2, 0.15])
+        yield partial(painter, boxes, kinds, int(rng.integers(5, 9)))

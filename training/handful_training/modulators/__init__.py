@@ -9,8 +9,10 @@ from handful_training.modulators.base import NoModulatorConfig
 from handful_training.modulators.caml import CamlConfig
 from handful_training.modulators.hsml import HsmlConfig
 from handful_training.modulators.mumo import MumoConfig
+from handful_training.modulators.scatter_gates import ScatterGatesConfig
 from handful_training.modulators.view_gates import ViewGatesConfig
 
 ModulatorConfig = Annotated[
-    NoModulatorConfig | CamlConfig | ArmlConfig | HsmlConfig | MumoConfig | ViewGatesConfig, Field(discriminator="kind")
+    NoModulatorConfig | CamlConfig | ArmlConfig | HsmlConfig | MumoConfig | ScatterGatesConfig | ViewGatesConfig,
+    Field(discriminator="kind"),
 ]

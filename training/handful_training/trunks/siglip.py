@@ -22,7 +22,10 @@ class Siglip(Transformer):
         normal = norm(tokens, weights, "layer_norm1")
         attended = self.attend(*(linear(normal, weights, f"self_attn.{name}_proj") for name in "qkv"))
         tokens = tokens + linear(attended, weights, "self_attn.out_proj")
-        return tokens + feed_forward(norm(tokens, weights, "layer_norm2"), weights, _gelu)
+        hidden = _gelu(linear(norm(tokens, weights, "layer_norm2"), weights, "mlp.fc1"))
+        # A few tokens are a hundred times larger than the rest, which one int8 scale for all would round to zero.
+        peaks = hidden.amax(2, keepdim=True).clamp(min=1)
+        return tokens + F.linear(hidden / peaks, weights["mlp.fc2.weight"]) * peaks + weights["mlp.fc2.bias"]
 
     def final_norm(self, tokens: Tensor, weights: Weights) -> Tensor:
         return norm(tokens, weights, "post_layernorm")
