@@ -3,6 +3,7 @@
 import os
 import shutil
 from importlib.metadata import requires
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from bentoml.images import Image
 import handful
 from handful.bundle import Bundle
 from handful.bundle.built import checksum_file
+from handful.bundle.catalog import SHIPPED
 from handful.bundle.trunk import embed_graph
 from handful.runtime.head import Head
 from handful_serving.pages import EXAMPLE, PACKAGE
@@ -43,12 +45,17 @@ def _pack(source: Path, settings: ServerSettings) -> None:
     for package in (Path(handful.__file__).parent, PACKAGE):
         shutil.copytree(package, source / package.name, ignore=left_out)
     shutil.copytree(EXAMPLE, source / PACKAGE.name / "example")
-    bundles = served_bundles(settings)
-    (source / DEFAULT_MODEL_FILE).write_text(next(iter(bundles)), encoding="utf-8")
-    for name, bundle in bundles.items():
+    default, *others = served_bundles(settings).values()
+    (source / DEFAULT_MODEL_FILE).write_text(default.name, encoding="utf-8")
+    for bundle in (default, *filterfalse(_is_shipped_and_large, others)):
         bundle.verify()
-        shutil.copytree(bundle.folder, source / "handful" / "models" / name)
+        shutil.copytree(bundle.folder, source / "handful" / "models" / bundle.name)
         _pack_graphs(bundle, settings, source / CACHE)
+
+
+def _is_shipped_and_large(bundle: Bundle) -> bool:
+    """Joined trunks would add hundreds of megabytes to the Bento of someone who did not ask for them."""
+    return bundle.folder.parent == SHIPPED and bool(bundle.manifest.trunk and bundle.manifest.trunk.joined)
 
 
 def _pack_graphs(bundle: Bundle, settings: ServerSettings, cache: Path) -> None:

@@ -12,7 +12,7 @@ DINOV2_POOLINGS = {
 IN_VECTORS = ("block12.class", "block12.centre")
 
 RETIRED = {("default", "a27e6c512880c4a8"): "default-1"}
-"""By a name and the id that it once had: the name under which that model is shipped now. Its embedder is the same."""
+"""By a name and the id that it once had: the name under which that model is shipped now."""
 
 
 def answering_model(name: str, saved_by: str | None) -> str:

@@ -27,7 +27,7 @@ def export(
         adaptation = export_onnx(local, examples, out, progress)
     for name in adaptation.doubtful_support:
         say(f"warning: support image {name} looks mislabelled: check it")
-    size = local.embedder.size
+    size = local.answering(examples.saved_by).embedder.size
     say(
         f"Wrote {out}: from uint8 pixels (n, {size}, {size}, 3) to the probabilities of {len(examples.classes)} classes"
     )

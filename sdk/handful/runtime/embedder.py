@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import TypeAlias
@@ -19,8 +20,8 @@ from handful.features.rows import EmbedderRecord, Row
 from handful.inputs import Source, decoder
 from handful.runtime.cache import FeatureCache
 from handful.runtime.device import choose_device
-from handful.runtime.graph import Graph
 from handful.runtime.saved_rows import saved_rows
+from handful.runtime.trunk_runner import TrunkRunner
 from handful.settings import Settings
 from handful.threads import map_in_threads
 
@@ -61,13 +62,13 @@ class Embedder:
 
         cuda = self.device == "cuda"
         path = embed_graph(folder, trunk, cuda=cuda, cache=settings.cache)
-        self._graph = Graph(path, self.device, threads=1, fixed_shapes=True)
+        self._trunk = TrunkRunner(path, self.device, settings.threads)
         self._cache = FeatureCache(settings, on_disk=disk_cache)
         family = "+".join(source.repository.rpartition("/")[2] for source in trunk.sources) or "trunk"
         self.record = EmbedderRecord(
             name=f"{family}-{size}px-{trunk.precision}-{_fingerprint(folder, trunk, size, cuda=False)[:12]}",
             fingerprint=_fingerprint(folder, trunk, size, cuda=cuda),
-            outputs=with_named_outputs(trunk, self._graph.output_shapes["features"][1]).outputs,
+            outputs=with_named_outputs(trunk, self._trunk.width).outputs,
         )
 
     @property
@@ -109,13 +110,14 @@ class Embedder:
                 yield next(computed) if row is None else row
 
     def _compute(self, sources: Sequence[Source]) -> Generator[np.ndarray | TaskError]:
-        with closing(map_in_threads(self._work_on, sources, self._settings.threads)) as outcomes:
+        work = partial(self._work_on, is_lone=len(sources) == 1)
+        with closing(map_in_threads(work, sources, self._settings.threads)) as outcomes:
             while batch := list(islice(outcomes, self._batch_size)):
                 rows = self._run_trunk([outcome for outcome in batch if isinstance(outcome, _Decoded)])
                 for outcome in batch:
                     yield next(rows) if isinstance(outcome, _Decoded) else outcome
 
-    def _work_on(self, source: Source) -> np.ndarray | _Decoded | TaskError:
+    def _work_on(self, source: Source, is_lone: bool) -> np.ndarray | _Decoded | TaskError:
         """All that one thread can do for one image, which on a CPU includes the trunk."""
         try:
             if self.fingerprint is None:
@@ -126,7 +128,7 @@ class Embedder:
                 if (row := self._cache.get(key)) is not None:
                     return np.frombuffer(row, np.float32)
                 decoded = _Decoded(key, decoder.decode(source, self.size, self._settings))
-                return next(self._run_trunk([decoded])) if self._batch_size == 1 else decoded
+                return next(self._run_trunk([decoded], is_lone)) if self._batch_size == 1 else decoded
         except TaskError as error:
             return error
 
@@ -139,11 +141,11 @@ class Embedder:
             self._cache.put(stamp, digest)
         return digest
 
-    def _run_trunk(self, images: Sequence[_Decoded]) -> Iterator[np.ndarray]:
+    def _run_trunk(self, images: Sequence[_Decoded], is_lone: bool = False) -> Iterator[np.ndarray]:
         # A short batch is padded, since a GPU picks its kernels by shape and their rounding differs.
         pixels = np.zeros((self._batch_size, self.size, self.size, 3), np.uint8)
         pixels[: len(images)] = [image.pixels for image in images]
-        features = self._graph.run({"pixels": pixels})["features"].numpy().copy()
+        features = self._trunk.run(pixels, is_lone=is_lone)
         for image, row in zip(images, features, strict=False):
             self._cache.put(image.key, row.tobytes())
             yield row

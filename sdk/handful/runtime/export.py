@@ -20,7 +20,7 @@ from handful.inputs import Support
 from handful.inputs.decoder import DRAFT_MARGIN, REDUCING_GAP
 from handful.runtime.adaptation import Adaptation
 from handful.runtime.embedder import Progress
-from handful.runtime.head import Adapted, Head
+from handful.runtime.head import Adapted
 from handful.runtime.one_class import one_class_graph
 from handful.threads import unwatched
 
@@ -47,9 +47,10 @@ def export_onnx(
         raise TaskError(
             f"the model {model.name} cannot be exported, since its batch norm reads all targets: use the default model"
         )
+    model = model.answering(support.saved_by)
     with saving(path, "an ONNX file that handful exported", SIGNATURE) as draft:
         features, adaptation = model.embed_and_adapt(support, progress)
-        exported = _compose(model, model.head_for(support.saved_by), features, adaptation.adapted)
+        exported = _compose(model, features, adaptation.adapted)
         size = str(model.embedder.size)
         metadata = {"classes": json.dumps(adaptation.classes), "height": size, "width": size, "resize": RESIZE_RULE}
         helper.set_model_props(exported, metadata | {"model": adaptation.model, "model_id": adaptation.model_id})
@@ -57,9 +58,9 @@ def export_onnx(
     return adaptation
 
 
-def _compose(model: "Model", answering: Head, support: np.ndarray, adapted: Adapted) -> ModelProto:
-    bundle, size = answering.bundle, model.embedder.size
-    if answering.is_stood_in_for(adapted.ways):
+def _compose(model: "Model", support: np.ndarray, adapted: Adapted) -> ModelProto:
+    bundle, size = model.bundle, model.embedder.size
+    if model.head.is_stood_in_for(adapted.ways):
         predict = one_class_graph()
     else:
         predict = onnx.load(bundle.folder / PREDICT_FILE, load_external_data=False)
@@ -71,7 +72,7 @@ def _compose(model: "Model", answering: Head, support: np.ndarray, adapted: Adap
     opset = max(map(_opset, parts))
     parts = [part if _opset(part) == opset else version_converter.convert_version(part, opset) for part in parts]
 
-    head = _with_constants(parts[0].graph, {n: t.numpy() for n, t in (adapted.state | answering.weights).items()})
+    head = _with_constants(parts[0].graph, {n: t.numpy() for n, t in (adapted.state | model.head.weights).items()})
     first = _image_by_image(parts[1].graph) if trunk else helper.make_node("Identity", ["pixels"], ["head/target"])
     last = _with_known_examples(support, adapted, has_unknown="unknown_before" in outputs)
     shapes: dict[str, list[str | int]] = {"probabilities": ["n", adapted.ways], "unknown": ["n"]}

@@ -61,7 +61,7 @@ class Model:
         self.model_id = bundle.model_id
         self.device = self.embedder.device
         self._asked_for = str(device), disk_cache
-        self._retired: dict[str, Head] = {}
+        self._retired: dict[str, Model] = {}
 
     def __repr__(self) -> str:
         return f"<handful.Model {self.name} ({self.model_id}) on {self.device}>"
@@ -109,15 +109,14 @@ class Model:
 
     # The methods below are internal: the command, the server and batch scoring use them.
 
-    def head_for(self, saved_by: str | None) -> Head:
-        """Its own, or that of the model which had its name and that id, so that what it saved keeps its answers."""
+    def answering(self, saved_by: str | None) -> "Model":
+        """Itself, or the model which had its name and that id, so that what it saved keeps its answers."""
         name = answering_model(self.name, saved_by)
         if name == self.name or self.bundle.folder.parent != SHIPPED:
-            return self.head
+            return self
         if name not in self._retired:
-            bundle = read_bundle(SHIPPED / name)
-            bundle.verify()
-            self._retired[name] = Head(bundle, self.device, self.settings)
+            device, cache = self._asked_for
+            self._retired[name] = Model(read_bundle(SHIPPED / name), self.settings, device=device, disk_cache=cache)
         return self._retired[name]
 
     def embedder_record(self) -> EmbedderRecord:
@@ -167,13 +166,14 @@ class Model:
         self, support: Support, *, progress: Progress = unwatched, timer: Timer = nullcontext
     ) -> Classifier[Result]:
         """`adapt` for a support that is already read."""
-        features, adaptation = self.embed_and_adapt(support, progress, timer)
-        data = classifier_file(self, support, features, adaptation, lambda: progress(len(features), len(features)))
+        model = self.answering(support.saved_by)
+        features, adaptation = model.embed_and_adapt(support, progress, timer)
+        data = classifier_file(model, support, features, adaptation, lambda: progress(len(features), len(features)))
         return Classifier(data, LocalEngine(self, data, adaptation))
 
     def adaptation(self, support: Support, *, progress: Progress = unwatched, timer: Timer = nullcontext) -> Adaptation:
         """The first half of `run`. `progress` is also called during a long adaptation, which it may stop."""
-        return self.embed_and_adapt(support, progress, timer)[1]
+        return self.answering(support.saved_by).embed_and_adapt(support, progress, timer)[1]
 
     def label(
         self,
@@ -187,9 +187,10 @@ class Model:
     ) -> Result:
         """The second half of `run`."""
         self.check_options(transductive, on_error)
+        model = self.answering(adaptation.model_id)
         rows: list[Row] = []
         row_errors: list[str | None] = []
-        with timer("embed"), closing(self.embedder.rows(targets)) as outcomes:
+        with timer("embed"), closing(model.embedder.rows(targets)) as outcomes:
             for row in outcomes:
                 if not isinstance(row, TaskError):
                     rows.append(row)
@@ -198,7 +199,7 @@ class Model:
                 row_errors.append(str(row) if isinstance(row, TaskError) else None)
                 progress(len(row_errors), len(targets))
         with timer("predict"):
-            scores = self.head_for(adaptation.model_id).predict(
+            scores = model.head.predict(
                 adaptation.adapted,
                 rows,
                 transductive=transductive,
@@ -217,12 +218,11 @@ class Model:
     def embed_and_adapt(
         self, support: Support, progress: Progress = unwatched, timer: Timer = nullcontext
     ) -> tuple[np.ndarray, Adaptation]:
-        head = self.head_for(support.saved_by)
-        head.check_shape(support.class_numbers)
+        self.head.check_shape(support.class_numbers)
         with timer("embed"):
             features = self.embedder.embed(support.sources, progress)
         with timer("adapt"):
-            return features, adapt_once(head, support, features, lambda: progress(len(features), len(features)))
+            return features, adapt_once(self.head, support, features, lambda: progress(len(features), len(features)))
 
 
 def shared_model(name_or_path: str | os.PathLike[str], device: str, cache: bool) -> Model:

@@ -16,7 +16,9 @@ def open_session(source: Path | bytes, gpu: int | None, *, threads: int, fixed_s
     options = ort.SessionOptions()
     options.log_severity_level = FATAL_ONLY
     options.intra_op_num_threads = threads
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # A trunk's hundreds of small steps would each wait for a sleeping thread. No thread spins between runs.
+    options.add_session_config_entry("session.intra_op.allow_spinning", str(int(fixed_shapes)))
+    options.add_session_config_entry("session.force_spinning_stop", "1")
     # An arena never shrinks, so one large task would cost its memory for good.
     options.enable_cpu_mem_arena = options.enable_mem_pattern = fixed_shapes
     # TF32 keeps 10 bits of a float32 product, which an inner loop's steps would magnify.

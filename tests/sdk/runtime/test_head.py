@@ -25,7 +25,7 @@ from tests import toy
 @pytest.fixture(scope="module")
 def head():
     settings = Settings.from_environment()
-    return Head(open_bundle("default", settings), "cpu", settings)
+    return Head(open_bundle("default-1", settings), "cpu", settings)  # It does not condense a support.
 
 
 def clusters(head, count, ways=3, seed=0, spread=1.0):

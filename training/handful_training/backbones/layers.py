@@ -47,7 +47,10 @@ class Transforms(nn.ParameterDict):
         super().__init__([(layer, torch.eye(units)) for layer, units in layer_units(weights).items()])
 
     def after(self, layer: str, outputs: Tensor) -> Tensor:
-        return (outputs.movedim(1, -1) @ self[layer].T).movedim(-1, 1) if layer in self else outputs
+        if layer not in self:
+            return outputs
+        # Under vmap, autocast lowers this product but not the next convolution.
+        return (outputs.movedim(1, -1) @ self[layer].T).movedim(-1, 1).to(outputs.dtype)
 
 
 def layer_of(weight_name: str) -> str:

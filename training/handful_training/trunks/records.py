@@ -44,7 +44,7 @@ DINOV2_SMALL = TrunkRecord(
         9: ("mean", "spread", "centre", "upper_left", "upper_right", "lower_left", "lower_right"),
         12: ("class", "mean", "max", "centre", "core"),
     },
-    in_vectors=("block9.centre", "block12.class"),
+    in_vectors=("block12.class", "block12.centre"),
 )
 DINOV2_BASE = replace(
     DINOV2_SMALL,
