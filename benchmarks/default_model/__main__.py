@@ -1,9 +1,8 @@
-"""Build a shipped model: download the sets, derive more, train and export.
+"""Build the shipped models: download the sets, derive more, train and export.
 
-    python -m benchmarks.default_model WORK [--model default|fast|accurate] [--weights BUNDLE] [--set KEY=VALUE]...
+    python -m benchmarks.default_model WORK [--model default|fast|accurate]... [--set KEY=VALUE]...
 
-The bundle appears in WORK/bundles. Run it again to resume. `--weights default-1` gives the shipped default, and the
-other two start from the shipped default.
+The bundles appear in WORK/bundles. Run it again to resume. `fast` and `accurate` start from the `default` built there.
 """
 
 import argparse
@@ -12,22 +11,25 @@ import sys
 from pathlib import Path
 
 from benchmarks.default_model.sets import build, names_of
-from handful.bundle import open_bundle
-from handful.settings import Settings
+from handful.bundle import read_bundle
 from handful_training.export.bundle import export_reconfigured
 from handful_training.recipes.config import load_config
 
-SERVED_CONFIGS = {"default": "default-served", "fast": "fast", "accurate": "accurate"}
+MODELS = ("default", "fast", "accurate")
+UNCORRECTED = ("--set=critic.guard=", "--set=critic.temperature=1")
+"""These act outside training, so changing them costs only a new export."""
 
 
-def train(model: str, work: Path) -> Path:
-    is_carried_over = model != "default"
-    for name in load_config(model).data.sets or names_of("train") + names_of("validation"):
+def trained(model: str, work: Path) -> Path:
+    if (bundle := work / "trained" / model).exists():
+        return bundle
+    for name in names_of("train") + names_of("validation"):
         build(name, work)
-    run, bundle = work / "runs" / model, work / "trained" / model
-    options = ("--init", "default") if is_carried_over else ("--validation", work / "validation")
-    handful_train("fit", model, "--data", work / "train", *options, "--out", run)
-    handful_train("export", run, bundle, "--force")
+    # The other two take a short run to its end, so embedding the validation sets would choose nothing.
+    start = ("--validation", work / "validation") if model == "default" else ("--init", trained("default", work))
+    run = work / "runs" / model
+    handful_train("fit", f"shipped-{model}", *UNCORRECTED, "--data", work / "train", *start, "--out", run)
+    handful_train("export", run, bundle)
     return bundle
 
 
@@ -38,20 +40,18 @@ def handful_train(*arguments: str | Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("work", type=Path, help="a folder for the data, the runs and the bundles")
-    parser.add_argument("--model", choices=SERVED_CONFIGS, default="default")
-    parser.add_argument("--weights", metavar="BUNDLE", help="take this bundle's weights, and train none")
+    parser.add_argument("--model", action="append", choices=MODELS, help="default: all")
     parser.add_argument("--sets", choices=["train", "validation", "test"], help="only build these, in WORK")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="change a served setting")
-    parser.add_argument("--name", help="of the bundle (default: the model's)")
     options = parser.parse_args()
 
     if options.sets:
         for name in names_of(options.sets):
             build(name, options.work)
-    else:
-        trained = open_bundle(options.weights or train(options.model, options.work), Settings.from_environment())
-        config = load_config(SERVED_CONFIGS[options.model], options.set)
-        export_reconfigured(trained, config, options.work / "bundles" / (options.name or options.model), force=True)
+        return
+    for model in options.model or MODELS:
+        bundle, config = read_bundle(trained(model, options.work)), load_config(f"shipped-{model}", options.set)
+        export_reconfigured(bundle, config, options.work / "bundles" / model, force=True)
 
 
 if __name__ == "__main__":

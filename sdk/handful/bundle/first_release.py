@@ -11,7 +11,8 @@ DINOV2_POOLINGS = {
 }
 IN_VECTORS = ("block12.class", "block12.centre")
 
-RETIRED = {("default", "a27e6c512880c4a8"): "default-1"}
+FIRST_DEFAULT = "default-1"
+RETIRED = {("default", "a27e6c512880c4a8"): FIRST_DEFAULT}
 """By a name and the id that it once had: the name under which that model is shipped now."""
 
 

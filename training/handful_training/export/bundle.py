@@ -80,7 +80,7 @@ def export_self_contained(bundle: Bundle, out: Path, *, force: bool = False) -> 
 
 
 def export_reconfigured(bundle: Bundle, config: Config, out: Path, *, force: bool = False) -> Bundle:
-    """A bundle's trunk and weights under other settings. Tensors that those leave unread stay, for `--init`."""
+    """A bundle's trunk and weights under other settings."""
     learner = config.new_learner((Model(bundle, Settings.from_environment(), device="cpu").embedder_record().width,))
     load_weights(learner, load_file(bundle.folder / WEIGHTS_FILE), bundle.name)
     model = Ensemble([learner]).eval()
@@ -96,7 +96,7 @@ def export_reconfigured(bundle: Bundle, config: Config, out: Path, *, force: boo
             "outputs": model.outputs,
             "condensing": config.condensing,
             "config": config.model_dump(mode="json"),
-            "scores": bundle.manifest.scores | {"validation": [], "export_difference": check_graphs(model, folder)},
+            "scores": bundle.manifest.scores | {"export_difference": check_graphs(model, folder)},
         }
         _seal(folder, bundle.manifest.model_copy(update=changes), config, self_contained=False)
     return read_bundle(out)

@@ -5,16 +5,31 @@ from collections.abc import Sequence
 import torch
 from safetensors.torch import load_file
 
-from handful.bundle import Bundle
-from handful.bundle.first_release import has_kernel_head, with_named_outputs
+from handful.bundle import DEFAULT_MODEL, Bundle, open_bundle
+from handful.bundle.catalog import SHIPPED
+from handful.bundle.first_release import FIRST_DEFAULT, has_kernel_head, with_named_outputs
 from handful.bundle.manifest import WEIGHTS_FILE, TrunkOutput
 from handful.errors import ModelError
+from handful.settings import Settings
+from handful.terminal import say
 from handful_training.model.learner import Learner
 from handful_training.parts.component import Tensors
+from handful_training.recipes.config import Config
 from handful_training.runs.checkpoint import load_weights, stored_weights
 from handful_training.runs.run import Run
 
 CALIBRATED = ("backbone.mean", "backbone.scale")
+
+
+def starting_bundle(name: str, config: Config, settings: Settings) -> Bundle:
+    """A config with the first default's parts finds no weights for them in today's."""
+    start = open_bundle(name, settings)
+    if start.folder == SHIPPED / DEFAULT_MODEL and (
+        config.inner.kind != "none" or config.modulator.kind == "caml-views"
+    ):
+        say(f"starts from {FIRST_DEFAULT}, which has this config's support steps and task encoding")
+        return open_bundle(SHIPPED / FIRST_DEFAULT, settings)
+    return start
 
 
 def reads_other_features(run: Run, start: Bundle) -> bool:

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from contextlib import ExitStack, redirect_stderr
 from pathlib import Path
 
-from handful.bundle import open_bundle
 from handful.errors import SettingsError
 from handful.settings import Settings
 from handful.terminal import say
@@ -16,7 +15,7 @@ from handful_training.data.pool import place
 from handful_training.data.sets import ImageSet
 from handful_training.data.splits import split_corpus
 from handful_training.fitting.distributed import join_world
-from handful_training.fitting.first_weights import first_learner, reads_other_features
+from handful_training.fitting.first_weights import first_learner, reads_other_features, starting_bundle
 from handful_training.fitting.loop import Loop
 from handful_training.fitting.trainer import Trainer
 from handful_training.messages import listing
@@ -46,7 +45,7 @@ def fit(
         embed_on = "auto" if world.device.type == "cuda" else "cpu"
         with world.leader_first():
             corpus = split_corpus(data, validation, config.data, config.tasks)
-            start = open_bundle(init, settings) if init else None
+            start = starting_bundle(init, config, settings) if init else None
             if world.leads:
                 stack.enter_context(claimed(out))
                 if (out / LAST_FILE).exists():
