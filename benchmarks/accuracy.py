@@ -3,13 +3,14 @@
     pip install -e '.[dev]' easyfsl
     python -m benchmarks.accuracy --data FOLDER_OF_SETS --work DIR [--table T]... [--model M]... [--peer P]...
 
-The peers read the first model's trunk. Answers are kept in DIR, so a second run scores only what is new.
+"Our views" are the first model's. Answers are kept in DIR, so a second run scores only what is new.
 """
 
 import argparse
 import hashlib
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -19,12 +20,13 @@ import handful
 from benchmarks import accuracy_methods as methods
 from benchmarks import accuracy_report as report
 from benchmarks import accuracy_tasks as tasks
-from benchmarks.accuracy_methods import BALANCED, LOGISTIC, PEERS, Answer, Method, Peer
+from benchmarks.accuracy_methods import BALANCED, PEERS, SIGLIP, SMALL, VIEWS, Answer, Method, Peer
 from handful.files import replacing
 from handful_training.data.episodes import TASKS, WAYS
 from handful_training.data.sets import find_sets
 
-PICTURED = ["SimpleShot", LOGISTIC, "BD-CSPN", "TIM", "PT-MAP"]
+LOGISTIC = f"{BALANCED}, {SMALL}"
+PICTURED = ["PT-MAP", LOGISTIC, f"TIM, {SMALL}", f"TIM, {SIGLIP}", f"TIM, {VIEWS}"]
 
 
 def score(name: str, method: Method, cases: Iterable[tasks.Case], work: Path) -> report.Scored:
@@ -52,20 +54,24 @@ class Benchmark:
     def __init__(self, options: argparse.Namespace) -> None:
         self.options = options
         self.sets = [tasks.Images.of(each) for each in find_sets(options.data) if len(each.classes) >= WAYS]
-        models = [handful.load(name, cache=True) for name in options.model or ["default", "sca", "caml"]]
-        first, self.first = models[0], f"`{models[0].name}`"
+        models = [
+            handful.load(name, cache=True) for name in options.model or ["default", "fast", "accurate", "default-1"]
+        ]
+        self.first_model, self.first = models[0], f"`{models[0].name}`"
         # The first model stands last in each table, where its lead is given.
         self.models = {f"`{model.name}`": methods.through_public_call(model) for model in reversed(models)}
-        self.readings = {False: methods.ClassToken(first, options.peer_precision), True: methods.AllViews(first)}
+        self.reading = cache(self._reading)
 
     def main(self) -> Iterator[str]:
-        scores = self._score(tasks.main_cases, self._peers(self.options.peer or PEERS) | self.models)
-        yield from (report.main_table(scores), report.set_table(scores), report.critic_table(scores[self.first]))
+        peers = self._peers([] if self.options.no_peers else self.options.peer or PEERS)
+        scores = self._score(tasks.main_cases, peers | self.models)
+        yield from (report.main_table(scores), report.set_table(scores))
+        yield from (f"{name}\n\n{report.critic_table(scores[name])}" for name in self.models)
         if self.options.picture:
             report.draw({name: scores[name] for name in [*PICTURED, self.first]}, self.options.picture)
 
     def shapes(self) -> Iterator[str]:
-        yield report.shape_table(self._score(tasks.shape_cases, self._peers([BALANCED]) | self._first()))
+        yield report.shape_table(self._score(tasks.shape_cases, self._peers([LOGISTIC]) | self._first()))
 
     def unknown(self) -> Iterator[str]:
         yield report.unknown_table(*self._score(tasks.stranger_cases, self._first() | self._peers([LOGISTIC])).values())
@@ -84,8 +90,8 @@ class Benchmark:
         yield report.grid_table(self._score(tasks.grid_cases, self.models))
 
     def tune(self) -> Iterator[str]:
-        for name in self.options.peer or methods.GRIDS:
-            trials = {str(each): PEERS[name].with_settings(**each) for each in ParameterGrid(methods.GRIDS[name])}
+        for name in self.options.peer or [name for name, peer in PEERS.items() if peer.grid]:
+            trials = {str(each): PEERS[name].with_settings(**each) for each in ParameterGrid(PEERS[name].grid)}
             scores = self._score(tasks.main_cases, {trial: self._method(peer) for trial, peer in trials.items()})
             yield f"{name}\n\n{report.main_table(scores)}"
 
@@ -96,7 +102,12 @@ class Benchmark:
         return {name: self._method(PEERS[name]) for name in names}
 
     def _method(self, peer: Peer) -> Method:
-        return peer.method(self.readings[peer.on_all_views])
+        return peer.method(self.reading(peer.reads))
+
+    def _reading(self, name: str) -> methods.Reading:
+        if name == VIEWS:
+            return methods.AllViews(self.first_model)
+        return methods.ClassToken(name, self.options.peer_precision, self.options.work)
 
     def _score(
         self, draw: Callable[..., Iterable[tasks.Case]], compared: dict[str, Method], *more: Path
@@ -110,9 +121,12 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--work", type=Path, required=True)
     parser.add_argument("--table", action="append", choices=Benchmark.TABLES, help="default: all")
-    parser.add_argument("--model", action="append", help="a name or a folder (default: default, sca, caml)")
+    parser.add_argument(
+        "--model", action="append", help="a name or a folder (default: default, fast, accurate, default-1)"
+    )
     parser.add_argument("--peer", action="append", choices=PEERS, help="in the main table (default: all)")
-    parser.add_argument("--peer-precision", choices=["float32", "int8"], default="float32", help="of the class token")
+    parser.add_argument("--no-peers", action="store_true", help="leave them out of the main table")
+    parser.add_argument("--peer-precision", choices=["float32", "int8"], default="int8", help="of their trunks")
     parser.add_argument("--tasks", type=int, default=TASKS, help="for each set and main condition")
     parser.add_argument("--picture", type=Path, help="draw the main table into this file")
     parser.add_argument("--tune", action="store_true", help="only try the peers' settings: give it validation sets")

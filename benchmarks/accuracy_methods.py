@@ -1,15 +1,15 @@
-"""What the accuracy benchmark compares: bundles through the public call, and peers on the same trunk."""
+"""What the accuracy benchmark compares: bundles through the public call, and peers on the same trunks."""
 
 import inspect
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cache, partial
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cache
 from importlib.metadata import version
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from easyfsl import methods as easyfsl_methods
 from safetensors.numpy import load_file
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.preprocessing import normalize
@@ -17,12 +17,17 @@ from sklearn.utils.extmath import softmax
 
 import handful
 from benchmarks.accuracy_tasks import Case, Images
-from handful.bundle.manifest import WEIGHTS_FILE
+from handful.bundle import open_bundle
+from handful.bundle.manifest import EMBED_FILE, WEIGHTS_FILE
 from handful.runtime import Embedder
+from handful.settings import Settings
 from handful_training.data.episodes import Episode
-from handful_training.trunks.records import DINOV2_SMALL
+from handful_training.trunks.records import DINOV2_BASE, DINOV2_SMALL
+from handful_training.trunks.views import ViewsConfig
 
 WIDTH = DINOV2_SMALL.network.width
+PEER_SIZE = 224
+SMALL, BASE, SIGLIP, VIEWS = "DINOv2-S", "DINOv2-B", "SigLIP 2", "our views"
 
 
 class Answer(NamedTuple):
@@ -68,14 +73,20 @@ class Reading:
 
 
 class ClassToken(Reading):
-    """What the usual script reads: DINOv2-S's class token, at unit length."""
+    """What the usual script reads: a trunk's own summary of the whole frame at 224 px, at unit length."""
 
-    def __init__(self, model: handful.Model, precision: str) -> None:
-        manifest = model.bundle.manifest
-        trunk = manifest.trunk.model_copy(update={"precision": precision})
-        embedder = Embedder(model.bundle.folder, trunk, manifest.preprocessing.size, model.settings, disk_cache=True)
-        view = [output.name for output in DINOV2_SMALL.outputs].index("block12.class")
-        super().__init__(embedder, lambda rows: normalize(rows[:, view * WIDTH : (view + 1) * WIDTH]), "")
+    def __init__(self, name: str, precision: str, work: Path) -> None:
+        output = f"{'siglip2-base-patch16-224.' if name == SIGLIP else ''}block12.class"
+        if name == BASE:
+            (folder := work / "trunk").mkdir(exist_ok=True)
+            trunk = ViewsConfig(name=DINOV2_BASE.source.repository).write(PEER_SIZE, folder / EMBED_FILE)
+        else:  # `accurate` joins the other two, so that its features serve both.
+            bundle = open_bundle("accurate", Settings.from_environment())
+            folder, trunk = bundle.folder, bundle.manifest.trunk
+        trunk = trunk.model_copy(update={"precision": precision})
+        embedder = Embedder(folder, trunk, PEER_SIZE, Settings.from_environment(), disk_cache=True)
+        owners = np.repeat([each.name for each in trunk.outputs], [each.width for each in trunk.outputs])
+        super().__init__(embedder, lambda rows: normalize(rows[:, owners == output]), output)
 
 
 class AllViews(Reading):
@@ -100,7 +111,9 @@ class Peer:
     score: Callable[..., np.ndarray]
     """Support features, their labels, target features and the settings, to class scores."""
     settings: dict[str, object]
-    on_all_views: bool = False
+    reads: str = SMALL
+    grid: dict[str, list[float]] = field(default_factory=dict)
+    """What `--tune` tries."""
 
     def with_settings(self, **settings: object) -> "Peer":
         return replace(self, settings=self.settings | settings)
@@ -117,7 +130,9 @@ class Peer:
 
 @torch.no_grad()
 def easyfsl(support: np.ndarray, labels: np.ndarray, target: np.ndarray, name: str, **settings: float) -> np.ndarray:
-    classifier = getattr(easyfsl_methods, name)(**settings)
+    from easyfsl import methods  # It needs torchvision, which nothing else here does.
+
+    classifier = getattr(methods, name)(**settings)
     classifier.process_support_set(torch.from_numpy(support), torch.from_numpy(labels))
     return classifier(torch.from_numpy(target)).numpy()
 
@@ -131,26 +146,31 @@ def ridge(support: np.ndarray, labels: np.ndarray, target: np.ndarray, alpha: fl
     return softmax(scores if scores.ndim == 2 else np.c_[-scores, scores])
 
 
-LOGISTIC, BALANCED = "Logistic regression", "Balanced logistic regression"
+BALANCED = "Balanced logistic regression"
 _TIM = {"name": "TIM", "conditional_entropy_weight": 0.3, "marginal_entropy_weight": 0.1}
-_on_views = partial(Peer, on_all_views=True)
+TIM_GRID = {"fine_tuning_lr": [2.5e-4, 1e-3, 4e-3], "temperature": [4, 15, 50]}
+BEST = {  # TIM's rate and temperature, C, and alpha, as `--tune` chose them on the validation sets
+    SMALL: (1e-3, 15, 10, 0.1),
+    BASE: (1e-3, 15, 10, 0.1),
+    SIGLIP: (1e-3, 15, 10, 0.1),
+    VIEWS: (4e-3, 4, 100, 0.01),
+}
 
-# easyfsl's defaults, or the best of a grid on other sets.
+
+def _tuned_peers() -> Iterator[tuple[str, Peer]]:
+    for reads, (rate, temperature, c, alpha) in BEST.items():
+        yield (
+            f"TIM, {reads}",
+            Peer(easyfsl, _TIM | {"fine_tuning_lr": rate, "temperature": temperature}, reads, TIM_GRID),
+        )
+        balanced = {"C": c, "class_weight": "balanced"}
+        yield f"{BALANCED}, {reads}", Peer(logistic, balanced, reads, {"C": [1, 10, 100, 1000]})
+        yield f"Ridge, {reads}", Peer(ridge, {"alpha": alpha}, reads, {"alpha": [0.003, 0.03, 0.3, 3]})
+
+
 PEERS = {
     "SimpleShot": Peer(easyfsl, {"name": "SimpleShot"}),
-    LOGISTIC: Peer(logistic, {"C": 10}),
-    BALANCED: Peer(logistic, {"C": 10, "class_weight": "balanced"}),
     "BD-CSPN": Peer(easyfsl, {"name": "BDCSPN"}),
-    "TIM": Peer(easyfsl, _TIM | {"fine_tuning_lr": 1e-3, "temperature": 15}),
     "PT-MAP": Peer(easyfsl, {"name": "PTMAP"}),
-    "TIM, 18 views": _on_views(easyfsl, _TIM | {"fine_tuning_lr": 4e-3, "temperature": 4}),
-    f"{BALANCED}, 18 views": _on_views(logistic, {"C": 100, "class_weight": "balanced"}),
-    "Ridge, 18 views": _on_views(ridge, {"alpha": 0.01}),
+    **dict(_tuned_peers()),
 }
-GRIDS: dict[str, dict[str, list[float]]] = {
-    BALANCED: {"C": [1, 10, 100, 1000]},
-    "TIM, 18 views": {"fine_tuning_lr": [1e-3, 4e-3, 1.5e-2], "temperature": [2, 4, 8]},
-    f"{BALANCED}, 18 views": {"C": [1, 10, 100, 1000]},
-    "Ridge, 18 views": {"alpha": [0.01, 0.1, 1]},
-}
-"""What `--tune` tries."""

@@ -36,7 +36,7 @@ COPIES = {"Each example once": 1, "4 near-copies of each": 4, "15 near-copies of
 BURST_PHOTOS, BURST_CROP = 2, 0.02
 FOREIGN = {"5 classes of 1": [1] * 5, "2 classes of 2": [2] * 2}
 MEMBERS, OUTSIDERS = "members", "strangers"
-GRID_WAYS, GRID_SHOTS, GRID_TARGETS = (2, 5, 20, 100), (1, 5, 20), (30, 75, 200, 250)
+GRID_WAYS, GRID_SHOTS, GRID_TARGETS = (2, 5, 20, 100, 250), (1, 5, 20), (30, 75, 200, 250, 250)
 
 
 @dataclass(frozen=True, eq=False)

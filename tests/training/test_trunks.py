@@ -46,7 +46,9 @@ def test_a_new_record_is_all_that_a_new_trunk_needs(family, tmp_path, monkeypatc
     monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *arguments, **options: str(weights))
     record = replace(
         family,
-        source=family.source.model_copy(update={"repository": "tests/tiny", "sha256": file_checksum(weights)}),
+        source=family.source.model_copy(
+            update={"repository": "tests/tiny", "sha256": file_checksum(weights), "tensors": ""}
+        ),
         network=replace(family.network, patch=4, width=8, heads=2, pretrained_grid=3),
         views={2: ("class", "mean")},
         in_vectors=("block2.class",),

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from handful_training.trunks.transformer import Transformer, Weights, feed_forward, linear, norm, part
+from handful_training.trunks.transformer import Transformer, Weights, linear, norm, part
 
 
 class Dinov2(Transformer):
@@ -21,7 +21,8 @@ class Dinov2(Transformer):
             *(linear(normal, weights, f"attention.attention.{name}") for name in ("query", "key", "value"))
         )
         tokens = tokens + linear(attended, weights, "attention.output.dense", weights["layer_scale1.lambda1"])
-        return tokens + feed_forward(norm(tokens, weights, "norm2"), weights, F.gelu, weights["layer_scale2.lambda1"])
+        normal = norm(tokens, weights, "norm2")
+        return tokens + self.feed_forward(normal, weights, F.gelu, weights["layer_scale2.lambda1"])
 
     def final_norm(self, tokens: Tensor, weights: Weights) -> Tensor:
         return norm(tokens, weights, "layernorm")

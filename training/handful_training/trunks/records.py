@@ -55,7 +55,7 @@ DINOV2_BASE = replace(
         sha256="d73036b56966966d07975d696bde331762f37297e2f095de8cea0040c3aa0841",
         licence="Apache-2.0",
     ),
-    network=Dinov2(patch=14, width=768, heads=12, pretrained_grid=37),
+    network=Dinov2(patch=14, width=768, heads=12, pretrained_grid=37, has_outliers=True),
     in_vectors=("block12.class",),
 )
 SIGLIP2_BASE = TrunkRecord(
@@ -67,7 +67,7 @@ SIGLIP2_BASE = TrunkRecord(
         licence="Apache-2.0",
         tensors=Siglip.prefix,  # a quarter of the file: the rest reads text
     ),
-    network=Siglip(patch=16, width=768, heads=12, pretrained_grid=14),
+    network=Siglip(patch=16, width=768, heads=12, pretrained_grid=14, has_outliers=True),
     mean=(0.5, 0.5, 0.5),
     deviation=(0.5, 0.5, 0.5),
     views={3: ("mean",), 6: ("mean", "centre"), 9: ("mean", "centre"), 12: ("class", "mean", "centre")},

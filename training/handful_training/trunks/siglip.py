@@ -5,7 +5,7 @@ from functools import partial
 import torch.nn.functional as F
 from torch import Tensor
 
-from handful_training.trunks.transformer import Transformer, Weights, feed_forward, linear, norm, part
+from handful_training.trunks.transformer import Transformer, Weights, linear, norm, part
 
 _gelu = partial(F.gelu, approximate="tanh")
 
@@ -22,10 +22,7 @@ class Siglip(Transformer):
         normal = norm(tokens, weights, "layer_norm1")
         attended = self.attend(*(linear(normal, weights, f"self_attn.{name}_proj") for name in "qkv"))
         tokens = tokens + linear(attended, weights, "self_attn.out_proj")
-        hidden = _gelu(linear(norm(tokens, weights, "layer_norm2"), weights, "mlp.fc1"))
-        # A few tokens are a hundred times larger than the rest, which one int8 scale for all would round to zero.
-        peaks = hidden.amax(2, keepdim=True).clamp(min=1)
-        return tokens + F.linear(hidden / peaks, weights["mlp.fc2.weight"]) * peaks + weights["mlp.fc2.bias"]
+        return tokens + self.feed_forward(norm(tokens, weights, "layer_norm2"), weights, _gelu)
 
     def final_norm(self, tokens: Tensor, weights: Weights) -> Tensor:
         return norm(tokens, weights, "post_layernorm")
@@ -36,4 +33,4 @@ class Siglip(Transformer):
         matrices, biases = (weights[f"attention.in_proj_{name}"].unflatten(0, (3, -1)) for name in ("weight", "bias"))
         attended = self.attend(*(F.linear(each, matrices[n], biases[n]) for n, each in enumerate(inputs)))
         read = linear(attended, weights, "attention.out_proj")
-        return (read + feed_forward(norm(read, weights, "layernorm"), weights, _gelu))[:, 0]
+        return (read + self.feed_forward(norm(read, weights, "layernorm"), weights, _gelu))[:, 0]

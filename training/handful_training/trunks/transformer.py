@@ -22,6 +22,8 @@ class Transformer:
     heads: int
     pretrained_grid: int
     """Patches along a side, in the position embeddings."""
+    has_outliers: bool = False
+    """Whether a few tokens grow a hundred times larger than the rest, which one int8 scale would round to zero."""
     prefix: ClassVar[str] = ""
     """Of the tensors that belong to the image network."""
 
@@ -55,6 +57,16 @@ class Transformer:
         attention = (query @ key.transpose(2, 3) * (self.width // self.heads) ** -0.5).softmax(-1)
         return (attention @ value).transpose(1, 2).flatten(2)
 
+    def feed_forward(
+        self, inputs: Tensor, weights: Weights, activation: Callable[[Tensor], Tensor], scale: Tensor | None = None
+    ) -> Tensor:
+        hidden = activation(linear(inputs, weights, "mlp.fc1"))
+        if not self.has_outliers:
+            return linear(hidden, weights, "mlp.fc2", scale)
+        peaks = hidden.amax(2, keepdim=True).clamp(min=1)
+        weight, bias = _scaled(weights, "mlp.fc2", scale)
+        return F.linear(hidden / peaks, weight) * peaks + bias
+
 
 def part(weights: Weights, prefix: str) -> Weights:
     return {name.removeprefix(prefix): tensor for name, tensor in weights.items() if name.startswith(prefix)}
@@ -65,12 +77,10 @@ def norm(tokens: Tensor, weights: Weights, name: str) -> Tensor:
 
 
 def linear(inputs: Tensor, weights: Weights, name: str, scale: Tensor | None = None) -> Tensor:
+    return F.linear(inputs, *_scaled(weights, name, scale))
+
+
+def _scaled(weights: Weights, name: str, scale: Tensor | None) -> tuple[Tensor, Tensor]:
+    """Scaling the weights, not the output, costs nothing once the graph's constants are folded."""
     weight, bias = weights[f"{name}.weight"], weights[f"{name}.bias"]
-    # Scaling the weights, not the output, costs nothing once the graph's constants are folded.
-    return F.linear(inputs, weight, bias) if scale is None else F.linear(inputs, weight * scale[:, None], bias * scale)
-
-
-def feed_forward(
-    inputs: Tensor, weights: Weights, activation: Callable[[Tensor], Tensor], scale: Tensor | None = None
-) -> Tensor:
-    return linear(activation(linear(inputs, weights, "mlp.fc1")), weights, "mlp.fc2", scale)
+    return (weight, bias) if scale is None else (weight * scale[:, None], bias * scale)
