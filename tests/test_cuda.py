@@ -9,12 +9,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from huggingface_hub import is_offline_mode, try_to_load_from_cache
+from huggingface_hub import is_offline_mode
 from numpy.testing import assert_allclose, assert_array_equal
 from onnx.parser import parse_model
 
 import handful
 from handful.bundle import read_bundle
+from handful.bundle.weights import fetch_weights
 from handful.inputs import read_support, read_targets
 from handful.runtime import Embedder, driver
 from handful.runtime.device import PROBE, choose_device
@@ -31,13 +32,13 @@ each_with_a_trunk = pytest.mark.parametrize("name", [name for name, each in BUND
 
 @cache
 def load(name, device):
-    source = (trunk := BUNDLES[name].manifest.trunk) and trunk.source
-    if (
-        source
-        and is_offline_mode()
-        and not try_to_load_from_cache(source.repository, source.filename, None, source.revision)
-    ):
-        pytest.skip(f"{source.repository} is not on this offline host")
+    if trunk := BUNDLES[name].manifest.trunk:
+        try:
+            for source in trunk.sources:
+                fetch_weights(source)
+        except handful.ModelError:
+            if is_offline_mode():
+                pytest.skip(f"{source.repository} is not on this offline host")
     return handful.load(name, device)
 
 

@@ -39,33 +39,36 @@ def tiny_network(family):
     return model.eval()
 
 
-@pytest.mark.parametrize("family", [DINOV2_BASE, SIGLIP2_BASE], ids=["dinov2", "siglip"])
-def test_a_new_record_is_all_that_a_new_trunk_needs(family, tmp_path, monkeypatch, settings):
-    model, weights = tiny_network(family), tmp_path / "hub/model.safetensors"
-    model.save_pretrained(weights.parent)
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *arguments, **options: str(weights))
-    record = replace(
-        family,
-        source=family.source.model_copy(
-            update={"repository": "tests/tiny", "sha256": file_checksum(weights), "tensors": ""}
-        ),
-        network=replace(family.network, patch=4, width=8, heads=2, pretrained_grid=3),
-        views={2: ("class", "mean")},
-        in_vectors=("block2.class",),
-    )
-    monkeypatch.setitem(RECORDS, "tests/tiny", record)
-    config = load_config("own-data", ["trunk.kind=views", "trunk.name=tests/tiny", "trunk.precision=float32"])
-    trunk = config.trunk.write(16, tmp_path / "embed.onnx")
+def test_a_new_record_is_all_that_a_new_trunk_needs_and_trunks_join(tmp_path, monkeypatch, settings):
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda name, file, **options: str(tmp_path / name / file))
+    expected = []
+    for name, family in (("tests/first", DINOV2_BASE), ("tests/second", SIGLIP2_BASE)):
+        (model := tiny_network(family)).save_pretrained(tmp_path / name)
+        checksum = file_checksum(tmp_path / name / "model.safetensors")
+        record = replace(
+            family,
+            source=family.source.model_copy(update={"repository": name, "sha256": checksum, "tensors": ""}),
+            network=replace(family.network, patch=4, width=8, heads=2, pretrained_grid=3),
+            views={2: ("class", "mean")},
+            in_vectors=("block2.class",),
+        )
+        monkeypatch.setitem(RECORDS, name, record)
+        images = torch.tensor((PIXELS / 255 - record.mean) / record.deviation).float().permute(0, 3, 1, 2)
+        with torch.no_grad():
+            told = model(images) if family is DINOV2_BASE else model.vision_model(images, interpolate_pos_encoding=True)
+        expected += [told.pooler_output, told.last_hidden_state[:, -16:].mean(1)]
+
+    changes = ["trunk.kind=views", "trunk.name=tests/first", "trunk.joined=['tests/second']", "trunk.precision=float32"]
+    trunk = load_config("own-data", changes).trunk.write(16, tmp_path / "embed.onnx")
     sources = read_targets([Image.fromarray(each) for each in PIXELS], settings)
     rows = Embedder(tmp_path, trunk, 16, settings, device="cpu").embed(sources)
-
-    images = torch.tensor((PIXELS / 255 - record.mean) / record.deviation).float().permute(0, 3, 1, 2)
-    with torch.no_grad():
-        expected = model(images) if family is DINOV2_BASE else model.vision_model(images, interpolate_pos_encoding=True)
-    patches = expected.last_hidden_state[:, -16:]
-    np.testing.assert_allclose(rows, torch.cat([expected.pooler_output, patches.mean(1)], 1), atol=1e-4)
-    described = [(each.name, each.width, each.in_vectors) for each in trunk.outputs]
-    assert described == [("block2.class", 8, True), ("block2.mean", 8, False)]
+    np.testing.assert_allclose(rows, torch.cat(expected, 1), atol=1e-4)
+    assert [(each.name, each.width, each.in_vectors) for each in trunk.outputs] == [
+        ("block2.class", 8, True),
+        ("block2.mean", 8, False),
+        ("second.block2.class", 8, True),
+        ("second.block2.mean", 8, False),
+    ]
 
 
 def test_every_record_names_its_own_outputs_as_vectors():
