@@ -27,6 +27,11 @@ def accuracy_alone(answer: Answer, truth: np.ndarray) -> float:
     return 100 * np.mean(answer.label_alone == truth)
 
 
+def calibration_error(confidence: np.ndarray, is_right: np.ndarray) -> float:
+    gaps, _ = np.histogram(confidence.clip(0, 1), CALIBRATION_BINS, (0, 1), weights=confidence - is_right)
+    return np.abs(gaps).sum() / len(is_right)
+
+
 def measured(scored: Scored, conditions: Iterable[str], measure: Measure = accuracy) -> np.ndarray:
     """[conditions, sets, tasks]"""
     return np.array([[[measure(*task) for task in of_set] for of_set in scored[each].values()] for each in conditions])
@@ -152,8 +157,7 @@ def _calibration_error(scored: Scored, condition: str) -> float:
     answers = [task for of_set in scored[condition].values() for task in of_set]
     confidence = np.concatenate([answer.confidence for answer, _ in answers])
     right = np.concatenate([answer.label == truth for answer, truth in answers])
-    gaps, _ = np.histogram(confidence.clip(0, 1), CALIBRATION_BINS, (0, 1), weights=confidence - right)
-    return np.abs(gaps).sum() / len(right)
+    return calibration_error(confidence, right)
 
 
 def _sets(scored: Scored) -> list[str]:

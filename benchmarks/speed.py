@@ -34,6 +34,7 @@ from benchmarks.speed_bench import (
     seconds,
     spread,
 )
+from handful.bundle.first_release import FIRST_DEFAULT
 from handful.features.file import save_rows
 from handful.features.rows import HeldRow
 from handful.inputs import decode, read_support, read_targets
@@ -69,6 +70,26 @@ def small(bench: Bench) -> None:
     times = race(bench, bench.task, "5 ways, 5 shots, 75 new targets", "3x")
     stages(bench, bench.task)
     report("The same task again", times, "again", "first time", "20x")
+
+
+def models(bench: Bench) -> None:
+    task, first = bench.task, FIRST_DEFAULT
+    loaded = {name: handful.load(name, bench.options.device) for name in (first, "fast", "default", "accurate")}
+    calls = {name: partial(model.adapt_and_predict, task.support, task.target) for name, model in loaded.items()}
+    times = bench.take_turns(task, calls)
+    for name, aim in {"fast": "2.5x", "default": "1.3x", "accurate": "0.2x"}.items():
+        report(f"The same with `{name}`", times, name, first, aim)
+
+
+def lone(bench: Bench) -> None:
+    settings = bench.model.settings
+    one_core = handful.Model(bench.model.bundle, settings.model_copy(update={"threads": 1}), device=bench.model.device)
+    times: Times = defaultdict(list)
+    for image in sorted(bench.task.target.iterdir())[:30]:
+        for name, model in {"all cores": bench.model, "one core": one_core}.items():
+            bench.task.renew()
+            times[name].append(seconds(partial(model.embed, image)))
+    report("Embedding a lone image", {name: each[5:] for name, each in times.items()}, "all cores", "one core", "")
 
 
 def supports(bench: Bench) -> None:
@@ -187,7 +208,9 @@ def saved(bench: Bench) -> None:
     growth(bench, "saved features, opened and labelled", tasks)
 
 
-MEASURES = {measure.__name__: measure for measure in (small, features, supports, photos, start, served, piles, saved)}
+MEASURES = {
+    each.__name__: each for each in (small, models, features, lone, supports, photos, start, served, piles, saved)
+}
 
 
 def main() -> None:

@@ -5,6 +5,7 @@ guard measures from the centre of the training images. Past the classes that tra
 """
 
 import math
+from typing import NamedTuple
 
 import torch
 from pydantic import Field, PositiveInt
@@ -20,10 +21,32 @@ FADED_AT = 5
 """Times the trained number of classes."""
 
 
+class Standing(NamedTuple):
+    """All that the guard reads of a task. Cosines count all views alike."""
+
+    ways: Tensor
+    examples: Tensor
+    scarcity: Tensor
+    """The mean of one over each class's shots."""
+    nearness: Tensor
+    """[T]: each target's cosine to its nearest class."""
+    crowding: Tensor
+    """[T], all the same: the classes' mean cosine to each other."""
+
+    @classmethod
+    def of(cls, fit: RidgeFit, targets: Tensor) -> "Standing":
+        views, ways = fit.view_weights.shape[0], count(fit.prototypes)
+        classes, points = (view_directions(each, each.new_zeros(()), views)[0] for each in (fit.prototypes, targets))
+        between = (classes.sum(0).square().sum() - classes.square().sum()) / (ways * (ways - 1)).clamp(min=1)
+        nearness, scarcity = (points @ classes.T).amax(1) / views, fit.labels.sum(0).reciprocal().mean()
+        return cls(ways, count(fit.labels), scarcity, nearness, (between / views).expand_as(nearness))
+
+
 class Guard(Section):
-    """The defaults were chosen on validation sets, for the shipped weights."""
+    """`benchmarks.default_model.guard` chooses these on validation sets. The defaults are the default model's."""
 
     trained_ways: PositiveInt = 20
+    """The most classes of all but a few training tasks."""
     foreign_cosine: float = 0.125
     foreign_share: float = 0.4
     """A target is foreign below `foreign_cosine` plus this share of the classes' mean cosine to each other."""
@@ -36,20 +59,20 @@ class Guard(Section):
     sharpening: tuple[float, float, float, float] = (0.17, 0.155, 0.06, 0.18)
     """The weights of the terms in `_sharpened`."""
 
-    def revise(self, prediction: Prediction, fit: RidgeFit, targets: Tensor) -> Prediction:
+    def revise(self, prediction: Prediction, standing: Standing) -> Prediction:
         """What it makes of the answer before the critic does not depend on the other targets."""
         before, after, unknown_before, unknown, _ = prediction
         assert unknown_before is not None and unknown is not None
-        ways, scarcity = count(fit.prototypes), fit.labels.sum(0).reciprocal().mean()
+        ways, examples, scarcity, nearness, crowding = standing
         excess = (ways / self.trained_ways).log().clamp(min=0)
         faded = (excess / math.log(FADED_AT)).clamp(max=1)
-        say = (1 - self.fade * faded * (1 - scarcity)) * (self.pair_say + count(fit.labels) - 2).clamp(max=1)
+        say = (1 - self.fade * faded * (1 - scarcity)) * (self.pair_say + examples - 2).clamp(max=1)
         after = torch.lerp(before.log_softmax(1), after.log_softmax(1), say)
         unknown = torch.lerp(unknown, unknown_before, faded)
 
-        nearness, crowding = _cosines(fit, targets)
         foreign = FOREIGN_SHARPNESS * (self.foreign_cosine + self.foreign_share * crowding - nearness)
-        before, after = (self._sharpened(each, scarcity, crowding * ways.log(), excess) for each in (before, after))
+        crowding = crowding[:, None] * ways.log()
+        before, after = (self._sharpened(each, scarcity, crowding, excess) for each in (before, after))
         shift = self.unknown_shift * excess
         return Prediction(before, after, *((each - shift).maximum(foreign) for each in (unknown_before, unknown)))
 
@@ -59,11 +82,3 @@ class Guard(Section):
         always, by_entropy, by_crowding, by_excess = self.sharpening
         few_examples = scarcity * (always + by_entropy * entropy + by_crowding * crowding)
         return logits * (few_examples + by_excess * excess * (1 - 2 * scarcity)).exp()
-
-
-def _cosines(fit: RidgeFit, targets: Tensor) -> tuple[Tensor, Tensor]:
-    """Each target's to its nearest class, and the classes' mean to each other. All views count alike."""
-    views, ways = fit.view_weights.shape[0], count(fit.prototypes)
-    classes, points = (view_directions(each, each.new_zeros(()), views)[0] for each in (fit.prototypes, targets))
-    between = (classes.sum(0).square().sum() - classes.square().sum()) / (ways * (ways - 1)).clamp(min=1)
-    return (points @ classes.T).amax(1) / views, between / views

@@ -25,7 +25,7 @@ from handful_training.critics.geometry import (
     measure_pairs,
     measure_views,
 )
-from handful_training.critics.guard import Guard
+from handful_training.critics.guard import Guard, Standing
 from handful_training.objectives.open_set import OpenSetConfig
 from handful_training.parts.component import Layout, Tensors
 from handful_training.parts.layers import EXCLUDED, GAIN, IDENTITY_SPREAD, columns, identity_like, mlp
@@ -96,7 +96,7 @@ class SetCritic(Critic):
         prediction = super().forward(weights, targets)
         if self.training or not self.guard:
             return prediction
-        return self.guard.revise(prediction, targets.context, targets.batch.features)
+        return self.guard.revise(prediction, Standing.of(targets.context, targets.batch.features))
 
     def guesses(self, weights: Tensors, targets: Targets[RidgeFit, KernelBatch]) -> list[Guess]:
         fit, evidence = targets.context, targets.batch.evidence
