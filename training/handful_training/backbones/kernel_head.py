@@ -9,12 +9,13 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 import torch
-from pydantic import PositiveInt
+from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from handful.errors import SettingsError
 from handful_training.backbones import ridge
 from handful_training.backbones.base import Backbone
+from handful_training.backbones.damping import Damping
 from handful_training.backbones.ridge import RidgeFit, RidgeSettings
 from handful_training.parts.component import Layout, Section, Shapes, Tensors
 from handful_training.parts.layers import GAIN, columns, count, mlp, split_views
@@ -40,11 +41,13 @@ class KernelHeadConfig(Section):
     kind: Literal["kernel-head"] = "kernel-head"
     views: PositiveInt = 1
     """How many summaries of equal width the trunk gives for an image."""
+    damped: NonNegativeInt = 0
+    """How many directions of each view are damped."""
 
     def build(self, layout: Layout, passes: int) -> "KernelHead":
         if layout.has_pixels:
             raise SettingsError("the kernel head reads a frozen trunk's features: add a [trunk] section")
-        return KernelHead(self.views, layout.view_width(self.views))
+        return KernelHead(self.views, layout.view_width(self.views), self.damped)
 
 
 class KernelBatch(NamedTuple):
@@ -65,11 +68,12 @@ class KernelHead(Backbone[RidgeFit, KernelBatch]):
     mean: Tensor
     scale: Tensor
 
-    def __init__(self, views: int, width: int) -> None:
+    def __init__(self, views: int, width: int, damped: int = 0) -> None:
         super().__init__({})
         self.views, self.width = views, width
         self.register_buffer("mean", torch.zeros(views * width))
         self.register_buffer("scale", torch.ones(views * width))
+        self.damping = Damping(views, width, damped) if damped else None
         self.view_weights = nn.Parameter(torch.zeros(views))
         self.settings = nn.Parameter(torch.zeros(self.tunable_settings))
         self.weigh = nn.Sequential(mlp(PAIR_MEASURES + ridge.TASK_MEASURES, HIDDEN, EVIDENCE), nn.SiLU())
@@ -84,14 +88,22 @@ class KernelHead(Backbone[RidgeFit, KernelBatch]):
     @torch.no_grad()
     def calibrate(self, classes: Iterable[Tensor]) -> None:
         """Give every channel the same spread within a class. A few channels of early blocks would drown the rest."""
-        variances, means = zip(*(torch.var_mean(rows, 0, correction=0) for rows in classes), strict=True)
-        variance = split_views(torch.stack(variances).mean(0), self.views)
-        floor = VARIANCE_FLOOR * variance.mean(1, keepdim=True) + LEAST_VARIANCE
+        means, covariances = [], torch.zeros(self.views, self.width, self.width if self.damping else 1)
+        for rows in classes:
+            means.append(rows.mean(0).cpu())
+            offsets = split_views(rows.cpu() - means[-1], self.views).permute(1, 2, 0)
+            covariances += (offsets @ offsets.mT if self.damping else offsets.square().sum(2, True)) / len(rows)
+        covariances /= len(means)
+        variance = covariances.diagonal(dim1=1, dim2=2) if self.damping else covariances[..., 0]
+        scale = (variance + VARIANCE_FLOOR * variance.mean(1, keepdim=True) + LEAST_VARIANCE).rsqrt()
         self.mean.copy_(torch.stack(means).mean(0))
-        self.scale.copy_((variance + floor).rsqrt().flatten())
+        self.scale.copy_(scale.flatten())
+        if self.damping:
+            self.damping.calibrate(scale[..., None] * covariances * scale[:, None])
 
     def standardise(self, inputs: Tensor) -> Tensor:
-        return (inputs - self.mean) * self.scale
+        features = (inputs - self.mean) * self.scale
+        return self.damping(features) if self.damping else features
 
     def start(self, features: Tensor, labels: Tensor, modulation: Modulation) -> tuple[Tensors, RidgeFit]:
         tuning = modulation.tuning or Tuning(

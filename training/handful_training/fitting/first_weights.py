@@ -18,7 +18,7 @@ from handful_training.recipes.config import Config
 from handful_training.runs.checkpoint import load_weights, stored_weights
 from handful_training.runs.run import Run
 
-CALIBRATED = ("backbone.mean", "backbone.scale")
+CALIBRATED = ("backbone.mean", "backbone.scale", "backbone.damping.directions", "backbone.damping.gain")
 
 
 def starting_bundle(name: str, config: Config, settings: Settings) -> Bundle:
