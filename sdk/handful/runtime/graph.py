@@ -27,14 +27,23 @@ class Graph:
     """An ONNX file or its bytes. Any number of threads may run it, and on a CPU so may a forked process."""
 
     def __init__(
-        self, source: Path | bytes, device: Device, *, threads: int, fixed_shapes: bool, name: str = "the graph"
+        self,
+        source: Path | bytes,
+        device: Device,
+        *,
+        threads: int,
+        fixed_shapes: bool,
+        small_only: bool = False,
+        name: str = "the graph",
     ) -> None:
         """Errors speak of bytes by `name`, and of a file by its path."""
         self.name = name if isinstance(source, bytes) else str(source)
         self.device = device
         self._gpu = gpu_number(device)
         source = source if isinstance(source, bytes) else Path(source).absolute()
-        self._open = partial(open_session, source, self._gpu, threads=threads, fixed_shapes=fixed_shapes)
+        self._open = partial(
+            open_session, source, self._gpu, threads=threads, fixed_shapes=fixed_shapes, small_only=small_only
+        )
         self._opened: ort.InferenceSession | None = None
         self._opening = threading.Lock()
         _graphs.add(self)

@@ -28,6 +28,8 @@ from handful.threads import Watch, run_watched, unwatched
 logger = logging.getLogger(__name__)
 
 DOUBTFUL_ABOVE = 0.5
+SMALL_IMAGES, SMALL_PAIRS = 128, 2000
+"""Of a task whose working memory, some 20 MB, is worth keeping for the next."""
 LARGE_SUPPORT = 512
 """From this many images on, adapting takes long enough to be worth stopping."""
 NO_GROUPS = Groups.of_single_rows(0)
@@ -140,8 +142,9 @@ class Head:
     ) -> Scores:
         """`targets` is [T, ...], or rows that may lie on disk. Without `transductive`, the critic does not run."""
         pile = Pile([HeldRow(row, None) for row in targets] if isinstance(targets, np.ndarray) else targets)
-        graph = self._one_class if self.is_stood_in_for(adapted.ways) else self._predict_graph(critic=transductive)
         count = len(pile.places)
+        small = count * adapted.ways <= SMALL_PAIRS and max(count, len(adapted.groups.faces)) <= SMALL_IMAGES
+        graph = self._one_class if self.is_stood_in_for(adapted.ways) else self._predict_graph(transductive, small)
         shapes = {"before": (adapted.ways,), "after": (adapted.ways,), "unknown_before": (), "unknown": ()}
         columns = {name: np.empty((count, *shapes[name]), np.float32) for name in shapes.keys() & graph.output_shapes}
         nearest = np.empty((count, NEAREST), np.int32)
@@ -196,18 +199,22 @@ class Head:
     def _adapt_graph(self, *, large: bool) -> Graph:
         return self._graph(ADAPT_FILE, [with_blocked_inverse] if large and has_kernel_head(self._manifest) else [])
 
-    def _predict_graph(self, *, critic: bool) -> Graph:
+    def _predict_graph(self, critic: bool, small: bool = True) -> Graph:
         edits: list[Edit] = [with_influence] if has_kernel_head(self._manifest) else []
-        return self._graph(
-            PREDICT_FILE, edits if critic or not self._manifest.outputs.critic else [*edits, without_critic]
-        )
+        edits += [without_critic] if self._manifest.outputs.critic and not critic else []
+        return self._graph(PREDICT_FILE, edits, small_only=small and has_kernel_head(self._manifest))
 
-    def _graph(self, file: str, edits: list[Edit]) -> Graph:
+    def _graph(self, file: str, edits: list[Edit], small_only: bool = False) -> Graph:
         """Opened at its first use. Two threads may both open it, which is harmless."""
-        if (key := (file, *edits)) not in self._graphs:
+        if (key := (file, small_only, *edits)) not in self._graphs:
             path = self.bundle.folder / file
             source = edited_graph(path, edits, self.settings.cache)
             self._graphs[key] = Graph(
-                source, self.device, threads=self.settings.threads, fixed_shapes=False, name=str(path)
+                source,
+                self.device,
+                threads=self.settings.threads,
+                fixed_shapes=False,
+                small_only=small_only,
+                name=str(path),
             )
         return self._graphs[key]

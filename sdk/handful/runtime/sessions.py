@@ -11,16 +11,18 @@ CPU = "CPUExecutionProvider"
 FATAL_ONLY = 4  # Failures reach the caller as exceptions, so the log would only repeat them.
 
 
-def open_session(source: Path | bytes, gpu: int | None, *, threads: int, fixed_shapes: bool) -> ort.InferenceSession:
-    """A session on that GPU, or on the CPU for None."""
+def open_session(
+    source: Path | bytes, gpu: int | None, *, threads: int, fixed_shapes: bool, small_only: bool = False
+) -> ort.InferenceSession:
+    """A session on that GPU, or on the CPU for None. `small_only` promises that no run needs much memory."""
     options = ort.SessionOptions()
     options.log_severity_level = FATAL_ONLY
     options.intra_op_num_threads = threads
     # A trunk's hundreds of small steps would each wait for a sleeping thread. No thread spins between runs.
     options.add_session_config_entry("session.intra_op.allow_spinning", str(int(fixed_shapes)))
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    # An arena never shrinks, so one large task would cost its memory for good.
-    options.enable_cpu_mem_arena = options.enable_mem_pattern = fixed_shapes
+    # An arena saves a quarter of the time but never shrinks, so one large task would cost its memory for good.
+    options.enable_cpu_mem_arena, options.enable_mem_pattern = fixed_shapes or small_only, fixed_shapes
     # TF32 keeps 10 bits of a float32 product, which an inner loop's steps would magnify.
     providers = [CPU] if gpu is None else [(CUDA, {"device_id": str(gpu), "use_tf32": "0"}), CPU]
     session = ort.InferenceSession(source, options, providers, enable_fallback=False)
