@@ -15,6 +15,7 @@ from handful.errors import HandfulError, LimitError, ServerError, UnknownModelEr
 from handful.result import Prediction, Result
 
 API_VERSION = 2
+MAP_DECIMALS = 5
 REQUEST_ID_HEADER = "X-Request-ID"
 # Browsers and curl escape these characters of a file name, and no others.
 NAME_ESCAPES = {'"': "%22", "\r": "%0D", "\n": "%0A"}
@@ -50,12 +51,18 @@ class Row(BaseModel):
     error: str | None = None
 
 
+class MappedRow(Row):
+    """From a model with heat maps."""
+
+    map: list[list[float]] = Field(description="A grid over the whole frame, row by row. Above 1 is suspect.")
+
+
 class Reply(BaseModel):
     model: str
     model_id: str
     classes: list[str]
     doubtful_support: list[str] = Field(description="The names of support images that look mislabelled.")
-    predictions: list[Row]
+    predictions: list[MappedRow | Row]
 
 
 class Fault(BaseModel):
@@ -146,15 +153,26 @@ def as_reply(result: Result) -> Reply:
         model_id=result.model_id,
         classes=[str(label) for label in result.classes],
         doubtful_support=result.doubtful_support,
-        predictions=[_as_row(prediction) for prediction in result],
+        predictions=[_as_row(row, None if result.maps is None else result.maps[n]) for n, row in enumerate(result)],
     )
 
 
-def _as_row(prediction: Prediction) -> Row:
+def _as_row(prediction: Prediction, heat: np.ndarray | None) -> Row:
     if prediction.error:
         return Row(name=prediction.name, error=prediction.error)
     labels = {"label": str(prediction.label), "label_before_critic": str(prediction.label_before_critic)}
-    return Row.model_validate(vars(prediction) | labels | {"nearest": prediction.nearest or None})
+    fields = vars(prediction) | labels | {"nearest": prediction.nearest or None}
+    if heat is None:
+        return Row.model_validate(fields)
+    return MappedRow.model_validate(fields | {"map": heat.astype(float).round(MAP_DECIMALS).tolist()})
+
+
+def _maps_of(rows: Sequence[Row]) -> np.ndarray | None:
+    maps = {number: row.map for number, row in enumerate(rows) if isinstance(row, MappedRow)}
+    if not maps:
+        return None
+    skipped = np.full(np.shape(maps[min(maps)]), np.nan)
+    return np.array([maps.get(number, skipped) for number in range(len(rows))], np.float32)
 
 
 def to_reply(result: Result) -> dict[str, Any]:
@@ -176,6 +194,7 @@ def from_reply(fields: dict[str, Any]) -> Result:
         labels_before_critic=[row.label_before_critic for row in rows],
         doubtful_support=reply.doubtful_support,
         nearest=[row.nearest or [] for row in rows] if any(row.nearest for row in rows) else None,
+        maps=_maps_of(rows),
         row_errors=[row.error for row in rows],
     )
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self, TypeAlias
 
 from pydantic import BaseModel, model_validator
@@ -40,7 +41,7 @@ def score_task(task: Task, predict: Callable[[Contents], Result], settings: Sett
     except Exception as error:  # Such as running out of memory: one task must not end the night's work.
         return error_record(task.id, HandfulError(f"{type(error).__name__}: {error}"))
 
-    reply = to_reply(result)
+    reply = to_reply(replace(result, maps=None))  # Maps would make the output forty times as large.
     marks = []
     for row in reply["predictions"]:
         if (truth := contents.truth.get(row["name"])) is not None:

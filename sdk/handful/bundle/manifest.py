@@ -69,6 +69,8 @@ class Accepts(Record):
     """False where batch norm reads all targets, so that `transductive=False` cannot be honoured."""
     targets_per_pass: int = Field(default=512, gt=0)
     """A larger pile is dealt into passes of at most this many, which keeps time and memory linear."""
+    most_examples: int | None = None
+    """Where each example takes much memory."""
 
 
 class Condensing(Record):
@@ -89,6 +91,7 @@ class Outputs(Record):
     doubt: bool
     one_class: bool = False
     """Whether its own `unknown` holds for a support of one class. If not, `runtime.one_class` answers."""
+    maps: bool = False
 
 
 class Manifest(Record):

@@ -21,10 +21,12 @@ from handful.cli.options import (
     TransductiveOption,
     load_model,
 )
+from handful.errors import TaskError
 from handful.inputs import read_support
 from handful.inputs.readers import read_target_paths
 from handful.predictions import UNLIKE_ABOVE
 from handful.render import sorting
+from handful.render.maps import write_maps
 from handful.render.review import Review, mark_for_review
 from handful.render.spreadsheet import csv_text, excel_mark
 from handful.render.text import aligned, counted, table_rows, tally
@@ -66,6 +68,9 @@ def predict(
         Path | None, typer.Option(metavar="DIR", help="Copy the targets into a new folder, by label.")
     ] = None,
     link: Annotated[bool, typer.Option("--link", help="With --sort-into: make symbolic links, not copies.")] = False,
+    maps: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="With --model detail: draw heat maps, in a new folder.")
+    ] = None,
     cache: CacheOption = True,
 ) -> None:
     """Label images from a few examples of each class.
@@ -76,15 +81,21 @@ def predict(
     """
     if link and sort_into is None:
         raise typer.BadParameter("it needs --sort-into", param_hint="--link")
+    if maps and sort_into and maps.resolve() == sort_into.resolve():
+        raise typer.BadParameter("give it another folder than --sort-into", param_hint="--maps")
     if server and device is not Device.AUTO:
         raise typer.BadParameter("the server chooses its own", param_hint="--device")
     settings = Settings.from_environment()
     examples, targets = read_support(support, settings), read_target_paths(target, settings)
+    inputs = [Path(path) for path in (support, *target)]
     if sort_into is not None:
         if max_unknown is None and len(examples.classes) == 1:
             max_unknown = UNLIKE_ABOVE
         sorting.check_targets(targets, "sort", "--sort-into")
-        sorting.check_destination(sort_into, [Path(path) for path in (support, *target)])
+        sorting.check_destination(sort_into, inputs)
+    if maps is not None:
+        sorting.check_targets(targets, "draw on", "--maps")
+        sorting.check_destination(maps, inputs)
 
     if server:
         from handful.client import Client
@@ -94,8 +105,12 @@ def predict(
                 examples, targets, model=model, transductive=transductive, on_error="skip"
             )
         result, place = replace(result, sources=targets), server
+        if maps is not None and result.maps is None and not all(result.row_errors):
+            raise _no_maps(result.model)
     else:
         local = load_model(model, device, cache, settings)
+        if maps is not None and not local.bundle.manifest.outputs.maps:
+            raise _no_maps(local.name)
         with progress_bar("Labelling") as progress:
             result = local.run(examples, targets, transductive=transductive, on_error="skip", progress=progress)
         place = local.device
@@ -109,9 +124,16 @@ def predict(
     if sort_into is not None:
         with progress_bar("Sorting") as progress:
             sorting.sort_into(sort_into, result, marks, link=link, progress=progress)
+    if maps is not None and result.maps is not None:
+        with progress_bar("Drawing") as progress:
+            write_maps(maps, result, settings, progress)
     _report(result, marks, place, sort_into)
     if result.errors or is_cut_off:
         raise typer.Exit(FAILED)
+
+
+def _no_maps(model: str) -> TaskError:
+    return TaskError(f"the model {model} makes no heat maps: add --model detail, or leave out --maps")
 
 
 def _print(result: Result, output_format: Format, marks: list[Review | None] | None) -> None:

@@ -77,7 +77,8 @@ class Snapshot:
         self._answered = self._answers != UNANSWERED
         self._open = np.flatnonzero(space.present & ~self._answered)
         self._is_small = len(space.images) <= WIDE_PASS
-        self._most = min(MOST_EXAMPLES, model.settings.max_support_images)
+        most = model.bundle.manifest.accepts.most_examples or MOST_EXAMPLES
+        self._most = min(most, model.settings.max_support_images)
         self._has_class = self._answered & (self._answers != self._none)
         self.has_classes = bool(self._has_class.any())
 

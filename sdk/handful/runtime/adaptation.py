@@ -42,8 +42,8 @@ class Adaptation:
     def result(self, scores: Scores, targets: Sequence[Source], row_errors: list[str | None]) -> Result:
         """`scores` has a row for each target without an error."""
 
-        def with_skipped_rows(values: np.ndarray) -> np.ndarray:
-            spread = np.full((len(targets), *values.shape[1:]), np.nan)
+        def with_skipped_rows(values: np.ndarray, dtype: type = float) -> np.ndarray:
+            spread = np.full((len(targets), *values.shape[1:]), np.nan, dtype)
             spread[[error is None for error in row_errors]] = values
             return spread
 
@@ -59,6 +59,7 @@ class Adaptation:
             labels_before_critic=[None if error else self.classes[next(first_choices)] for error in row_errors],
             doubtful_support=self.doubtful_support,
             nearest=[[] if error else next(nearest) for error in row_errors],
+            maps=None if scores.maps is None else with_skipped_rows(scores.maps, np.float32),
             row_errors=row_errors,
             sources=targets,
         )

@@ -14,7 +14,7 @@ from handful.bundle import Bundle
 from handful.bundle.edits import INFLUENCE, Edit, edited_graph, with_blocked_inverse, with_influence, without_critic
 from handful.bundle.first_release import has_kernel_head, with_named_outputs
 from handful.bundle.manifest import ADAPT_FILE, PREDICT_FILE, WEIGHTS_FILE
-from handful.errors import ModelError, TaskError
+from handful.errors import LimitError, ModelError, TaskError
 from handful.features.rows import HeldRow, Row, row_digest
 from handful.runtime.condensing import Groups, condense
 from handful.runtime.device import Device
@@ -64,6 +64,7 @@ class Scores:
     unknown_before: np.ndarray | None  # [T]
     unknown: np.ndarray | None  # [T]
     nearest: np.ndarray  # [T, NEAREST]: support rows, or NOBODY
+    maps: np.ndarray | None = None  # [T, rows, columns]
 
 
 class Head:
@@ -89,6 +90,11 @@ class Head:
         """Refuse a support set that the model is not built for."""
         accepts = self._manifest.accepts
         shots = Counter(class_numbers).values()
+        if (most := accepts.most_examples) and len(class_numbers) > most:
+            raise LimitError(
+                f"the support has {len(class_numbers):,} images, and the model {self.bundle.name} takes up to"
+                f" {most:,}: choose fewer"
+            )
         if accepts.ways not in (None, len(shots)):
             needs = f"{accepts.ways} classes, and the support has {len(shots)}"
         elif odd := [count for count in shots if accepts.shots not in (None, count)]:
@@ -146,6 +152,8 @@ class Head:
         small = count * adapted.ways <= SMALL_PAIRS and max(count, len(adapted.groups.faces)) <= SMALL_IMAGES
         graph = self._one_class if self.is_stood_in_for(adapted.ways) else self._predict_graph(transductive, small)
         shapes = {"before": (adapted.ways,), "after": (adapted.ways,), "unknown_before": (), "unknown": ()}
+        if "maps_before" in graph.output_shapes:
+            shapes["maps" if "maps" in graph.output_shapes else "maps_before"] = graph.output_shapes["maps_before"][1:]
         columns = {name: np.empty((count, *shapes[name]), np.float32) for name in shapes.keys() & graph.output_shapes}
         nearest = np.empty((count, NEAREST), np.int32)
 
@@ -166,7 +174,8 @@ class Head:
         scores = {name: column[pile.places] for name, column in columns.items()}
         before, unknown_before = scores["before"], scores.get("unknown_before")
         after, unknown = scores.get("after", before), scores.get("unknown", unknown_before)
-        return Scores(before, after, unknown_before, unknown, adapted.groups.named(nearest[pile.places]))
+        maps = scores.get("maps", scores.get("maps_before"))
+        return Scores(before, after, unknown_before, unknown, adapted.groups.named(nearest[pile.places]), maps)
 
     def open_all_graphs(self) -> None:
         """Build now the variants that a later call would build into the cache."""

@@ -1,0 +1,199 @@
+"""Public inspection sets. A seeded sample of each is written as `good/`, `defective/` and `masks/`."""
+
+import io
+import json
+import random
+import re
+import shutil
+import subprocess
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from PIL import Image, ImageDraw
+
+GOOD_IMAGES, DEFECTIVE_IMAGES = 40, 30
+Shape = list[tuple[float, float]]
+
+
+class Repository:
+    """A commit's files. `clones` keeps a bare clone, which is made at first use."""
+
+    def __init__(self, name: str, commit: str, clones: Path) -> None:
+        self.clone, self.commit = clones / name.replace("/", "+"), commit
+        if not self.clone.exists():
+            subprocess.run(["git", "clone", "--bare", f"https://github.com/{name}.git", self.clone], check=True)
+        self.paths = self._git("ls-tree", "-r", "-z", "--name-only", commit).decode().split("\0")
+
+    def find(self, pattern: str) -> list[str]:
+        return [path for path in self.paths if re.fullmatch(pattern, path)]
+
+    def read(self, path: str) -> bytes:
+        return self._git("show", f"{self.commit}:{path}")
+
+    def image(self, path: str) -> Image.Image:
+        return Image.open(io.BytesIO(self.read(path)))
+
+    def drawn_mask(self, path: str, shapes: list[Shape]) -> Image.Image:
+        mask = Image.new("L", self.image(path).size)
+        for shape in shapes:
+            ImageDraw.Draw(mask).polygon(shape, fill=255)
+        return mask
+
+    def _git(self, *arguments: str) -> bytes:
+        return subprocess.run(["git", f"--git-dir={self.clone}", *arguments], check=True, capture_output=True).stdout
+
+
+class Item(NamedTuple):
+    path: str
+    defective: bool
+    mask: Callable[[], Image.Image] | None = None
+
+
+def magnetic_tiles(files: Repository) -> Iterator[Item]:
+    for path in files.find(r"MT_\w+/Imgs/.*\.jpg"):
+        yield Item(path, not path.startswith("MT_Free"), partial(files.image, path.replace(".jpg", ".png")))
+
+
+def ball_screws(files: Repository) -> Iterator[Item]:
+    def mask(path: str, outline: str) -> Image.Image:
+        shapes = json.loads(files.read(outline))["shapes"]
+        return files.drawn_mask(path, [[tuple(point) for point in shape["points"]] for shape in shapes])
+
+    for path in files.find(r"data/01_.*_crop_2\.jpg"):
+        outline = f"label/{PurePosixPath(path).stem}.json"
+        yield Item(path, outline in files.paths, partial(mask, path, outline))
+
+
+def solar_cells(files: Repository) -> Iterator[Item]:
+    """The monocrystalline cells of which the expert was sure."""
+    folder = "src/elpv_dataset/data"
+    for path, probability, kind in map(str.split, files.read(f"{folder}/labels.csv").decode().splitlines()):
+        if kind == "mono" and float(probability) in (0, 1):
+            yield Item(f"{folder}/{path}", float(probability) == 1)
+
+
+def castings(files: Repository) -> Iterator[Item]:
+    return (Item(path, "/def_front/" in path) for path in files.find(r".*/casting_512x512/\w+_front/.*\.jpeg"))
+
+
+def bottles(files: Repository) -> Iterator[Item]:
+    for path in files.find(r"data/bottle/bottle/(train|test)/.*\.png"):
+        mask = path.replace("/test/", "/ground_truth/").replace(".png", "_mask.png")
+        yield Item(path, "/good/" not in path, partial(files.image, mask))
+
+
+def toothbrushes(files: Repository) -> Iterator[Item]:
+    for path in files.find(r"data/(train|val)/images/\d+\.png"):
+        (mask,) = files.find(rf"data/\w+/masks/{PurePosixPath(path).stem}(_mask)?\.png")
+        yield Item(path, bool(files.image(mask).getbbox()), partial(files.image, mask))
+
+
+def commutators(files: Repository) -> Iterator[Item]:
+    for path in files.find(r"data/kos\d+/Part\d\.jpg"):
+        mask = partial(files.image, path.replace(".jpg", "_label.bmp"))
+        yield Item(path, bool(mask().getbbox()), mask)
+
+
+def circuit_boards(files: Repository) -> Iterator[Item]:
+    """Tiles of one board. No tile is there both with and without its flaws, which would give them away."""
+
+    def mask(path: str) -> Image.Image:
+        lines = files.read(path.replace("/20085/", "/20085_not/").replace("_test.jpg", ".txt")).decode().splitlines()
+        boxes = [list(map(int, line.split()[:4])) for line in lines]
+        return files.drawn_mask(path, [[(x, y), (u, y), (u, v), (x, v)] for x, y, u, v in boxes])
+
+    for path in files.find(r"PCBData/group20085/20085/\d+([02468]_temp|[13579]_test)\.jpg"):
+        yield Item(path, path.endswith("_test.jpg"), partial(mask, path))
+
+
+@dataclass(frozen=True)
+class InspectionSet:
+    role: str
+    repository: str
+    commit: str
+    items: Callable[[Repository], Iterator[Item]]
+    credit: str
+
+
+SETS = {
+    "magnetic-tiles": InspectionSet(
+        "validation",
+        "abin24/Magnetic-tile-defect-datasets.",
+        "cc4eb530b57b9cb7225bf76023873043ffd50655",
+        magnetic_tiles,
+        "Huang, Qiu and Yuan 2018",
+    ),
+    "ball-screws": InspectionSet(
+        "validation",
+        "2Obe/BSData",
+        "7204b28a621733c01cd75899ed9ea27f6ea0b9e3",
+        ball_screws,
+        "BSData, Schlagenhauf and Landwehr 2021",
+    ),
+    "castings": InspectionSet(
+        "validation",
+        "techy-dhyan/Sand-Casting-Defect-Detection-",
+        "e552f7385716dccba2826469c49823673271bf1b",
+        castings,
+        "Casting product images, Dabhi 2020",
+    ),
+    "solar-cells": InspectionSet(
+        "validation",
+        "zae-bayern/elpv-dataset",
+        "411fd729dad19511883306aa85e52f1962cba581",
+        solar_cells,
+        "ELPV, Buerhop-Lutz et al. 2018 and Deitsch et al. 2019",
+    ),
+    "bottles": InspectionSet(
+        "test",
+        "doanthai161/Bottle-Anomaly-Detection",
+        "ff4e8f31ed4dfbdb522fa9e50f32787510054c74",
+        bottles,
+        "MVTec AD, Bergmann et al. 2019",
+    ),
+    "toothbrushes": InspectionSet(
+        "test",
+        "ZajacPi/detect-toothbrush-defect",
+        "89d7f08bf138b11978bbe53535fa2b7cb8d2dcb8",
+        toothbrushes,
+        "MVTec AD, Bergmann et al. 2019",
+    ),
+    "commutators": InspectionSet(
+        "test",
+        "songpeixuan22/Unet-Defect-Detection-in-kolektorSSD",
+        "50cf572a15d12bcd951dd2bdcbcf5356cc52d6bd",
+        commutators,
+        "KolektorSDD, Tabernik et al. 2019",
+    ),
+    "circuit-boards": InspectionSet(
+        "test",
+        "tangsanli5201/DeepPCB",
+        "08e98c4db5922613fb97176eb3d6497d48260cb1",
+        circuit_boards,
+        "DeepPCB, Tang et al. 2019",
+    ),
+}
+
+
+def prepared(name: str, work: Path) -> Path:
+    """The set's folder, written if it is not there yet. A mask has its image's stem."""
+    source = SETS[name]
+    if (folder := work / source.role / name).exists():
+        return folder
+    files = Repository(source.repository, source.commit, work / "clones")
+    items = list(source.items(files))
+    random.Random(0).shuffle(items)
+    draft = work / ".part"
+    shutil.rmtree(draft, ignore_errors=True)
+    for kind, defective, count in (("good", False, GOOD_IMAGES), ("defective", True, DEFECTIVE_IMAGES)):
+        (draft / kind).mkdir(parents=True)
+        for number, item in enumerate([item for item in items if item.defective == defective][:count]):
+            (draft / kind / f"{number:02}{PurePosixPath(item.path).suffix}").write_bytes(files.read(item.path))
+            if defective and item.mask:
+                (draft / "masks").mkdir(exist_ok=True)
+                item.mask().convert("L").save(draft / "masks" / f"{number:02}.png")
+    folder.parent.mkdir(exist_ok=True)
+    return draft.rename(folder)
