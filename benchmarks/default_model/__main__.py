@@ -1,6 +1,6 @@
 """Build the shipped models: download the sets, derive more, train and export.
 
-    python -m benchmarks.default_model WORK [--model default|fast|accurate]... [--set KEY=VALUE]...
+    python -m benchmarks.default_model WORK [--model default|fast|accurate|detail]... [--set KEY=VALUE]...
 
 The bundles appear in WORK/bundles. Run it again to resume. `fast` and `accurate` start from the `default` built there.
 """
@@ -12,10 +12,10 @@ from pathlib import Path
 
 from benchmarks.default_model.sets import build, names_of
 from handful.bundle import read_bundle
-from handful_training.export.bundle import export_reconfigured
+from handful_training.export.bundle import export_reconfigured, export_untrained
 from handful_training.recipes.config import load_config
 
-MODELS = ("default", "fast", "accurate")
+MODELS = ("default", "fast", "accurate", "detail")
 UNCORRECTED = ("--set=critic.guard=", "--set=critic.temperature=1")
 """These act outside training, so changing them costs only a new export."""
 
@@ -50,8 +50,12 @@ def main() -> None:
             build(name, options.work)
         return
     for model in options.model or MODELS:
-        bundle, config = read_bundle(trained(model, options.work)), load_config(f"shipped-{model}", options.set)
-        export_reconfigured(bundle, config, options.work / "bundles" / model, force=True)
+        out = options.work / "bundles" / model
+        if model == "detail":
+            export_untrained(load_config(Path(__file__).with_name("detail.toml"), options.set), out, force=True)
+        else:
+            config = load_config(f"shipped-{model}", options.set)
+            export_reconfigured(read_bundle(trained(model, options.work)), config, out, force=True)
 
 
 if __name__ == "__main__":

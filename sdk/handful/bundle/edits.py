@@ -21,7 +21,7 @@ VERSION = 2
 INFLUENCE = "influence"
 PRECISION = "state.context.precision"
 """The kernel head's inverse of its support's kernel matrix, which is symmetric and positive definite."""
-CRITIC_OUTPUTS = ("after", "unknown", "maps")
+CRITIC_OUTPUTS = ("after", "unknown")
 INVERSE_HALVINGS = 3
 
 

@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -65,6 +65,11 @@ class Scores:
     unknown: np.ndarray | None  # [T]
     nearest: np.ndarray  # [T, NEAREST]: support rows, or NOBODY
     maps: np.ndarray | None = None  # [T, rows, columns]
+
+    @classmethod
+    def join(cls, parts: Sequence["Scores"]) -> "Scores":
+        names = [name for name, values in vars(parts[0]).items() if values is not None]
+        return replace(parts[0], **{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})
 
 
 class Head:
@@ -151,9 +156,13 @@ class Head:
         count = len(pile.places)
         small = count * adapted.ways <= SMALL_PAIRS and max(count, len(adapted.groups.faces)) <= SMALL_IMAGES
         graph = self._one_class if self.is_stood_in_for(adapted.ways) else self._predict_graph(transductive, small)
-        shapes = {"before": (adapted.ways,), "after": (adapted.ways,), "unknown_before": (), "unknown": ()}
-        if "maps_before" in graph.output_shapes:
-            shapes["maps" if "maps" in graph.output_shapes else "maps_before"] = graph.output_shapes["maps_before"][1:]
+        shapes: dict[str, tuple[int, ...]] = {
+            "before": (adapted.ways,),
+            "after": (adapted.ways,),
+            "unknown_before": (),
+            "unknown": (),
+        }
+        shapes["maps"] = tuple(graph.output_shapes.get("maps", ())[1:])
         columns = {name: np.empty((count, *shapes[name]), np.float32) for name in shapes.keys() & graph.output_shapes}
         nearest = np.empty((count, NEAREST), np.int32)
 
@@ -174,8 +183,8 @@ class Head:
         scores = {name: column[pile.places] for name, column in columns.items()}
         before, unknown_before = scores["before"], scores.get("unknown_before")
         after, unknown = scores.get("after", before), scores.get("unknown", unknown_before)
-        maps = scores.get("maps", scores.get("maps_before"))
-        return Scores(before, after, unknown_before, unknown, adapted.groups.named(nearest[pile.places]), maps)
+        named = adapted.groups.named(nearest[pile.places])
+        return Scores(before, after, unknown_before, unknown, named, scores.get("maps"))
 
     def open_all_graphs(self) -> None:
         """Build now the variants that a later call would build into the cache."""

@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Generator, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TypeAlias
 
@@ -22,13 +22,16 @@ from handful.predictions import OnError, check_on_error
 from handful.result import Result
 from handful.runtime.adaptation import Adaptation, adapt_once
 from handful.runtime.embedder import Embedder, Progress
-from handful.runtime.head import Head
+from handful.runtime.head import Head, Scores
 from handful.runtime.local_classifier import LocalEngine, classifier_file
 from handful.settings import Settings
 from handful.threads import unwatched
 from handful.wording import counted, some
 
 logger = logging.getLogger(__name__)
+
+MAPPED_AT_ONCE = 32
+"""Patch features are large, so a pile's are not all kept."""
 
 Timer: TypeAlias = Callable[[str], AbstractContextManager[object]]
 """Entered around each stage: "embed" (once for the support, once for the targets), "adapt" and "predict"."""
@@ -188,24 +191,27 @@ class Model:
         """The second half of `run`."""
         self.check_options(transductive, on_error)
         model = self.answering(adaptation.model_id)
-        rows: list[Row] = []
         row_errors: list[str | None] = []
-        with timer("embed"), closing(model.embedder.rows(targets)) as outcomes:
-            for row in outcomes:
-                if not isinstance(row, TaskError):
-                    rows.append(row)
-                elif on_error == "raise":
-                    raise row
-                row_errors.append(str(row) if isinstance(row, TaskError) else None)
-                progress(len(row_errors), len(targets))
-        with timer("predict"):
-            scores = model.head.predict(
-                adaptation.adapted,
-                rows,
-                transductive=transductive,
-                after_pass=lambda: progress(len(targets), len(targets)),
-            )
-        return adaptation.result(scores, targets, row_errors)
+
+        def score(some: Sequence[Source]) -> Scores:
+            rows: list[Row] = []
+            with timer("embed"), closing(model.embedder.rows(some)) as outcomes:
+                for row in outcomes:
+                    if not isinstance(row, TaskError):
+                        rows.append(row)
+                    elif on_error == "raise":
+                        raise row
+                    row_errors.append(str(row) if isinstance(row, TaskError) else None)
+                    progress(len(row_errors), len(targets))
+            with timer("predict"):
+                watch = partial(progress, len(row_errors), len(targets))
+                return model.head.predict(adaptation.adapted, rows, transductive=transductive, after_pass=watch)
+
+        outputs = model.bundle.manifest.outputs
+        if outputs.critic or not outputs.maps:
+            return adaptation.result(score(targets), targets, row_errors)
+        parts = [score(targets[start : start + MAPPED_AT_ONCE]) for start in range(0, len(targets), MAPPED_AT_ONCE)]
+        return adaptation.result(Scores.join(parts), targets, row_errors)
 
     def check_options(self, transductive: bool, on_error: str = "raise") -> None:
         check_on_error(on_error)

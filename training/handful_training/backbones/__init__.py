@@ -8,6 +8,7 @@ from handful_training.backbones.conv4 import Conv4Config
 from handful_training.backbones.high_end import HighEndConfig
 from handful_training.backbones.kernel_head import KernelHeadConfig
 from handful_training.backbones.matching import MatchingConfig
+from handful_training.backbones.patch_head import PatchHeadConfig
 from handful_training.backbones.perceptron import PerceptronConfig
 from handful_training.backbones.primal_head import PrimalHeadConfig
 from handful_training.backbones.transfer import TransferConfig
@@ -17,6 +18,7 @@ BackboneConfig = Annotated[
     | HighEndConfig
     | PerceptronConfig
     | KernelHeadConfig
+    | PatchHeadConfig
     | PrimalHeadConfig
     | MatchingConfig
     | TransferConfig,

@@ -25,7 +25,10 @@ class Backbone(Component, Generic[Context, Batch]):
     independent_targets = True
     """False where an image's logits depend on the rest of its batch."""
     gives_doubt = False
+    gives_maps = False
+    """Whether it has `unknown_and_maps`, which hold for a support of one class too."""
     targets_per_pass = 512
+    most_examples: int | None = None
     views = 1
     """How many summaries of equal width a row of features holds."""
     film_shape = (0, 0)
@@ -93,6 +96,10 @@ class Backbone(Component, Generic[Context, Batch]):
     def influence(self, batch: Batch) -> Tensor | None:
         """How much each support image counts for each image, [n, S], where the backbone can tell."""
         return None
+
+    def unknown_and_maps(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Where `gives_maps`: the logit [n] of "none of these", and heat maps [n, rows, columns]."""
+        raise NotImplementedError
 
     def doubt(self, context: Context) -> Tensor | None:
         """Where `gives_doubt`: the logit [S] that each support image has a wrong label."""

@@ -61,7 +61,7 @@ class Guard(Section):
 
     def revise(self, prediction: Prediction, standing: Standing) -> Prediction:
         """What it makes of the answer before the critic does not depend on the other targets."""
-        before, after, unknown_before, unknown, _ = prediction
+        before, after, unknown_before, unknown, *_ = prediction
         assert unknown_before is not None and unknown is not None
         ways, examples, scarcity, nearness, crowding = standing
         excess = (ways / self.trained_ways).log().clamp(min=0)

@@ -21,6 +21,7 @@ from handful.bundle.manifest import (
     WEIGHTS_FILE,
     Manifest,
     Preprocessing,
+    Trunk,
 )
 from handful.bundle.trunk import joined_graph
 from handful.errors import OutputError
@@ -46,25 +47,21 @@ def export_run(run: Run, out: Path, *, self_contained: bool = False, force: bool
         warn(f"{run.folder} is unfinished: it has had {last.updates} of {run.config.train.updates} updates")
     model = run.model(last)
     with _staged(out, force) as folder:
-        _write_graphs(model, folder)
-        (folder / WEIGHTS_FILE).write_bytes(serialize(model.weights()))
         if run.record.trunk:
             shutil.copyfile(run.folder / EMBED_FILE, folder / EMBED_FILE)
-        manifest = Manifest(
-            name=out.resolve().name,
-            method=run.config.method,
-            description=run.config.description,
-            preprocessing=Preprocessing(size=run.config.data.size),
-            trunk=run.record.trunk,
-            accepts=model.accepts,
-            outputs=model.outputs,
-            condensing=run.config.condensing,
-            files={},
-            config=run.record.config,
-            data=run.record.data,
-            scores=_scores(run, last) | {"export_difference": check_graphs(model, folder)},
+        _write_model(
+            model, run.config, run.record.trunk, out, folder, run.record.data, _scores(run, last), self_contained
         )
-        _seal(folder, manifest, run.config, self_contained)
+    return read_bundle(out)
+
+
+def export_untrained(config: Config, out: Path, *, force: bool = False) -> Bundle:
+    """For a design with nothing to learn."""
+    assert config.trunk
+    with _staged(out, force) as folder:
+        trunk = config.trunk.write(config.data.size, folder / EMBED_FILE)
+        model = Ensemble([config.new_learner((sum(output.width for output in trunk.outputs),))]).eval()
+        _write_model(model, config, trunk, out, folder, data={}, scores={})
     return read_bundle(out)
 
 
@@ -84,28 +81,43 @@ def export_reconfigured(bundle: Bundle, config: Config, out: Path, *, force: boo
     learner = config.new_learner((Model(bundle, Settings.from_environment(), device="cpu").embedder_record().width,))
     load_weights(learner, load_file(bundle.folder / WEIGHTS_FILE), bundle.name)
     model = Ensemble([learner]).eval()
+    manifest = bundle.manifest
     with _staged(out, force) as folder:
-        _write_graphs(model, folder)
-        for name in (EMBED_FILE, WEIGHTS_FILE):
-            shutil.copyfile(bundle.folder / name, folder / name)
-        changes = {
-            "name": out.resolve().name,
-            "method": config.method,
-            "description": config.description,
-            "accepts": model.accepts,
-            "outputs": model.outputs,
-            "condensing": config.condensing,
-            "config": config.model_dump(mode="json"),
-            "scores": bundle.manifest.scores | {"export_difference": check_graphs(model, folder)},
-        }
-        _seal(folder, bundle.manifest.model_copy(update=changes), config, self_contained=False)
+        shutil.copyfile(bundle.folder / EMBED_FILE, folder / EMBED_FILE)
+        _write_model(model, config, manifest.trunk, out, folder, manifest.data, manifest.scores)
     return read_bundle(out)
 
 
-def _write_graphs(model: Ensemble, folder: Path) -> None:
+def _write_model(
+    model: Ensemble,
+    config: Config,
+    trunk: Trunk | None,
+    out: Path,
+    folder: Path,
+    data: dict[str, Any],
+    scores: dict[str, Any],
+    self_contained: bool = False,
+) -> None:
+    """All but the `embed` graph, into `folder`, for a bundle that will be `out`."""
     say("tracing the inner loops")
     for name, graph in zip((ADAPT_FILE, PREDICT_FILE), export_graphs(model), strict=True):
         onnx.save(graph, folder / name)
+    (folder / WEIGHTS_FILE).write_bytes(serialize(model.weights()))
+    manifest = Manifest(
+        name=out.resolve().name,
+        method=config.method,
+        description=config.description,
+        preprocessing=Preprocessing(size=config.data.size),
+        trunk=trunk,
+        accepts=model.accepts,
+        outputs=model.outputs,
+        condensing=config.condensing,
+        files={},
+        config=config.model_dump(mode="json"),
+        data=data,
+        scores=scores | {"export_difference": check_graphs(model, folder)},
+    )
+    _seal(folder, manifest, config, self_contained)
 
 
 def _scores(run: Run, last: Checkpoint) -> dict[str, Any]:

@@ -19,23 +19,22 @@ def model_card(manifest: Manifest, config: Config) -> str:
         'print(model.adapt_and_predict("support", "target"))\n```',
         markdown_table(("Property", "Value"), _properties(manifest, config)),
         config.notes.strip(),
-        "## Training",
-        _training(manifest, config),
-        markdown_table(("Set", "Used for", "Classes", "Images"), _sets(manifest.data)),
-        "## Scores",
-        _scores(manifest.scores, config),
     ]
+    if manifest.data:
+        sets = markdown_table(("Set", "Used for", "Classes", "Images"), _sets(manifest.data))
+        parts += ["## Training", _training(manifest, config), sets, "## Scores", _scores(manifest.scores, config)]
     return "\n\n".join(part for part in parts if part) + "\n"
 
 
 def _properties(manifest: Manifest, config: Config) -> list[tuple[str, ...]]:
     accepts, outputs, size = manifest.accepts, manifest.outputs, manifest.preprocessing.size
     extras = {"critic steps": outputs.critic, "`unknown`": outputs.unknown, "`doubtful_support`": outputs.doubt}
+    extras["`maps`"] = outputs.maps
     return [
         ("Method", _text(manifest.method)),
         ("Input", f"the whole frame, at {size} x {size} px"),
         ("Frozen trunk", _trunk(manifest, config)),
-        ("Classes", f"exactly {accepts.ways}" if accepts.ways else "2 or more"),
+        ("Classes", f"exactly {accepts.ways}" if accepts.ways else f"{1 if manifest.trunk else 2} or more"),
         ("Examples of each class", f"exactly {accepts.shots}" if accepts.shots else "1 or more"),
         (
             "`transductive=False`",

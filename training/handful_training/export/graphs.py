@@ -25,11 +25,11 @@ def adapt_outputs(model: Ensemble, inputs: Tensors) -> Tensors:
 
 
 def predict_outputs(model: Ensemble, inputs: Tensors) -> Tensors:
-    before, after, unknown_before, unknown, influence = model.predict(under(STATE, inputs), inputs["target"])
+    before, after, unknown_before, unknown, influence, maps = model.predict(under(STATE, inputs), inputs["target"])
     outputs = {"before": before.softmax(1), "after": after.softmax(1)}
     if unknown_before is not None and unknown is not None:
         outputs |= {"unknown_before": unknown_before.sigmoid(), "unknown": unknown.sigmoid()}
-    return outputs if influence is None else outputs | {"influence": influence}
+    return outputs | {name: value for name, value in (("influence", influence), ("maps", maps)) if value is not None}
 
 
 def example_task(model: Ensemble, shots: Sequence[int], targets: int, seed: int = 0) -> Tensors:

@@ -86,11 +86,19 @@ class Learner(nn.Module):
             shots=self.layout.shots if any(part.fixed_shots for part in parts) else None,
             independent_targets=self.backbone.independent_targets,
             targets_per_pass=self.backbone.targets_per_pass,
+            most_examples=self.backbone.most_examples,
         )
 
     @property
     def outputs(self) -> Outputs:
-        return Outputs(critic=self.critic.steps > 0, unknown=self.critic.gives_unknown, doubt=self.backbone.gives_doubt)
+        maps = self.backbone.gives_maps
+        return Outputs(
+            critic=self.critic.steps > 0,
+            unknown=self.critic.gives_unknown or maps,
+            doubt=self.backbone.gives_doubt,
+            one_class=maps,
+            maps=maps,
+        )
 
     @property
     def noise_sizes(self) -> list[int]:
@@ -128,6 +136,9 @@ class Learner(nn.Module):
     def predict(self, state: Tensors, target: Tensor) -> Prediction:
         weights, targets = self.restore(state, target)
         prediction: Prediction = self.critic(weights, targets)
+        if self.backbone.gives_maps:
+            unknown, maps = self.backbone.unknown_and_maps(targets.batch)
+            prediction = prediction._replace(unknown_before=unknown, unknown=unknown, maps=maps)
         temperature = 1 if self.training else self.temperature
         return prediction._replace(
             before=prediction.before / temperature,

@@ -39,6 +39,8 @@ class Prediction(NamedTuple):
     unknown: Tensor | None = None
     influence: Tensor | None = None
     """[T, S], no logits: how much each support image counts for each target."""
+    maps: Tensor | None = None
+    """[T, rows, columns], no logits: above 1 where a target is suspect."""
 
 
 class Stage(NamedTuple):

@@ -8,7 +8,10 @@ from typing import Annotated
 from pydantic import Field
 
 from handful_training.trunks.hub import HubConfig
+from handful_training.trunks.patches import PatchesConfig
 from handful_training.trunks.timm import TimmConfig
 from handful_training.trunks.views import Dinov2ViewsConfig, ViewsConfig
 
-TrunkConfig = Annotated[ViewsConfig | Dinov2ViewsConfig | HubConfig | TimmConfig, Field(discriminator="kind")]
+TrunkConfig = Annotated[
+    ViewsConfig | Dinov2ViewsConfig | PatchesConfig | HubConfig | TimmConfig, Field(discriminator="kind")
+]

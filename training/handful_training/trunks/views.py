@@ -81,15 +81,17 @@ class Views(nn.Module):
 
     def forward(self, pixels: Tensor, weights: Weights) -> Tensor:
         weights = part(weights, self.network.prefix)
-        image = (pixels.permute(0, 3, 1, 2).float() - self.mean) / self.deviation
-        tokens = self.network.embed(image, weights, self.resize)
-        views = []
+        tokens, views = self.first_tokens(pixels, weights), []
         for block in range(max(self.views)):
             tokens = self.network.block(tokens, weights, block)
             if poolings := self.views.get(block + 1):
                 normal = self.network.final_norm(tokens, weights)
                 views += [self.pool(normal, weights, pooling) for pooling in poolings]
         return torch.cat(views, 1)
+
+    def first_tokens(self, pixels: Tensor, weights: Weights) -> Tensor:
+        image = (pixels.permute(0, 3, 1, 2).float() - self.mean) / self.deviation
+        return self.network.embed(image, weights, self.resize)
 
     def pool(self, tokens: Tensor, weights: Weights, pooling: str) -> Tensor:
         patches = tokens[:, -(self.grid**2) :]
@@ -115,15 +117,15 @@ class JoinedViews(nn.Module):
         return torch.cat([each(pixels, part(weights, weight_prefix(n))) for n, each in enumerate(self.networks)], 1)
 
 
-def _write(records: Sequence[TrunkRecord], section: TrunkSection, size: int, path: Path) -> Trunk:
-    """The graph is weightless: its further inputs are named after the hub's tensors that it reads."""
+def write_weightless(module: nn.Module, records: Sequence[TrunkRecord], size: int, path: Path) -> None:
+    """The graph's further inputs are named after the hub's tensors that it reads."""
     weights = {}
     for number, record in enumerate(records):
         with safe_open(fetch_weights(record.source), "pt") as file:
             names = [name for name in file.keys() if name.startswith(record.network.prefix)]  # noqa: SIM118
             weights |= {weight_prefix(number) + name: file.get_tensor(name) for name in names}
     graph = export(
-        JoinedViews(records, size),
+        module,
         kwargs={"pixels": torch.zeros(2, size, size, 3, dtype=torch.uint8), "weights": weights},
         input_names=["pixels", *weights],
         output_names=["features"],
@@ -131,6 +133,10 @@ def _write(records: Sequence[TrunkRecord], section: TrunkSection, size: int, pat
         opset_version=OPSET,
     )
     onnx.save(graph, path)
+
+
+def _write(records: Sequence[TrunkRecord], section: TrunkSection, size: int, path: Path) -> Trunk:
+    write_weightless(JoinedViews(records, size), records, size, path)
     first, *others = records
     further = [
         output.model_copy(update={"name": f"{record.source.repository.rpartition('/')[2]}.{output.name}"})

@@ -1,0 +1,61 @@
+"""A record's network, read patch by patch, on tiles of the size that it was pretrained on.
+
+Attention's cost grows with the square of an image's patches, so tiles are far cheaper than the whole frame.
+"""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import PositiveInt
+from torch import Tensor, cat, nn
+from torch.nn import functional
+
+from handful.bundle.manifest import Trunk, TrunkOutput
+from handful.bundle.trunk import weight_prefix
+from handful.errors import SettingsError
+from handful_training.trunks.base import TrunkSection
+from handful_training.trunks.records import RECORDS
+from handful_training.trunks.transformer import Weights, part
+from handful_training.trunks.views import Repository, Views, write_weightless
+
+
+class PatchesConfig(TrunkSection):
+    kind: Literal["patches"] = "patches"
+    name: Repository
+    tile: PositiveInt = 224
+    blocks: tuple[PositiveInt, ...] = (6, 8)
+    """Whose directions are added up. Later blocks tell objects apart, and overlook a flaw in one."""
+
+    def write(self, size: int, path: Path) -> Trunk:
+        record = RECORDS[self.name]
+        if size % self.tile or self.tile % record.network.patch:
+            raise SettingsError(f"data.size must be a multiple of trunk.tile, and that of {record.network.patch}")
+        write_weightless(Patches(self, size), [record], size, path)
+        width, grid = record.network.width, size // record.network.patch
+        outputs = (
+            TrunkOutput(name="mean", width=width, in_vectors=True),
+            TrunkOutput(name="patches", width=grid**2 * width),
+        )
+        return Trunk(source=record.source, precision=self.precision, outputs=outputs)
+
+
+class Patches(nn.Module):
+    """uint8 pixels [B, size, size, 3] -> the patches' mean, and then the patches, row by row."""
+
+    def __init__(self, config: PatchesConfig, size: int) -> None:
+        super().__init__()
+        self.config, self.across = config, size // config.tile
+        self.of_tile = Views(RECORDS[config.name], config.tile)
+
+    def forward(self, pixels: Tensor, weights: Weights) -> Tensor:
+        network, across, tile, grid = self.of_tile.network, self.across, self.config.tile, self.of_tile.grid
+        weights = part(weights, weight_prefix(0) + network.prefix)
+        tiles = pixels.reshape(-1, across, tile, across, tile * 3).transpose(2, 3).reshape(-1, tile, tile, 3)
+        tokens, directions = self.of_tile.first_tokens(tiles, weights), []
+        for block in range(max(self.config.blocks)):
+            tokens = network.block(tokens, weights, block)
+            if block + 1 in self.config.blocks:
+                directions.append(functional.normalize(network.final_norm(tokens, weights)[:, -(grid**2) :], dim=2))
+        patches = sum(directions[1:], directions[0]).reshape(-1, across, across, grid, grid * network.width)
+        patches = patches.transpose(2, 3).reshape(-1, (across * grid) ** 2, network.width)
+        return cat([patches.mean(1), patches.flatten(1)], 1)
