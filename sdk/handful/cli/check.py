@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import asdict
 from enum import StrEnum
+from statistics import fmean
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 PAIRS_SHOWN = 10
 IMAGES_SHOWN = 3
+DETAIL_MODEL, POOR = "detail", 0.8
 
 
 class Format(StrEnum):
@@ -51,6 +53,11 @@ def check(
     print(json.dumps(asdict(report)) if output_format is Format.JSON else "\n".join(_lines(report)))
 
 
+def _cannot_tell_apart(report: "Report") -> bool:
+    """By each class's own accuracy, since calling every part good is right for most of them."""
+    return fmean(each.accuracy["correct"] / each.accuracy["total"] for each in report.classes if each.accuracy) < POOR
+
+
 def _lines(report: "Report") -> Iterator[str]:
     yield f"Held-out accuracy: {describe(report.accuracy)} on {counted(report.accuracy['total'], 'distinct image')}"
     yield ""
@@ -73,6 +80,9 @@ def _lines(report: "Report") -> Iterator[str]:
             yield f"and {counted(more, 'more pair')}: --format json lists all"
     else:
         yield "No classes were confused."
+    if report.model != DETAIL_MODEL and _cannot_tell_apart(report):
+        yield ""
+        yield f"If the classes differ in something small, such as a scratch, try --model {DETAIL_MODEL}."
 
     if report.doubtful_support:
         yield ""

@@ -55,6 +55,12 @@ def test_classes_that_cannot_be_told_apart_score_like_chance_however_many_copies
     assert counts(report()) == counts(alone)
 
 
+def test_detail_is_suggested_when_a_rare_class_looks_like_the_rest(command, tmp_path):
+    for number in range(23):
+        toy.write(tmp_path / "parts" / ("good" if number < 20 else "bad") / f"{number}.png", toy.png("red", number))
+    assert "try --model detail" in command("check", tmp_path / "parts").out
+
+
 def test_a_class_with_one_image_stays_in_and_is_not_scored(command, support, report):
     toy.write(support / "yellow" / "only.png", toy.png("yellow"))
     assert counts(report()) == {"blue": (6, 6), "green": (6, 6), "red": (6, 6), "yellow": None}
