@@ -37,20 +37,17 @@ def peak_megabytes() -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--model", action="append", help="of one embedder (default: default, default-1)")
+    parser.add_argument("--model", action="append", help="default: default, default-1")
     options = parser.parse_args()
-    models = options.model or ["default", "default-1"]
 
-    features = handful.load(models[0], "cpu", cache=True).embed(options.data)
-    features = features[np.random.default_rng(0).permutation(len(features))]
-    labels = np.array([name.rpartition("/")[0] for name in features.names])
-    print(f"| Model | Classes | CPU seconds | Peak MB | Accuracy on {len(labels) - EXAMPLES} targets, % |")
-    print("|---|---|---|---|---|")
-    with TemporaryDirectory() as scratch:
-        features.save(file := Path(scratch, "pool.features"))
-        for name in models:
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                print(process.submit(measure, name, file, labels).result(), flush=True)
+    print("| Model | Classes | CPU seconds | Peak MB | Accuracy on the other images, % |\n|---|---|---|---|---|")
+    for name in options.model or ["default", "default-1"]:
+        features = handful.load(name, "cpu", cache=True).embed(options.data)
+        features = features[np.random.default_rng(0).permutation(len(features))]
+        labels = np.array([each.rpartition("/")[0] for each in features.names])
+        with TemporaryDirectory() as scratch, ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            features.save(file := Path(scratch, "pool.features"))
+            print(process.submit(measure, name, file, labels).result(), flush=True)
 
 
 if __name__ == "__main__":

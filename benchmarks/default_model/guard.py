@@ -1,6 +1,6 @@
 """Choose a model's temperature and guard on validation sets, and print them for its config.
 
-python -m benchmarks.default_model.guard WORK/trained/default --data WORK/validation
+python -m benchmarks.default_model.guard WORK/bundles/default --data WORK/validation
 """
 
 import argparse
@@ -25,6 +25,7 @@ from handful_training.data.episodes import NO_CLASS
 from handful_training.data.sets import find_sets
 from handful_training.parts.task import Prediction
 from handful_training.recipes.config import Config
+from handful_training.recipes.files import merge
 from handful_training.runs.checkpoint import load_weights
 
 SHARES = np.linspace(0, 1, 11).round(1).tolist()
@@ -54,7 +55,7 @@ class Cell(NamedTuple):
 
 @torch.no_grad()
 def answer(model: handful.Model, cases: Iterable[tasks.Case]) -> list[Cell]:
-    config = Config.model_validate(model.bundle.manifest.config)
+    config = Config.model_validate(merge(model.bundle.manifest.config, {"critic": {"guard": None}}))
     learner = config.new_learner((model.embedder_record().width,)).eval()
     load_weights(learner, load_file(model.bundle.folder / WEIGHTS_FILE), model.name)
     embed = cache(lambda images: torch.from_numpy(model.embedder.embed(images.sources)))
@@ -98,7 +99,7 @@ def choose(grid: Sequence[Cell], foreign: Sequence[Cell]) -> tuple[Guard, float]
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("bundle", type=Path, help="as it was trained, without a guard")
+    parser.add_argument("bundle", help="a name or a folder")
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--tasks", type=int, default=40, help="for each set and small shape")
     options = parser.parse_args()

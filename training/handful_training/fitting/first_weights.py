@@ -46,9 +46,11 @@ def first_learner(run: Run, start: Bundle | None) -> Learner:
         return learner
     weights = load_file(start.folder / WEIGHTS_FILE)
     trunk, theirs = run.record.trunk, start.manifest.trunk
-    if trunk and theirs and trunk.joined and not theirs.joined and has_kernel_head(start.manifest):
-        known = with_named_outputs(theirs, len(weights[CALIBRATED[0]])).outputs
-        weights = _with_views(weights, _namesakes(trunk.outputs, known, start.name), len(known), learner)
+    if trunk and theirs and reads_other_features(run, start):
+        if trunk.joined and not theirs.joined:
+            known = with_named_outputs(theirs, len(weights[CALIBRATED[0]])).outputs
+            weights = _with_views(weights, _namesakes(trunk.outputs, known, start.name), len(known), learner)
+        weights |= {name: own for name, own in stored_weights(learner).items() if name in CALIBRATED}
     load_weights(learner, weights, f"--init {start.name}")
     return learner
 
@@ -69,8 +71,6 @@ def _with_views(weights: Tensors, namesakes: list[int], known: int, learner: Lea
     """A tensor that grows with the views has a row for each, first. A new view starts from its namesake's."""
     grown = {}
     for name, own in stored_weights(learner).items():
-        if name in CALIBRATED:
-            grown[name] = own
-        elif name in weights and own.ndim and len(own) - len(weights[name]) == len(namesakes) - known:
+        if name in weights and own.ndim and len(own) - len(weights[name]) == len(namesakes) - known:
             grown[name] = torch.cat([weights[name][namesakes], weights[name][known:]])
     return weights | grown
