@@ -4,6 +4,7 @@ import csv
 import json
 import subprocess
 import sys
+from functools import cache, partial
 from pathlib import Path
 
 import httpx
@@ -18,7 +19,8 @@ import handful
 from handful.bundle.manifest import WEIGHTS_FILE
 from handful.inputs import decode, read_support, read_targets
 from handful.runtime import Embedder
-from handful_training.recipes.config import Config
+from handful_training.fitting.first_weights import starting_bundle
+from handful_training.recipes.config import Config, load_config
 from handful_training.runs.checkpoint import load_weights
 from handful_training.trunks.records import DINOV2_SMALL
 from tests.live_server import live_server
@@ -27,12 +29,13 @@ ROOT = Path(__file__).parents[1]
 SUPPORT, TARGET = ROOT / "examples/clothing/support", ROOT / "examples/clothing/target"
 with (SUPPORT.parent / "truth.csv").open(newline="") as file:
     TRUTH = {row["image"]: row["label"] for row in csv.DictReader(file)}
-ANY_SHAPE = ["default", "sca", "caml"]
+ANY_SHAPE = ["default", "fast", "accurate", "default-1", "sca", "caml"]
+load = cache(partial(handful.load, device="cpu"))
 
 
 @pytest.fixture(scope="module")
 def model():
-    return handful.load(device="cpu")
+    return load("default")
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +49,7 @@ def examples():
 
 @pytest.mark.parametrize("name", ANY_SHAPE)
 def test_labels_the_example(name):
-    rows = list(handful.load(name, device="cpu").adapt_and_predict(SUPPORT, TARGET))
+    rows = list(load(name).adapt_and_predict(SUPPORT, TARGET))
     assert len(rows) == len(TRUTH)
     assert sum(row.label == TRUTH[row.name] for row in rows) >= 0.9 * len(TRUTH)
 
@@ -68,9 +71,9 @@ def test_the_command_the_client_and_a_plain_form_agree_with_the_local_call(resul
 
 
 @pytest.mark.parametrize("name", ANY_SHAPE)
-def test_the_graphs_match_pytorch_built_from_the_shipped_config(name, model, settings):
-    support, shipped = read_support(SUPPORT, settings), handful.load(name, device="cpu")
-    shown, asked = model.embedder.embed(support.sources), model.embedder.embed(read_targets(TARGET, settings))
+def test_the_graphs_match_pytorch_built_from_the_shipped_config(name, settings):
+    support, shipped = read_support(SUPPORT, settings), load(name)
+    shown, asked = map(shipped.embedder.embed, (support.sources, read_targets(TARGET, settings)))
     learner = Config.model_validate(shipped.bundle.manifest.config).new_learner(shown.shape[1:]).eval()
     load_weights(learner, load_file(shipped.bundle.folder / WEIGHTS_FILE), name)
     with torch.no_grad():
@@ -117,6 +120,29 @@ def test_features_give_the_answer_of_their_images_and_name_examples_of_the_label
     assert np.mean([row.nearest[0].startswith(f"{row.label}/") for row in result]) > 0.9
 
 
+def test_a_lone_image_on_all_cores_gets_the_features_of_a_pile(model, settings):
+    paths, wide = (
+        sorted(TARGET.iterdir())[:4],
+        handful.Model(model.bundle, settings.model_copy(update={"threads": 3}), device="cpu"),
+    )
+    np.testing.assert_array_equal(np.concatenate([wide.embed(path) for path in paths]), model.embed(paths))
+
+
+def test_siglips_outlying_tokens_survive_int8(settings):
+    images, model = read_targets(TARGET, settings)[:4], load("accurate")
+    trunk = model.bundle.manifest.trunk.model_copy(update={"precision": "float32"})
+    exact = Embedder(model.bundle.folder, trunk, 224, settings, device="cpu").embed(images)[:, -3 * 768 :]
+    ours, exact = (rows - exact.mean(0) for rows in (model.embedder.embed(images)[:, -3 * 768 :], exact))
+    assert np.linalg.norm(ours - exact) < 0.35 * np.linalg.norm(exact)
+
+
+@pytest.mark.parametrize(("config", "start"), [("own-images", "default"), ("own-data", "default-1")])
+def test_training_starts_from_the_default_that_fits_the_config(config, start, settings):
+    bundle, config = starting_bundle("default", load_config(config), settings), load_config(config)
+    assert bundle.name == start
+    load_weights(config.new_learner((18 * 384,)), load_file(bundle.folder / WEIGHTS_FILE), start)
+
+
 def test_reordering_only_reorders_the_answer(model, result):
     backwards = {label: images[::-1] for label, images in reversed(examples().items())}
     reordered = model.adapt_and_predict(backwards, sorted(TARGET.iterdir(), reverse=True))
@@ -136,9 +162,10 @@ def test_photos_of_a_missing_class_are_unknown(model):
     assert np.median(result.unknown[shoes]) > 0.5 > np.median(result.unknown[~shoes])
 
 
+@pytest.mark.parametrize("name", ["default", "accurate"])
 @pytest.mark.parametrize(("ways", "shots"), [(5, 1), (2, 2)])
-def test_a_pile_from_another_world_is_unknown_with_very_few_examples(model, ways, shots):
-    classifier = model.adapt({label: images[:shots] for label, images in list(examples().items())[:ways]})
+def test_a_pile_from_another_world_is_unknown_with_very_few_examples(name, ways, shots):
+    classifier = load(name).adapt({label: images[:shots] for label, images in list(examples().items())[:ways]})
     rng = np.random.default_rng(0)
     mosaics = [Image.fromarray(rng.integers(256, size=(side, side, 3), dtype=np.uint8)) for side in range(8, 28)]
     members = [TARGET / name for name, label in TRUTH.items() if label in classifier.classes]

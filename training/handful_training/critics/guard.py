@@ -47,16 +47,16 @@ class Guard(Section):
 
     trained_ways: PositiveInt = 20
     """The most classes of all but a few training tasks."""
-    foreign_cosine: float = 0.125
+    foreign_cosine: float = 0.1
     foreign_share: float = 0.4
     """A target is foreign below `foreign_cosine` plus this share of the classes' mean cosine to each other."""
-    pair_say: float = Field(default=0.4, ge=0, le=1)
+    pair_say: float = Field(default=0.2, ge=0, le=1)
     """How much of the critic's change counts with two examples in all, where it often splits an even pile wrongly."""
-    fade: float = Field(default=0.7, ge=0, le=1)
+    fade: float = Field(default=0.8, ge=0, le=1)
     """How much of it is taken back with many classes of many examples."""
     unknown_shift: float = 0.5
     """Taken from the logit of `unknown`, for each e-fold past `trained_ways`."""
-    sharpening: tuple[float, float, float, float] = (0.17, 0.155, 0.06, 0.18)
+    sharpening: tuple[float, float, float, float] = (0.18, 0.16, 0.08, 0.06)
     """The weights of the terms in `_sharpened`."""
 
     def revise(self, prediction: Prediction, standing: Standing) -> Prediction:
