@@ -150,9 +150,9 @@ BALANCED = "Balanced logistic regression"
 _TIM = {"name": "TIM", "conditional_entropy_weight": 0.3, "marginal_entropy_weight": 0.1}
 TIM_GRID = {"fine_tuning_lr": [2.5e-4, 1e-3, 4e-3], "temperature": [4, 15, 50]}
 BEST = {  # TIM's rate and temperature, C, and alpha, as `--tune` chose them on the validation sets
-    SMALL: (1e-3, 15, 10, 0.1),
-    BASE: (1e-3, 15, 10, 0.1),
-    SIGLIP: (1e-3, 15, 10, 0.1),
+    SMALL: (4e-3, 4, 100, 0.03),
+    BASE: (1e-3, 4, 100, 0.03),
+    SIGLIP: (4e-3, 4, 1000, 0.03),
     VIEWS: (4e-3, 4, 100, 0.01),
 }
 
