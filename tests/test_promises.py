@@ -57,7 +57,10 @@ def test_its_configs_still_load_by_name(release):
 )
 def test_exit_statuses(status, arguments, toy_bundle, toy_task, tmp_path):
     toy.write(tmp_path / "damaged.png", toy.png("red")[:50])
-    ctrl_c = "import handful.cli.predict as p, signal; p.read_support = lambda *_: signal.raise_signal(signal.SIGINT)\n"
+    ctrl_c = (
+        "import handful.cli.predict as p, signal; p.read_support = lambda *_: signal.raise_signal(signal.SIGINT)\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"  # A background job inherits a deaf ear.
+    )
     command = [*COMMAND[:-1], (ctrl_c if status == 130 else "") + COMMAND[-1]]
     ended = subprocess.run(
         [*command, "predict", toy_task.support, toy_task.target, f"--model={toy_bundle}", *arguments], cwd=tmp_path

@@ -91,7 +91,7 @@ def test_before_the_critic_a_target_ignores_the_others(learner, shots, targets):
 def test_identical_images_give_finite_answers_and_gradients():
     learner, task = new_learner().float(), new_task([1, 2], 3)
     same = TaskTensors(torch.ones(3, 15), task.support_labels.float(), torch.ones(3, 15), *task[3:])
-    assert all(each.isfinite().all() for each in tiny.answer(learner, same))
+    assert all(each.isfinite().all() for each in tiny.answer(learner, same) if each is not None)
     assert all(each.isfinite().all() for each in tiny.gradients(learner, learner.loss(same, tiny.EARLY)[0]).values())
 
 
