@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks.gpu import parts
 
 ROOT = Path(__file__).resolve().parents[2]
-PART_BYTES = 56 << 20  # with the checkout, under 64 MiB
+PART_BYTES = 50 << 20  # with the checkout, under 64 MiB
 PIP = [sys.executable, "-m", "pip", "--quiet"]
 TOOLS = ["hypothesis", "pandas", "psutil", "pytest", "pytest-xdist", "scikit-learn"]
 PEERS = ["easyfsl", "higher"]  # without their dependencies, which would bring another torch
