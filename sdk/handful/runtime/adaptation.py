@@ -43,7 +43,7 @@ class Adaptation:
         """`scores` has a row for each target without an error."""
 
         def with_skipped_rows(values: np.ndarray, dtype: type = float) -> np.ndarray:
-            spread = np.full((len(targets), *values.shape[1:]), np.nan, dtype)
+            spread: np.ndarray = np.full((len(targets), *values.shape[1:]), np.nan, dtype)
             spread[[error is None for error in row_errors]] = values
             return spread
 

@@ -119,7 +119,7 @@ class JoinedViews(nn.Module):
 
 def write_weightless(module: nn.Module, records: Sequence[TrunkRecord], size: int, path: Path) -> None:
     """The graph's further inputs are named after the hub's tensors that it reads."""
-    weights = {}
+    weights: dict[str, Tensor] = {}
     for number, record in enumerate(records):
         with safe_open(fetch_weights(record.source), "pt") as file:
             names = [name for name in file.keys() if name.startswith(record.network.prefix)]  # noqa: SIM118
