@@ -74,9 +74,13 @@ def small(bench: Bench) -> None:
 
 def models(bench: Bench) -> None:
     task, first = bench.task, FIRST_DEFAULT
+
+    def label(model: handful.Model) -> None:
+        task.renew()  # Models with one trunk would share its features.
+        model.adapt_and_predict(task.support, task.target)
+
     loaded = {name: handful.load(name, bench.options.device) for name in (first, "fast", "default", "accurate")}
-    calls = {name: partial(model.adapt_and_predict, task.support, task.target) for name, model in loaded.items()}
-    times = bench.take_turns(task, calls)
+    times = bench.take_turns(task, {name: partial(label, model) for name, model in loaded.items()})
     for name, aim in {"fast": "2.5x", "default": "1.3x", "accurate": "0.2x"}.items():
         report(f"The same with `{name}`", times, name, first, aim)
 

@@ -11,6 +11,9 @@ from handful.runtime.shared_memory import shared_memory
 from handful.settings import Settings
 from tests import toy
 
+# PyTorch's idle threads spin, which slows every worker severalfold when the tests run side by side.
+os.environ["OMP_NUM_THREADS"] = "1"
+
 hypothesis_settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )

@@ -4,7 +4,6 @@ import pytest
 
 import handful
 from handful.batch.local import Worker
-from handful.runtime import Embedder
 from tests import toy
 from tests.sdk.batch.tools import draw_tasks, read_lines, write_lines
 
@@ -134,14 +133,11 @@ def test_an_unforeseen_failure_costs_one_task(job, monkeypatch):
     assert read_lines(job.out)[0]["error"] == {"code": "internal", "message": "MemoryError: no room"}
 
 
-def test_an_image_that_tasks_share_is_embedded_once(tmp_path, monkeypatch):
-    embedded = []
-    run_trunk = Embedder._run_trunk
-    monkeypatch.setattr(Embedder, "_run_trunk", lambda self, images: embedded.extend(images) or run_trunk(self, images))
+def test_an_image_that_tasks_share_is_embedded_once(tmp_path, decoded):
     unseen = toy.write_bundle(tmp_path / "model", size=28)  # No other test has filled the cache for this size.
     tasks = write_lines(tmp_path / "tasks.jsonl", draw_tasks(tmp_path, 40, images=4))
     assert len(list(handful.run_batch(tasks, model=unseen, workers=8))) == 40
-    assert len(embedded) == 12
+    assert len(decoded) == 12
 
 
 def test_options_that_cannot_go_together(job):
