@@ -7,26 +7,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from PIL import Image, ImageDraw
+from PIL import Image
 
 import handful
 from handful.protocol import from_reply, to_reply
 from handful.runtime import model as model_module
-
-WIDTH, HEIGHT = 900, 300
-PLACES = [(0.2, 0.3), (0.7, 0.6), (0.98, 0.9)]
-
-
-def part(seed, flaw=None, place=PLACES[0]):
-    """A long, ribbed plate."""
-    rng = np.random.default_rng(seed)
-    ribs = 130 + 30 * np.sin(np.arange(WIDTH) / 9 + rng.uniform(0, 7)) + rng.normal(0, 5, (HEIGHT, WIDTH))
-    image, (x, y) = Image.fromarray(ribs.astype(np.uint8)).convert("RGB"), np.multiply(place, (WIDTH, HEIGHT))
-    if flaw == "scratch":
-        ImageDraw.Draw(image).line([x - 18, y - 9, x + 18, y + 9], "white", 3)
-    elif flaw == "spot":
-        ImageDraw.Draw(image).ellipse([x - 14, y - 7, x + 14, y + 7], "black")
-    return image
+from tests.plates import HEIGHT, PLACES, WIDTH, part
 
 
 @pytest.fixture(scope="module")

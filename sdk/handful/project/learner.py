@@ -53,7 +53,8 @@ class Learner:
         self._head, self._rows = head, rows
         self._answers, numbers = np.unique(answers[examples], return_inverse=True)
         self.adapted = Adapted(1, {}, [], {}, None)
-        if len(self._answers) > 1:
+        self._is_adapted = not head.is_stood_in_for(len(self._answers))
+        if self._is_adapted:
             self.adapted = head.adapt(stack([rows[example] for example in examples]), numbers.tolist())
 
     @property
@@ -62,7 +63,7 @@ class Learner:
         return self.examples[self.adapted.doubtful]
 
     def guess(self, targets: np.ndarray, *, transductive: bool = True) -> Guesses:
-        if len(self._answers) == 1:
+        if not self._is_adapted:
             sure = np.ones((len(targets), 1))
             return Guesses(self._answers, Scores(sure, sure, None, None, np.full((len(targets), NEAREST), NOBODY)))
         rows = [self._rows[target] for target in targets]

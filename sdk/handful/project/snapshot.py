@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import wraps
 from typing import Any, TypeVar
 
@@ -43,6 +43,8 @@ class Proposal:
     unknown: float | None = None
     nearest: tuple[str, ...] = ()
     """The labelled images that are most like it."""
+    map: np.ndarray | None = field(default=None, compare=False, repr=False)
+    """From a model with heat maps."""
 
 
 def once(method: Callable[["Snapshot"], Value]) -> Callable[["Snapshot"], Value]:
@@ -188,6 +190,7 @@ class Snapshot:
                 float(guesses.scores.after[place].max()),
                 None if unknown is None else float(unknown[place]),
                 tuple(self.space.names(self._sketch().nearest(row, NEAREST))),
+                None if guesses.scores.maps is None else guesses.scores.maps[place],
             )
             for place, row in enumerate(rows)
         ]

@@ -102,10 +102,11 @@ class Routes:
             ]
         )
 
-    def nearest(self, request: Request) -> Response:
+    def reason(self, request: Request) -> Response:
         (proposal,) = self._project.proposals([request.query_params.get("name", "")])
         labels = self._project.labels
-        return JSONResponse([view.person_item(name, labels[name]) for name in proposal.nearest if name in labels])
+        nearest = [view.person_item(name, labels[name]) for name in proposal.nearest if name in labels]
+        return JSONResponse({"nearest": nearest, "map": None if proposal.map is None else proposal.map.tolist()})
 
     def image(self, request: Request) -> Response:
         """Only what the project lists, and only as the decoder sees it: never a file's own bytes."""
@@ -129,7 +130,7 @@ def make_app(project: Project, token: str) -> Starlette:
     inside = [
         Route("/", page("label.html")),
         Route("/image", routes.image),
-        *(Route(f"/api/{route.__name__}", route) for route in (routes.pulse, routes.history, routes.nearest)),
+        *(Route(f"/api/{route.__name__}", route) for route in (routes.pulse, routes.history, routes.reason)),
         *(Route(f"/api/{route.__name__}", route, methods=["POST"]) for route in posted),
         static_route(),
     ]

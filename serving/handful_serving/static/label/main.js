@@ -22,7 +22,7 @@ class Labelling {
   #warned = { failure: null, missing: 0 };
   bench = new Workbench(this);
 
-  nearest = ({ name }) => get("nearest", { name });
+  reason = ({ name }) => get("reason", { name });
 
   export = () => exportLabels(this.bench, this.#folder);
 

@@ -29,10 +29,11 @@ class Playground {
 
   picture = ({ key, name }, { large } = {}) => picture(this.state.files.get(key), name, large);
 
-  nearest = async ({ key }) =>
-    (this.state.answers.byKey.get(key)?.nearest ?? []).flatMap((example) =>
-      this.#onScreen.filter((row) => row.key === example && row.source === "person"),
-    );
+  reason = async ({ key }) => {
+    const { nearest = [], map } = this.state.answers.byKey.get(key) ?? {};
+    const onScreen = (example) => this.#onScreen.filter((row) => row.key === example && row.source === "person");
+    return { nearest: nearest.flatMap(onScreen), map };
+  };
 
   classChoices = ({ name }) => [{ words: "Add examples", run: () => this.intake.take(choose(), name) }];
 

@@ -35,12 +35,13 @@ export async function askModel({ classes, pictures }, files, model, signal) {
   const idOf = new Map(classes.map(({ id, name }) => [name, id]));
   const exampleNamed = new Map(examples.map((example) => [names.get(example.key), example]));
   const known = (named) => (named ?? []).map((name) => exampleNamed.get(name)).filter(Boolean);
-  const answer = ({ label, label_before_critic: before, confidence, unknown, nearest, error }) => ({
+  const answer = ({ label, label_before_critic: before, confidence, unknown, nearest, map, error }) => ({
     classId: idOf.get(label),
     beforeId: idOf.get(before),
     nearest: known(nearest).map(({ key }) => key),
     confidence,
     unknown,
+    map,
     error,
   });
   return new Map([

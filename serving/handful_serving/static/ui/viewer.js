@@ -1,7 +1,8 @@
-// The large view of the image under the cursor, with the examples that it is most like.
+// The large view of the image under the cursor, with the examples that it is most like, and its heat map.
 
 import { drawTag, whose } from "./cards.js";
 import { h, redraw } from "./dom.js";
+import { drawHeat } from "./heat.js";
 import { iconButton } from "./icons.js";
 import { attempt } from "./notices.js";
 
@@ -9,9 +10,22 @@ export class Viewer {
   #picture = h("div.large");
   #facts = h("div.facts");
   #reason = h("div.reason");
+  #heatSwitch = h(
+    "label.option",
+    { hidden: true },
+    h("input", {
+      type: "checkbox",
+      checked: true,
+      onchange: ({ target }) => {
+        this.#picture.classList.toggle("plain", !target.checked);
+        this.element.focus(); // or the keys would go to the box
+      },
+    }),
+    "Show the heat map",
+  );
   #shown = null;
 
-  /** `hooks`: picture(item, { large }), nearest(item), onStep(by) and onClose(). */
+  /** `hooks`: picture(item, { large }), reason(item), onStep(by) and onClose(). */
   constructor(hooks) {
     this.hooks = hooks;
     this.element = h(
@@ -29,6 +43,7 @@ export class Viewer {
           iconButton("close", "Close the large view", { onclick: hooks.onClose }),
         ),
         this.#facts,
+        this.#heatSwitch,
         this.#reason,
       ),
     );
@@ -52,12 +67,19 @@ export class Viewer {
     this.#shown = item.key;
     this.#picture.replaceChildren(item.error ? "" : this.hooks.picture(item, { large: true }));
     this.#reason.replaceChildren();
+    this.#heatSwitch.hidden = true;
     if (!blind && !item.error) attempt(() => this.#drawReason(item, classes), { topic: "connection" });
   }
 
   async #drawReason(item, classes) {
-    const examples = await this.hooks.nearest(item);
-    if (item.key !== this.#shown || !examples.length) return;
+    const { nearest: examples, map } = await this.hooks.reason(item);
+    if (item.key !== this.#shown) return;
+    if (map && item.source !== "person") {
+      const picture = this.#picture.firstChild;
+      this.#picture.replaceChildren(picture, drawHeat(map, picture));
+      this.#heatSwitch.hidden = false;
+    }
+    if (!examples.length) return;
     const drawExample = (example) =>
       h("li", { title: example.name }, h("div.frame", {}, this.hooks.picture(example)), drawTag(example, classes));
     this.#reason.replaceChildren(h("h3", {}, "Most like these examples"), h("ul", {}, examples.map(drawExample)));

@@ -4,7 +4,7 @@
 // app.screen({ place, screenful, shown, seen })  resolves to all that is on screen
 // app.act(action)                                resolves, once the action is saved, to a few words about it
 // app.picture(item, { large })                   an <img>
-// app.nearest(item)                              resolves to the person's examples that are most like the item
+// app.reason(item)                               resolves to { nearest, map }: the most alike examples, and any heat map
 //
 // By a group's key, `shown` is how many cards it shows, and `seen` the keys of those on screen, which keep their order.
 // An item is { key, name, source: "person" | "model" | null, label, confidence, note, explanation, error }.
@@ -40,7 +40,7 @@ export class Workbench {
     });
     this.viewer = new Viewer({
       picture,
-      nearest: (item) => app.nearest(item),
+      reason: (item) => app.reason(item),
       onStep: (by) => this.grid.step(by),
       onClose: () => this.showLarge(false),
     });
