@@ -60,7 +60,11 @@ def condense(
     of_row = np.empty(len(features), int)
     for number, rows in enumerate(groups):
         of_row[order[rows]] = number
-    return Groups(of_row, order[[rows[_squares(points[rows] - points[rows].mean(0)).argmin()] for rows in groups]])
+    return Groups(of_row, order[[_most_central(points, rows) for rows in groups]])
+
+
+def _most_central(points: np.ndarray, rows: np.ndarray) -> int:
+    return int(rows[_squares(points[rows] - points[rows].mean(0)).argmin() if len(rows) > 1 else 0])
 
 
 def _bursts(points: np.ndarray, reach: np.ndarray) -> list[np.ndarray]:

@@ -78,7 +78,7 @@ class Head:
     def __init__(self, bundle: Bundle, device: Device, settings: Settings) -> None:
         self.bundle, self._manifest, self.device, self.settings = bundle, bundle.manifest, device, settings
         self._graphs: dict[tuple[object, ...], Graph] = {}
-        self._adapt_graph(large=False)
+        self._adapt_graph(large=False, small=True)
         predict = self._predict_graph(critic=True)
         self._state_names = [name for name in predict.input_shapes if name.startswith("state.")]
         self._gives_influence = INFLUENCE in predict.output_shapes
@@ -126,7 +126,8 @@ class Head:
         labels = np.eye(ways, dtype=np.float32)[np.asarray(class_numbers)[groups.faces]]
         large, options = len(examples) >= LARGE_SUPPORT, RunOptions()
         inputs = {"support": examples, "labels": labels, **self.weights}
-        run = partial(self._adapt_graph(large=large).run, inputs, self._state_names, options)
+        graph = self._adapt_graph(large=large, small=len(examples) <= SMALL_IMAGES)
+        run = partial(graph.run, inputs, self._state_names, options)
         outputs = run_watched(run, watch, stop=partial(setattr, options, "terminate", True)) if large else run()
         doubt = outputs["doubt"].numpy()[groups.of_row] if self._manifest.outputs.doubt else np.zeros(len(features))
 
@@ -188,7 +189,7 @@ class Head:
 
     def open_all_graphs(self) -> None:
         """Build now the variants that a later call would build into the cache."""
-        self._adapt_graph(large=True)
+        self._adapt_graph(large=True, small=False)
         self._predict_graph(critic=False)
 
     def is_stood_in_for(self, ways: int) -> bool:
@@ -214,8 +215,10 @@ class Head:
         source = one_class_graph().SerializeToString()
         return Graph(source, self.device, threads=self.settings.threads, fixed_shapes=False, name="the one-class graph")
 
-    def _adapt_graph(self, *, large: bool) -> Graph:
-        return self._graph(ADAPT_FILE, [with_blocked_inverse] if large and has_kernel_head(self._manifest) else [])
+    def _adapt_graph(self, *, large: bool, small: bool) -> Graph:
+        if not has_kernel_head(self._manifest):
+            return self._graph(ADAPT_FILE, [])
+        return self._graph(ADAPT_FILE, [with_blocked_inverse] if large else [], small_only=small)
 
     def _predict_graph(self, critic: bool, small: bool = True) -> Graph:
         edits: list[Edit] = [with_influence] if has_kernel_head(self._manifest) else []
