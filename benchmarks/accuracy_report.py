@@ -138,7 +138,7 @@ def unknown_table(ours: Scored, logistic: Scored) -> str:
 
 def draw(scores: dict[str, Scored], path: Path) -> None:
     """The last method is ours."""
-    figure = Figure(figsize=(9, 3.6), layout="constrained")
+    figure = Figure(figsize=(9, 3.8), layout="constrained")
     axes = figure.subplots()
     colours = ["#c9ced6", "#9aa3b0", "#e3c08d", "#5b6573", "#d59a8c", "#1769d2"]
     width = 0.86 / len(scores)
@@ -149,7 +149,7 @@ def draw(scores: dict[str, Scored], path: Path) -> None:
         axes.bar_label(bars, fmt="%.0f", fontsize=7, padding=1)
     axes.set(xticks=range(len(MAIN)), xticklabels=list(MAIN), ylim=(0, 100), ylabel="Accuracy, %")
     axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside upper center", ncols=len(scores), frameon=False, fontsize=9)
+    figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize=9)
     figure.savefig(path, dpi=110)
 
 
