@@ -109,6 +109,20 @@ def circuit_boards(files: Repository) -> Iterator[Item]:
         yield Item(path, path.endswith("_test.jpg"), partial(mask, path))
 
 
+def pills(files: Repository) -> Iterator[Item]:
+    return (Item(path, "/normal/" not in path) for path in files.find(r"images/\w+/.*\.jpg"))
+
+
+def toys(files: Repository) -> Iterator[Item]:
+    return (Item(path, "/anomaly/" in path) for path in files.find(r"aliens-dataset/.*\.png"))
+
+
+def cookies(files: Repository) -> Iterator[Item]:
+    for path in files.find(r".*/cookie-dataset/.*(training-images/.*|test-normal-\d+)\.jpg"):
+        mask = path.replace("/training-images/", "/mask-images/").replace(".jpg", ".png")
+        yield Item(path, "/anomaly-" in path, partial(files.image, mask))
+
+
 @dataclass(frozen=True)
 class InspectionSet:
     role: str
@@ -118,6 +132,8 @@ class InspectionSet:
     credit: str
 
 
+LOOKOUT = "aws-samples/amazon-lookout-for-vision", "14bed61caa82d07bcbd32ca583359eacfd954c30"
+LOOKOUT_CREDIT = "Amazon Lookout for Vision's samples"
 SETS = {
     "magnetic-tiles": InspectionSet(
         "validation",
@@ -147,6 +163,14 @@ SETS = {
         solar_cells,
         "ELPV, Buerhop-Lutz et al. 2018 and Deitsch et al. 2019",
     ),
+    "pills": InspectionSet(
+        "validation",
+        "matlab-deep-learning/pillQC",
+        "9c0a8ecdca0a3797e784412de077a30ae2c50b3c",
+        pills,
+        "PillQC, MathWorks",
+    ),
+    "toys": InspectionSet("validation", *LOOKOUT, toys, LOOKOUT_CREDIT),
     "bottles": InspectionSet(
         "test",
         "doanthai161/Bottle-Anomaly-Detection",
@@ -175,6 +199,7 @@ SETS = {
         circuit_boards,
         "DeepPCB, Tang et al. 2019",
     ),
+    "cookies": InspectionSet("test", *LOOKOUT, cookies, LOOKOUT_CREDIT),
 }
 
 

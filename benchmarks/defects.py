@@ -1,6 +1,6 @@
 """Find flaws from 8 good examples, with `detail` and with the nearest-patch script.
 
-    python -m benchmarks.defects WORK [--role validation|test] [--tasks N] [--no-peer]
+    python -m benchmarks.defects WORK [--role validation|test] [--tasks N] [--no-peer] [--turned]
 
 The script is DINOv2-S in PyTorch, in float32, on the whole frame at 448 px. An image's score is the mean distance of
 the 1% of its patches that are farthest from any good one. Intervals are 95%, over the tasks' draws of examples.
@@ -54,19 +54,30 @@ def peak_is_on_flaw(heat: np.ndarray, mask: Path) -> bool:
     return bool(ndimage.binary_dilation(cells, np.ones((3, 3))).flat[heat.argmax()])
 
 
-def measure(folder: Path, model: handful.Model, peer: Peer | None, tasks: int) -> Iterator[tuple[str, float]]:
+def auroc(result: handful.Result, truth: np.ndarray) -> float:
+    scores = result.probabilities[:, result.classes.index("flawed")] if "flawed" in result.classes else result.unknown
+    return 100 * roc_auc_score(truth, scores)
+
+
+def measure(
+    folder: Path, model: handful.Model, peer: Peer | None, tasks: int, turn: bool
+) -> Iterator[tuple[str, float]]:
     good, defective = (sorted((folder / kind).iterdir()) for kind in ("good", "defective"))
     paths, rng = good + defective, np.random.default_rng(0)
     features, patches = model.embed(paths), peer and torch.stack([peer.patches(path) for path in paths])
+    turned = turn and model.embed([Image.open(path).rotate(90 * (n % 4), expand=True) for n, path in enumerate(paths)])
     for _ in range(tasks):
         fine, flawed = rng.permutation(len(good)), len(good) + rng.permutation(len(defective))
         shown, asked = {"good": features[fine[:GOOD]]}, np.r_[fine[GOOD:], flawed[DEFECTIVE:]]
         truth = asked >= len(good)
+        with_flaws = shown | {"flawed": features[flawed[:DEFECTIVE]]}
         alone = model.adapt_and_predict(shown, features[asked])
-        helped = model.adapt_and_predict(shown | {"flawed": features[flawed[:DEFECTIVE]]}, features[asked])
-        for name, result in ((f"`{model.name}`", alone), ("With 2 defective", helped)):
-            scores = result.unknown if result is alone else result.probabilities[:, result.classes.index("flawed")]
-            yield name, 100 * roc_auc_score(truth, scores)
+        yield f"`{model.name}`", auroc(alone, truth)
+        yield "With 2 defective", auroc(model.adapt_and_predict(with_flaws, features[asked]), truth)
+        for name, support in (("Without the pile", shown), ("With 2 defective, without the pile", with_flaws)):
+            yield name, auroc(model.adapt_and_predict(support, features[asked], transductive=False), truth)
+        if turned:
+            yield "Targets turned", auroc(model.adapt_and_predict(shown, turned[asked]), truth)
         for number, name in enumerate(PEER_BLOCKS if peer else ()):
             memory = patches[fine[:GOOD], number].flatten(0, 1)
             yield name, 100 * roc_auc_score(truth, [peer.score(patches[row, number], memory) for row in asked])
@@ -103,6 +114,7 @@ def main() -> None:
     parser.add_argument("--model", default="detail")
     parser.add_argument("--tasks", type=int, default=3, help="for each set; 0 only times the two")
     parser.add_argument("--no-peer", action="store_true")
+    parser.add_argument("--turned", action="store_true", help="also with the targets in all four quarter turns")
     options = parser.parse_args()
 
     folders = [prepared(name, options.work) for name in SETS if SETS[name].role == options.role]
@@ -112,7 +124,7 @@ def main() -> None:
         return
     model, figures = handful.load(options.model, cache=True), defaultdict(lambda: defaultdict(list))
     for folder in folders:
-        for name, value in measure(folder, model, peer, options.tasks):
+        for name, value in measure(folder, model, peer, options.tasks, options.turned):
             figures[name][folder.name].append(value)
     rows = []
     for name, by_set in figures.items():

@@ -6,13 +6,21 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from numpy.testing import assert_allclose
 from PIL import Image
+from safetensors.torch import load_file
 
 import handful
+from handful.bundle.manifest import WEIGHTS_FILE
 from handful.protocol import from_reply, to_reply
 from handful.runtime import model as model_module
+from handful_training.backbones.patch_memory import whitener
+from handful_training.recipes.config import Config
+from handful_training.runs.checkpoint import load_weights
 from tests.plates import HEIGHT, PLACES, WIDTH, part
+
+TURNED = [(20, None, 90), (21, None, 180), (22, "spot", 90)]
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +66,55 @@ def test_a_pile_in_parts_and_over_the_wire_gives_the_same_maps(model, good, pile
     in_parts = from_reply(to_reply(model.adapt_and_predict({"good": good}, pile)))
     assert_allclose(in_parts.maps, result.maps, atol=1e-4)
     assert_allclose(in_parts.unknown, result.unknown, atol=1e-4)
+
+
+def test_turned_parts_are_no_stranger_than_upright_ones(model, good):
+    images = [part(seed, flaw, PLACES[1]).rotate(angle, expand=True) for seed, flaw, angle in TURNED]
+    result = model.adapt_and_predict({"good": good}, images, transductive=False)
+    assert result.unknown[2] > 0.9 and result.maps[:2].max() < result.maps[2].max() / 1.5
+    row, column = np.unravel_index(result.maps[2].argmax(), result.maps[2].shape)
+    assert_allclose([(column + 0.5) / 32, (row + 0.5) / 32], [0.6, 0.3], atol=0.06)
+
+
+def test_a_flaw_that_the_pile_repeats_gets_hotter_and_each_map_follows_its_score(model, good, pile, result):
+    alone = model.adapt_and_predict({"good": good}, pile, transductive=False)
+    gains = result.maps.max((1, 2)) / alone.maps.max((1, 2))
+    assert gains[2:].min() > max(1.1, gains[:2].max())
+    assert ((result.maps.max((1, 2)) > 1) == (result.unknown > 0.5)).all()
+    lone = model.adapt_and_predict({"good": good}, pile[[3]], transductive=False)
+    assert_allclose(lone.maps[0], alone.maps[3], atol=1e-4)
+
+
+def test_the_piles_order_copies_and_examples_change_no_other_answer(model, good, pile, result):
+    mixed = model.adapt_and_predict({"good": good}, [*pile[::-1], *pile[[2, 2]], *good[[0]]])
+    assert_allclose(mixed.unknown, [*result.unknown[::-1], *result.unknown[[2, 2]], 0], atol=1e-4)
+    assert_allclose(mixed.maps[-2], result.maps[2], atol=1e-4)
+
+
+def test_copies_of_the_examples_do_not_make_good_parts_look_strange(model, good, pile):
+    repeated = model.adapt_and_predict({"good": good[[0, 1, 2, 3] * 2]}, pile)
+    assert (repeated.unknown > 0.5).tolist() == [False] * 2 + [True] * 6
+
+
+def test_one_example_ranks_the_flaws_first(model, good, pile):
+    unknown = model.adapt_and_predict({"good": good[:1]}, pile).unknown
+    assert unknown[:2].max() < unknown[2:].min()
+
+
+def test_the_graphs_match_pytorch(model, good, pile, result):
+    learner = Config.model_validate(model.bundle.manifest.config).new_learner(np.asarray(good).shape[1:]).eval()
+    load_weights(learner, load_file(model.bundle.folder / WEIGHTS_FILE), "detail")
+    state = learner.adapt(torch.tensor(np.asarray(good)), torch.ones(len(good), 1))
+    alone = learner.predict(state, torch.tensor(np.asarray(pile)))
+    revised = learner.reconsider(state, alone.summaries)
+    assert_allclose(result.unknown, revised.unknown.sigmoid(), atol=2e-3)
+    assert_allclose(result.maps.max((1, 2)), alone.maps.amax((1, 2)) * revised.map_gains, rtol=5e-3)
+
+
+def test_the_whitener_is_the_inverse_root_that_eigenvectors_give():
+    rows = torch.randn(500, 384, generator=torch.Generator().manual_seed(0)) * 0.9 ** torch.arange(384)
+    variances, axes = torch.linalg.eigh(rows.double().T @ rows.double())
+    assert_allclose(whitener(rows, 0.3), axes * (1 + variances / variances.mean() / 0.3).rsqrt() @ axes.T, atol=1e-3)
 
 
 def test_the_command_draws_each_map_in_its_images_own_frame(tmp_path):

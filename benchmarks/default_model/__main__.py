@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.default_model.sets import build, names_of
+from benchmarks.default_model.turns import learned_turns
 from handful.bundle import open_bundle, read_bundle
 from handful.bundle.first_release import FIRST_DEFAULT
 from handful.settings import Settings
@@ -61,7 +62,8 @@ def main() -> None:
     for model in options.model or MODELS:
         out = options.work / "bundles" / model
         if model == "detail":
-            export_untrained(load_config(Path(__file__).with_name("detail.toml"), options.set), out, force=True)
+            detail = load_config(Path(__file__).with_name("detail.toml"), options.set)
+            export_untrained(detail, {"backbone.turns": learned_turns(detail, options.work)}, out, force=True)
         else:
             config, start = f"shipped-{model}", first_weights(options.work, options.weights)
             bundle = read_bundle(trained(model, options.work, config, *UNCORRECTED, "--init", start))

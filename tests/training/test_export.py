@@ -76,7 +76,7 @@ def test_the_check_notices_graphs_that_answer_otherwise(ensemble_run, ensemble_b
 def test_export_replaces_only_a_bundle_only_when_forced_and_only_once_checked(
     ensemble_run, ensemble_bundle, tmp_path, monkeypatch
 ):
-    graphs = [onnx.load(ensemble_bundle.folder / name) for name in ("adapt.onnx", "predict.onnx")]
+    graphs = {name: onnx.load(ensemble_bundle.folder / name) for name in ("adapt.onnx", "predict.onnx")}
     monkeypatch.setattr(exporting, "export_graphs", lambda model: graphs)
     out = shutil.copytree(FIXTURES / "bundle-v1", tmp_path / "bundle")
     (out / "notes.txt").write_text("mine")

@@ -12,6 +12,7 @@ WEIGHTS_FILE = "weights.safetensors"
 EMBED_FILE = "embed.onnx"
 ADAPT_FILE = "adapt.onnx"
 PREDICT_FILE = "predict.onnx"
+RECONSIDER_FILE = "reconsider.onnx"
 
 
 class Record(BaseModel):
@@ -92,6 +93,8 @@ class Outputs(Record):
     one_class: bool = False
     """Whether its own `unknown` holds for a support of one class. If not, `runtime.one_class` answers."""
     maps: bool = False
+    second_look: bool = False
+    """Whether the `reconsider` graph revises the answers, from the `summaries` that `predict` gives of a pile."""
 
 
 class Manifest(Record):

@@ -7,8 +7,9 @@ import numpy as np
 
 from handful.bundle.first_release import has_kernel_head
 from handful.features.rows import Row, stack
-from handful.runtime.head import Adapted, Head, Scores
+from handful.runtime.head import Adapted, Head
 from handful.runtime.nearest import NEAREST, NOBODY
+from handful.runtime.scores import Scores
 
 WIDE_PASS = 1024
 """The kernel head's critic errs less the more of a pile it reads at once. Its time grows with the square."""

@@ -10,8 +10,9 @@ import numpy as np
 from handful.inputs import Label, Source, Support
 from handful.result import Result
 from handful.runtime.device import gpu_number
-from handful.runtime.head import Adapted, Head, Scores
+from handful.runtime.head import Adapted, Head
 from handful.runtime.nearest import NOBODY
+from handful.runtime.scores import Scores
 from handful.runtime.shared_memory import shared_memory
 from handful.threads import Watch
 

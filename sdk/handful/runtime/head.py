@@ -13,7 +13,7 @@ from safetensors.numpy import load_file
 from handful.bundle import Bundle
 from handful.bundle.edits import INFLUENCE, Edit, edited_graph, with_blocked_inverse, with_influence, without_critic
 from handful.bundle.first_release import has_kernel_head, with_named_outputs
-from handful.bundle.manifest import ADAPT_FILE, PREDICT_FILE, WEIGHTS_FILE
+from handful.bundle.manifest import ADAPT_FILE, PREDICT_FILE, RECONSIDER_FILE, WEIGHTS_FILE
 from handful.errors import LimitError, ModelError, TaskError
 from handful.features.rows import HeldRow, Row, row_digest
 from handful.runtime.condensing import Groups, condense
@@ -22,6 +22,7 @@ from handful.runtime.graph import Graph, RunOptions, Tensor, place
 from handful.runtime.nearest import NEAREST, Likeness, heaviest
 from handful.runtime.one_class import fit_one_class, one_class_graph
 from handful.runtime.pile import Pile
+from handful.runtime.scores import Scores, Summary
 from handful.settings import Settings
 from handful.threads import Watch, run_watched, unwatched
 
@@ -32,6 +33,7 @@ SMALL_IMAGES, SMALL_PAIRS = 128, 2000
 """Of a task whose working memory, some 20 MB, is worth keeping for the next."""
 LARGE_SUPPORT = 512
 """From this many images on, adapting takes long enough to be worth stopping."""
+SECOND_LOOK_PASS = 256
 NO_GROUPS = Groups.of_single_rows(0)
 
 
@@ -53,23 +55,6 @@ class Adapted:
     def nbytes(self) -> int:
         held = sum(tensor.tensor_size_in_bytes() for tensor in self.state.values())
         return held + (self.likeness.nbytes if self.likeness else 0)
-
-
-@dataclass(frozen=True, eq=False)
-class Scores:
-    """Probabilities for T targets and N classes, before and after the critic. If it did not run, they are the same."""
-
-    before: np.ndarray  # [T, N]
-    after: np.ndarray  # [T, N]
-    unknown_before: np.ndarray | None  # [T]
-    unknown: np.ndarray | None  # [T]
-    nearest: np.ndarray  # [T, NEAREST]: support rows, or NOBODY
-    maps: np.ndarray | None = None  # [T, rows, columns]
-
-    @classmethod
-    def join(cls, parts: Sequence["Scores"]) -> "Scores":
-        names = [name for name, values in vars(parts[0]).items() if values is not None]
-        return replace(parts[0], **{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})
 
 
 class Head:
@@ -152,7 +137,7 @@ class Head:
         pass_size: int | None = None,
         after_pass: Callable[[], None] = unwatched,
     ) -> Scores:
-        """`targets` is [T, ...], or rows that may lie on disk. Without `transductive`, the critic does not run."""
+        """`targets` is [T, ...], or rows that may lie on disk. Without `transductive`, each is scored alone."""
         pile = Pile([HeldRow(row, None) for row in targets] if isinstance(targets, np.ndarray) else targets)
         count = len(pile.places)
         small = count * adapted.ways <= SMALL_PAIRS and max(count, len(adapted.groups.faces)) <= SMALL_IMAGES
@@ -166,14 +151,15 @@ class Head:
         shapes["maps"] = tuple(graph.output_shapes.get("maps", ())[1:])
         columns = {name: np.empty((count, *shapes[name]), np.float32) for name in shapes.keys() & graph.output_shapes}
         nearest = np.empty((count, NEAREST), np.int32)
+        summaries = np.full(count, None) if self._manifest.outputs.second_look else None
 
         for places, features in pile.passes(pass_size or self._manifest.accepts.targets_per_pass):
             outputs = graph.run({"target": features, **adapted.state, **self.weights})
             for name, column in columns.items():
-                values = outputs[name].numpy()
-                if not np.isfinite(values).all():
-                    raise ModelError(f"the model {self.bundle.name} gave no finite answer for this task")
-                column[places] = values
+                column[places] = self._finite(outputs[name])
+            if summaries is not None:
+                for at, values in zip(places, self._finite(outputs["summaries"]).copy(), strict=True):
+                    summaries[at] = None if pile.digest(at) in adapted.known else Summary(values, pile.digest(at))
             nearest[places] = heaviest(adapted.likeness(features) if adapted.likeness else outputs[INFLUENCE].numpy())
             after_pass()
 
@@ -185,7 +171,32 @@ class Head:
         before, unknown_before = scores["before"], scores.get("unknown_before")
         after, unknown = scores.get("after", before), scores.get("unknown", unknown_before)
         named = adapted.groups.named(nearest[pile.places])
-        return Scores(before, after, unknown_before, unknown, named, scores.get("maps"))
+        alone = Scores(before, after, unknown_before, unknown, named, scores.get("maps"))
+        if summaries is None:
+            return alone
+        alone = replace(alone, summaries=summaries[pile.places])
+        return self.reconsider(adapted, alone, after_pass) if transductive else alone
+
+    def reconsider(self, adapted: Adapted, alone: Scores, after_pass: Callable[[], None] = unwatched) -> Scores:
+        """The second look at a pile, which may have been scored in parts. Scores without summaries stay as they are."""
+        if alone.summaries is None or alone.unknown is None or alone.maps is None:
+            return alone
+        (asked,) = alone.summaries.nonzero()
+        pile, graph = Pile(alone.summaries[asked].tolist()), self._graph(RECONSIDER_FILE, [])
+        columns = {
+            "after": alone.after.copy(),
+            "unknown": alone.unknown.copy(),
+            "map_gains": np.ones_like(alone.unknown),
+        }
+        for places, summaries in pile.passes(SECOND_LOOK_PASS):
+            outputs = graph.run({"summaries": summaries, **adapted.state, **self.weights})
+            for name, column in columns.items():
+                column[asked[places]] = self._finite(outputs[name])
+            after_pass()
+        for column in columns.values():
+            column[asked] = column[asked[pile.places]]
+        maps = alone.maps * columns["map_gains"][:, None, None]
+        return replace(alone, after=columns["after"], unknown=columns["unknown"], maps=maps, summaries=None)
 
     def open_all_graphs(self) -> None:
         """Build now the variants that a later call would build into the cache."""
@@ -195,6 +206,12 @@ class Head:
     def is_stood_in_for(self, ways: int) -> bool:
         """Whether `runtime.one_class` answers, and not the bundle's graphs."""
         return ways == 1 and not self._manifest.outputs.one_class
+
+    def _finite(self, output: Tensor) -> np.ndarray:
+        values: np.ndarray = output.numpy()
+        if not np.isfinite(values).all():
+            raise ModelError(f"the model {self.bundle.name} gave no finite answer for this task")
+        return values
 
     def _adapt_to_one_class(self, features: np.ndarray, digests: list[bytes]) -> Adapted:
         assert self._manifest.trunk

@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Generator, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeAlias
 
@@ -22,8 +22,9 @@ from handful.predictions import OnError, check_on_error
 from handful.result import Result
 from handful.runtime.adaptation import Adaptation, adapt_once
 from handful.runtime.embedder import Embedder, Progress
-from handful.runtime.head import Head, Scores
+from handful.runtime.head import Head
 from handful.runtime.local_classifier import LocalEngine, classifier_file
+from handful.runtime.scores import Scores
 from handful.settings import Settings
 from handful.threads import unwatched
 from handful.wording import counted, some
@@ -193,7 +194,10 @@ class Model:
         model = self.answering(adaptation.model_id)
         row_errors: list[str | None] = []
 
-        def score(some: Sequence[Source]) -> Scores:
+        def watch() -> None:
+            progress(len(row_errors), len(targets))
+
+        def score(some: Sequence[Source], transductive: bool) -> Scores:
             rows: list[Row] = []
             with timer("embed"), closing(model.embedder.rows(some)) as outcomes:
                 for row in outcomes:
@@ -202,16 +206,18 @@ class Model:
                     elif on_error == "raise":
                         raise row
                     row_errors.append(str(row) if isinstance(row, TaskError) else None)
-                    progress(len(row_errors), len(targets))
+                    watch()
             with timer("predict"):
-                watch = partial(progress, len(row_errors), len(targets))
                 return model.head.predict(adaptation.adapted, rows, transductive=transductive, after_pass=watch)
 
-        outputs = model.bundle.manifest.outputs
-        if outputs.critic or not outputs.maps:
-            return adaptation.result(score(targets), targets, row_errors)
-        parts = [score(targets[start : start + MAPPED_AT_ONCE]) for start in range(0, len(targets), MAPPED_AT_ONCE)]
-        return adaptation.result(Scores.join(parts), targets, row_errors)
+        if not model.bundle.manifest.outputs.second_look:
+            return adaptation.result(score(targets, transductive), targets, row_errors)
+        starts = range(0, len(targets), MAPPED_AT_ONCE)
+        scores = Scores.join([score(targets[start : start + MAPPED_AT_ONCE], transductive=False) for start in starts])
+        if transductive:
+            with timer("predict"):
+                scores = model.head.reconsider(adaptation.adapted, scores, watch)
+        return adaptation.result(scores, targets, row_errors)
 
     def check_options(self, transductive: bool, on_error: str = "raise") -> None:
         check_on_error(on_error)

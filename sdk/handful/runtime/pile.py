@@ -17,6 +17,9 @@ class Pile:
         self.places = np.array([self.place_of[row.digest()] for row in rows], int)
         """For each row, the place that stands for it."""
 
+    def digest(self, place: int) -> bytes:
+        return self._rows[place].digest()
+
     def passes(self, size: int) -> Iterator[tuple[list[int], np.ndarray]]:
         """Places and their values. They are dealt by digest, so each pass is a fair sample whatever the order."""
         ordered = [self.place_of[digest] for digest in sorted(self.place_of)]

@@ -3,7 +3,7 @@
 import onnx
 import pytest
 
-from handful.bundle.manifest import ADAPT_FILE, PREDICT_FILE, WEIGHTS_FILE
+from handful.bundle.manifest import WEIGHTS_FILE
 from handful_training.export.check import check_graphs
 from handful_training.export.graphs import export_graphs
 from handful_training.model.ensemble import Ensemble
@@ -36,7 +36,7 @@ def test_onnx_matches_pytorch_on_other_task_shapes(mix, tmp_path):
     learner = tiny.learner(MIXES[mix])
     learner.after_update([tiny.task(learner)])
     model = Ensemble([learner]).eval()
-    for name, graph in zip((ADAPT_FILE, PREDICT_FILE), export_graphs(model), strict=True):
+    for name, graph in export_graphs(model).items():
         onnx.save(graph, tmp_path / name)
     (tmp_path / WEIGHTS_FILE).write_bytes(serialize(model.weights()))
     assert check_graphs(model, tmp_path) <= 1e-4

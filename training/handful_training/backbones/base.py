@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from handful_training.parts.component import Component, Layout, Shapes, Tensors
 from handful_training.parts.modulation import Film, Modulation
-from handful_training.parts.task import cross_entropy
+from handful_training.parts.task import Findings, Revision, cross_entropy
 
 Context = TypeVar("Context")
 """A named tuple of tensors: what a backbone keeps of the support besides its weights. The steps leave it alone."""
@@ -26,7 +26,7 @@ class Backbone(Component, Generic[Context, Batch]):
     """False where an image's logits depend on the rest of its batch."""
     gives_doubt = False
     gives_maps = False
-    """Whether it has `unknown_and_maps`, which hold for a support of one class too."""
+    """Whether it has `findings`, which hold for a support of one class too, and `reconsider`."""
     targets_per_pass = 512
     most_examples: int | None = None
     views = 1
@@ -97,8 +97,11 @@ class Backbone(Component, Generic[Context, Batch]):
         """How much each support image counts for each image, [n, S], where the backbone can tell."""
         return None
 
-    def unknown_and_maps(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Where `gives_maps`: the logit [n] of "none of these", and heat maps [n, rows, columns]."""
+    def findings(self, batch: Batch) -> Findings:
+        raise NotImplementedError
+
+    def reconsider(self, context: Context, summaries: Tensor) -> Revision:
+        """From the `summaries` of a whole pile's findings."""
         raise NotImplementedError
 
     def doubt(self, context: Context) -> Tensor | None:

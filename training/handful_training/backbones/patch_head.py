@@ -1,186 +1,228 @@
-"""A head for small flaws: each patch is scored by its distance to the nearest patch of the usual class.
+"""A head for small flaws: a patch is as hot as the usual class's patches fail to rebuild it.
 
-The other classes' examples show their flaws where they are farthest from the usual class, so nobody draws a mask.
-It has no learned weight.
+The other classes' examples show their flaws where they are hottest, so nobody draws a mask. Its only weights are the
+maps that turn a patch's features as turning the image would.
 """
 
 import math
 from typing import Literal, NamedTuple
 
 import torch
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
-from torch.nn import functional
 
 from handful.alarm import EVEN_ODDS, margin
 from handful.errors import SettingsError
+from handful_training.backbones import patch_memory
 from handful_training.backbones.base import Backbone
+from handful_training.backbones.patch_memory import FAR, NEIGHBOURS, SLICES, PatchGrid, unit, whitener
+from handful_training.backbones.patch_spots import SPOTS, Spots, leaning
 from handful_training.parts.component import Layout, Section, Tensors
+from handful_training.parts.layers import identity_like
 from handful_training.parts.modulation import Modulation
+from handful_training.parts.task import Findings, Revision
 
-FAR = 4.0
-"""Beyond any cosine distance."""
-LEAST_DISTANCE = 1e-3
-SLICES = 32
-"""The examples' patches are compared a slice at a time, which bounds the memory."""
-SAMPLE_SHARE, FLAW_PATCHES = 8, 8
+LEAST_HEAT = 1e-3
+COPY_COSINE = 1 - 1e-5
+SAMPLE_SHARE = 4
 SHOTS_SAY = 1
 """The power of a class's shots that speaks for its being the usual one."""
-FLAW_SHARPNESS, LOOK_SHARPNESS, NOVELTY_SHARPNESS = 20, 20, 10
-SCRAMBLE = 2**14
-"""A power of two, so that every runtime draws the same patches."""
+RESIDUAL_PENALTY, PATCH_PENALTY = 3, 0.3
+CLASS_SHARPNESS, CLASS_LOOK_WEIGHT = 15, 0.2
+NOVELTY_SHARPNESS, KNOWN_LIKENESS = 20, 0.3
+EXCLUDED = 1e3
 
 
 class PatchHeadConfig(Section):
     kind: Literal["patch-head"] = "patch-head"
     width: PositiveInt = 384
-    memory: PositiveInt = 8192
+    memory: int = Field(default=8192, gt=0, multiple_of=NEIGHBOURS)
     """How many patches of the usual class are kept."""
-    peak: PositiveInt = 4
-    """An image's score is the mean of this many of its farthest patches."""
-    flaw_weight: NonNegativeFloat = 0.5
-    """Of how much nearer a patch is to a known flaw than to the usual class."""
-    usual_spread: PositiveFloat = 0.25
-    """Of good images' log scores."""
-    usual_score: PositiveFloat = 0.2
-    """Of a good image against a single example."""
+    turns: PositiveInt = 8
+    """How many equal turns of an image are tried, with none as the first."""
+    peak: int = Field(default=3, gt=0, le=SPOTS)
+    """An image's score is the mean log heat of this many of its hottest patches."""
+    flaw_weight: NonNegativeFloat = 1.7
+    """Of a spot's likeness to the defective examples'."""
+    pile_weight: NonNegativeFloat = 1.7
+    """Of its likeness to the other suspects' in the pile."""
+    usual_spread: PositiveFloat = 0.3
+    """Of good images' scores."""
+    usual_heat: PositiveFloat = 0.3
+    """At the peak of a good image against a single example."""
 
     def build(self, layout: Layout, passes: int) -> "PatchHead":
-        grid = math.isqrt(max(0, layout.input_shape[0] // self.width - 1))
-        if not grid or layout.input_shape != ((grid**2 + 1) * self.width,):
+        side = math.isqrt(max(0, layout.input_shape[0] // self.width - 1))
+        if side**2 < SPOTS or layout.input_shape != ((side**2 + 1) * self.width,):
             raise SettingsError('the patch head reads the trunk "patches": set trunk.kind, and backbone.width to its')
-        return PatchHead(self, grid)
+        return PatchHead(self, side)
 
 
-class PatchMemory(NamedTuple):
-    patches: Tensor
-    """[memory, width], of the usual class."""
-    flaws: Tensor
-    """[S, FLAW_PATCHES, width]: each example's farthest patches. Zero for one of the usual class."""
-    looks: Tensor
-    """[S, width]: each example's mean patch."""
+class Usual(NamedTuple):
+    memory: Tensor
+    sample: Tensor
+    """A smaller one, drawn at random."""
+    centre: Tensor
+    residual_whitener: Tensor
+    """Discounts the ways in which good examples differ from each other."""
+    patch_whitener: Tensor
+
+
+class PatchContext(NamedTuple):
+    memory: Tensor
+    sample: Tensor
+    centre: Tensor
+    residual_whitener: Tensor
+    patch_whitener: Tensor
+    spots: Tensor
+    """The examples', each held out, as rows."""
     labels: Tensor
     is_usual: Tensor
     """[N], one-hot."""
-    threshold: Tensor
-    """The log score that few good images pass."""
-    slope: Tensor
+    copies: Tensor
+    """[S, S]: 1 where two examples are the same image."""
+
+    @property
+    def usual(self) -> Usual:
+        return Usual(*self[: len(Usual._fields)])
+
+    @property
+    def flawed(self) -> Tensor:
+        return 1 - self.labels @ self.is_usual
 
 
-class PatchBatch(NamedTuple):
+class Verdict(NamedTuple):
     logits: Tensor
-    unknown: Tensor
-    maps: Tensor
+    findings: Findings
     influence: Tensor
 
 
-class PatchHead(Backbone[PatchMemory, PatchBatch]):
-    context_type = PatchMemory
+class PatchHead(Backbone[PatchContext, Verdict]):
+    context_type = PatchContext
     gives_maps = True
     targets_per_pass = 4
     most_examples = 256
+    turns: Tensor
 
-    def __init__(self, config: PatchHeadConfig, grid: int) -> None:
+    def __init__(self, config: PatchHeadConfig, side: int) -> None:
         super().__init__({})
-        self.config, self.grid = config, grid
+        self.config, self.side = config, side
+        # Half precision halves the bundle.
+        self.register_buffer("turns", torch.eye(config.width, dtype=torch.half).repeat(config.turns, 1, 1))
 
-    def start(self, features: Tensor, labels: Tensor, modulation: Modulation) -> tuple[Tensors, PatchMemory]:
-        is_usual = self._usual_class(features, labels)
-        usual = labels @ is_usual
-        numbers = torch.arange(features.shape[0], device=features.device)
-        patches, owners = self._coreset(features, usual)
-        held_out = self._distances(features, patches, numbers[:, None] == owners)
-        farthest = numbers[:, None] * self.grid**2 + held_out.topk(min(FLAW_PATCHES, self.grid**2))[1]
-        flaws = self._patches_at(features, farthest) * (1 - usual[:, None, None])
-        scores = self._score(self._boosted(held_out, self._distances(features, flaws.flatten(0, 1))))
+    def start(self, features: Tensor, labels: Tensor, modulation: Modulation) -> tuple[Tensors, PatchContext]:
+        grid = PatchGrid(features, self.config.width)
+        is_usual = self._usual_class(grid, labels)
+        flawed = 1 - labels @ is_usual
+        copies = (unit(grid.means) @ unit(grid.means).T > COPY_COSINE).to(labels.dtype)
 
-        # One example alone has only itself to be compared with, and so does a copy.
-        is_measured = usual * (scores > math.log(2 * LEAST_DISTANCE)) * (usual.sum() > 1)
-        count = is_measured.sum().clamp(min=1)
-        mean = torch.where(is_measured.any(), (is_measured * scores).sum() / count, math.log(self.config.usual_score))
-        allowance = margin(count, (is_measured * (scores - mean).square()).sum(), self.config.usual_spread)
-        return {}, PatchMemory(
-            patches, flaws, self._looks(features), labels, is_usual, mean + allowance, EVEN_ODDS / allowance
+        sample, sampled = grid.take(grid.lots() - FAR * flawed[:, None], self.config.memory // SAMPLE_SHARE)
+        memory, kept = patch_memory.coreset(grid, 1 - flawed, sample[::2], self.config.memory)
+        own_in_sample, own_in_memory = copies[:, sampled // grid.size], copies[:, kept // grid.size]
+        is_real = sample.square().sum(1, keepdim=True)
+        centre = sample.sum(0) / is_real.sum()
+        residuals = patch_memory.residuals(sample[:, None], memory, own_in_memory[sampled // grid.size])[:, 0]
+        whiteners = whitener(is_real * residuals, RESIDUAL_PENALTY), whitener(sample - is_real * centre, PATCH_PENALTY)
+        usual = Usual(memory, sample, centre, *whiteners)
+
+        spots, _ = self._inspect(grid, usual, SLICES, own_in_sample, own_in_memory)
+        spots = self._in_light_of_flaws(spots, spots, flawed, 1 - copies)
+        return {}, PatchContext(*usual, spots.rows(), labels, is_usual, copies)
+
+    def prepare(self, context: PatchContext, features: Tensor) -> Verdict:
+        examples = Spots.of_rows(context.spots, self.config.width)
+        spots, heat = self._inspect(PatchGrid(features, self.config.width), context.usual, slices=1)
+        shapes = heat / self._score(spots.levels).exp()[:, None]
+        spots = self._in_light_of_flaws(spots, examples, context.flawed, torch.ones_like(context.flawed)[None])
+        verdict = self._verdict(context, spots, examples)
+        maps = verdict.findings.maps * shapes.unflatten(1, (self.side, -1))
+        return verdict._replace(findings=verdict.findings._replace(maps=maps))
+
+    def reconsider(self, context: PatchContext, summaries: Tensor) -> Revision:
+        """The pile joins the examples, each image as flawed as it seemed alone."""
+        pile, examples = (Spots.of_rows(rows, self.config.width) for rows in (summaries, context.spots))
+        everyone = Spots.of_rows(torch.cat([summaries, context.spots]), self.config.width)
+        alarm, excess = self._alarm(context, pile, examples)
+        flawed = torch.cat([alarm.sigmoid(), context.flawed])
+        own = identity_like(pile.levels @ pile.levels.T)
+        none = summaries.new_zeros(summaries.shape[0], context.spots.shape[0])
+
+        def heated(spots: Spots, copies: Tensor) -> Spots:
+            lean = leaning(spots, everyone, flawed, 1 - copies)
+            return spots._replace(levels=spots.levels + self.config.pile_weight * lean)
+
+        pile, examples = (
+            heated(pile, torch.cat([own, none], 1)),
+            heated(examples, torch.cat([none.T, context.copies], 1)),
         )
+        logits, findings, _ = self._verdict(context, pile, examples)
+        return Revision(logits, findings.unknown, findings.maps[:, 0, 0] / excess.exp())
 
-    def prepare(self, context: PatchMemory, features: Tensor) -> PatchBatch:
-        patches = _unit(features[:, self.config.width :].unflatten(1, (self.grid**2, -1)))
-        distances = 1 - (patches @ context.patches.T).amax(2)
-        to_flaws = 1 - (patches @ context.flaws.flatten(0, 1).T).unflatten(2, context.flaws.shape[:2]).amax(3)
-        heat = self._boosted(distances, to_flaws.amin(2))
-        alarm = context.slope * (self._score(heat) - context.threshold)
-
-        peaks, places = heat.topk(self.config.peak)
-        to_flaws = to_flaws.gather(1, places[..., None].expand(-1, -1, to_flaws.shape[2])).mean(1)
-        looks = self._looks(features) @ context.looks.T
-        likeness = LOOK_SHARPNESS * (looks - 1) - FLAW_SHARPNESS * to_flaws * (1 - context.labels @ context.is_usual)
-        weights = likeness[..., None] - FAR * LOOK_SHARPNESS**2 * (1 - context.labels)
-        flawed = (weights.logsumexp(1) - FAR * LOOK_SHARPNESS**2 * context.is_usual).log_softmax(1)
-        logits = torch.lerp(flawed + alarm[:, None], torch.zeros_like(flawed), context.is_usual)
-
-        # With the usual class alone, no flaw is known.
-        novelty = NOVELTY_SHARPNESS * (to_flaws.amin(1) / peaks.mean(1).clamp(min=LEAST_DISTANCE) - 1)
-        unknown = torch.where(context.is_usual.all(), alarm, alarm.minimum(novelty))
-        influence = (weights.softmax(1) * logits.softmax(1)[:, None]).sum(2)
-        return PatchBatch(logits, unknown, (heat / context.threshold.exp()).unflatten(1, (self.grid, -1)), influence)
-
-    def forward(self, weights: Tensors, context: PatchMemory, batch: PatchBatch, step: int) -> Tensor:
+    def forward(self, weights: Tensors, context: PatchContext, batch: Verdict, step: int) -> Tensor:
         return batch.logits
 
-    def influence(self, batch: PatchBatch) -> Tensor:
+    def influence(self, batch: Verdict) -> Tensor:
         return batch.influence
 
-    def unknown_and_maps(self, batch: PatchBatch) -> tuple[Tensor, Tensor]:
-        return batch.unknown, batch.maps
+    def findings(self, batch: Verdict) -> Findings:
+        return batch.findings
 
-    def _usual_class(self, features: Tensor, labels: Tensor) -> Tensor:
+    def _usual_class(self, grid: PatchGrid, labels: Tensor) -> Tensor:
         """The one with many examples, and with the least that the other classes cannot show."""
-        sample, owners = self._take(features, self._lots(features), self.config.memory // SAMPLE_SHARE)
-        scores = self._score(self._distances(features, sample, labels @ labels[owners].T > 0))
-        oddness = scores @ labels / labels.sum(0) - SHOTS_SAY * labels.sum(0).log()
-        return (torch.arange(labels.shape[1], device=labels.device) == oddness.argmin()).to(labels.dtype)
+        sample, places = grid.take(grid.lots(), self.config.memory // SAMPLE_SHARE // 2)
+        distances = grid.distances(sample, labels @ labels[places // grid.size].T)
+        oddness = self._score(distances.clamp(min=LEAST_HEAT).log()) @ labels / labels.sum(0)
+        likeliest = (oddness - SHOTS_SAY * labels.sum(0).log()).argmin()
+        return (torch.arange(labels.shape[1], device=labels.device) == likeliest).to(labels.dtype)
 
-    def _coreset(self, features: Tensor, usual: Tensor) -> tuple[Tensor, Tensor]:
-        """Half is drawn at random, and half is the patches that a smaller sample shows worst."""
-        lots, others = self._lots(features), 2 * FAR * (1 - usual[:, None])
-        sample, _ = self._take(features, lots - others, self.config.memory // SAMPLE_SHARE)
-        is_drawn = lots > 1 - self.config.memory / 2 / self.grid**2 / usual.sum()
-        return self._take(
-            features, torch.where(is_drawn, FAR, self._distances(features, sample)) - others, self.config.memory
-        )
+    def _inspect(
+        self,
+        grid: PatchGrid,
+        usual: Usual,
+        slices: int,
+        own_in_sample: Tensor | None = None,
+        own_in_memory: Tensor | None = None,
+    ) -> tuple[Spots, Tensor]:
+        """Each image's spots and all its patches' heat, in the turn that suits it."""
+        turns = patch_memory.best_turns(grid, self.turns.to(usual.memory.dtype), usual.sample, own_in_sample)
+        heats = []
+        for columns in grid.slices(slices):
+            residuals = patch_memory.residuals(unit(grid.part(columns) @ turns), usual.memory, own_in_memory)
+            heats.append((residuals @ usual.residual_whitener).square().sum(2) + LEAST_HEAT)
+        heat = torch.cat(heats, 1)
+        peaks, places = heat.topk(SPOTS)
+        patches = torch.cat([grid.means[:, None] @ turns, unit(grid.in_each(places) @ turns)], 1)
+        directions = unit((patches - usual.centre) @ usual.patch_whitener)
+        return Spots(peaks.log(), directions[:, 1:], directions[:, 0]), heat
 
-    def _take(self, features: Tensor, merits: Tensor, count: int) -> tuple[Tensor, Tensor]:
-        """The best patches and their examples. The first stands in for those of negative merit, and for any missing."""
-        best, places = torch.cat([merits.flatten(), merits.new_full((count,), -FAR)]).topk(count)
-        places = torch.where(best > -1, places, places[:1])
-        return self._patches_at(features, places), places // self.grid**2
+    def _in_light_of_flaws(self, spots: Spots, examples: Spots, flawed: Tensor, counts: Tensor) -> Spots:
+        lean = leaning(spots, examples, flawed, counts)
+        return spots._replace(levels=spots.levels + self.config.flaw_weight * flawed.amax(0) * lean)
 
-    def _patches_at(self, features: Tensor, places: Tensor) -> Tensor:
-        """Each row of features starts with its mean, which is no patch."""
-        return _unit(features.reshape(-1, self.config.width)[places + places // self.grid**2 + 1])
+    def _alarm(self, context: PatchContext, spots: Spots, examples: Spots) -> tuple[Tensor, Tensor]:
+        """The logit that each image is flawed, and how far its score is above the one that few good images pass."""
+        scores, good = self._score(examples.levels), 1 - context.flawed
+        # One example alone has nothing to be measured against, and copies count once.
+        measured = good * ((1 - context.copies) @ good > 0) / context.copies.sum(1)
+        count = measured.sum().clamp(min=1)
+        mean = torch.where(measured.amax(0) > 0, (measured * scores).sum() / count, math.log(self.config.usual_heat))
+        allowance = margin(count, (measured * (scores - mean).square()).sum(), self.config.usual_spread)
+        excess = self._score(spots.levels) - mean - allowance
+        return EVEN_ODDS * excess / allowance, excess
 
-    def _lots(self, features: Tensor) -> Tensor:
-        """A number from 0 to 1 for each patch, which does not depend on the order of the examples."""
-        scrambled = SCRAMBLE * features[:, self.config.width :: self.config.width]
-        return scrambled - scrambled.floor()
+    def _verdict(self, context: PatchContext, spots: Spots, examples: Spots) -> Verdict:
+        """Its maps have one cell, for the peak."""
+        alarm, excess = self._alarm(context, spots, examples)
+        alike = spots.cosines(examples)[:, : self.config.peak].amax(3).mean(1)
+        likeness = alike + CLASS_LOOK_WEIGHT * spots.looks @ examples.looks.T
+        weights = CLASS_SHARPNESS * likeness[..., None] - EXCLUDED * (1 - context.labels)
+        kinds = (weights.logsumexp(1) - EXCLUDED * context.is_usual).log_softmax(1)
+        logits = torch.lerp(kinds + alarm[:, None], torch.zeros_like(kinds), context.is_usual)
 
-    def _distances(self, features: Tensor, patches: Tensor, left_out: Tensor | None = None) -> Tensor:
-        """From each patch of each image to the nearest of `patches`, but for those `left_out` [images, patches]."""
-        width, step, nearest = self.config.width, math.ceil(self.grid**2 / SLICES), []
-        for first in range(1, self.grid**2 + 1, step):
-            cosines = _unit(features[:, first * width : (first + step) * width].unflatten(1, (-1, width))) @ patches.T
-            nearest.append((cosines if left_out is None else cosines - FAR * left_out[:, None]).amax(2))
-        return 1 - torch.cat(nearest, 1)
+        # With the usual class alone, no flaw is known.
+        novelty = NOVELTY_SHARPNESS * (KNOWN_LIKENESS - (alike - FAR * (1 - context.flawed)).amax(1))
+        influence = (weights.softmax(1) * logits.softmax(1)[:, None]).sum(2)
+        return Verdict(logits, Findings(alarm.minimum(novelty), excess.exp()[:, None, None], spots.rows()), influence)
 
-    def _looks(self, features: Tensor) -> Tensor:
-        return _unit(features[:, : self.config.width])
-
-    def _boosted(self, to_usual: Tensor, to_flaws: Tensor) -> Tensor:
-        return to_usual + self.config.flaw_weight * (to_usual - to_flaws).relu()
-
-    def _score(self, distances: Tensor) -> Tensor:
-        return distances.topk(self.config.peak)[0].mean(1).clamp(min=LEAST_DISTANCE).log()
-
-
-def _unit(rows: Tensor) -> Tensor:
-    return functional.normalize(rows, dim=-1)
+    def _score(self, levels: Tensor) -> Tensor:
+        return levels.topk(self.config.peak)[0].mean(1)

@@ -18,6 +18,7 @@ from handful.bundle.manifest import (
     EMBED_FILE,
     MANIFEST_FILE,
     PREDICT_FILE,
+    RECONSIDER_FILE,
     WEIGHTS_FILE,
     Manifest,
     Preprocessing,
@@ -34,11 +35,12 @@ from handful_training.export.check import check_graphs
 from handful_training.export.graphs import export_graphs
 from handful_training.messages import warn
 from handful_training.model.ensemble import Ensemble
+from handful_training.parts.component import Tensors
 from handful_training.recipes.config import Config, validate_config
 from handful_training.runs.checkpoint import Checkpoint, load_weights, serialize
 from handful_training.runs.run import Run
 
-CONTENTS = (ADAPT_FILE, EMBED_FILE, PREDICT_FILE, WEIGHTS_FILE, CARD_FILE)
+CONTENTS = (ADAPT_FILE, EMBED_FILE, PREDICT_FILE, RECONSIDER_FILE, WEIGHTS_FILE, CARD_FILE)
 
 
 def export_run(run: Run, out: Path, *, self_contained: bool = False, force: bool = False) -> Bundle:
@@ -55,13 +57,14 @@ def export_run(run: Run, out: Path, *, self_contained: bool = False, force: bool
     return read_bundle(out)
 
 
-def export_untrained(config: Config, out: Path, *, force: bool = False) -> Bundle:
-    """For a design with nothing to learn."""
+def export_untrained(config: Config, weights: Tensors, out: Path, *, force: bool = False) -> Bundle:
+    """For a design whose weights come from no run."""
     assert config.trunk
     with _staged(out, force) as folder:
         trunk = config.trunk.write(config.data.size, folder / EMBED_FILE)
-        model = Ensemble([config.new_learner((sum(output.width for output in trunk.outputs),))]).eval()
-        _write_model(model, config, trunk, out, folder, data={}, scores={})
+        learner = config.new_learner((sum(output.width for output in trunk.outputs),))
+        load_weights(learner, weights, "the weights given")
+        _write_model(Ensemble([learner]).eval(), config, trunk, out, folder, data={}, scores={})
     return read_bundle(out)
 
 
@@ -100,7 +103,7 @@ def _write_model(
 ) -> None:
     """All but the `embed` graph, into `folder`, for a bundle that will be `out`."""
     say("tracing the inner loops")
-    for name, graph in zip((ADAPT_FILE, PREDICT_FILE), export_graphs(model), strict=True):
+    for name, graph in export_graphs(model).items():
         onnx.save(graph, folder / name)
     (folder / WEIGHTS_FILE).write_bytes(serialize(model.weights()))
     manifest = Manifest(

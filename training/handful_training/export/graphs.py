@@ -1,11 +1,13 @@
-"""The `adapt` and `predict` graphs, traced from the code that trained the model."""
+"""The `adapt`, `predict` and `reconsider` graphs, traced from the code that trained the model."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import onnx
 import torch
 from torch import Tensor, nn
 
+from handful.bundle.manifest import ADAPT_FILE, PREDICT_FILE, RECONSIDER_FILE
 from handful_training.export.trace import trace
 from handful_training.model.ensemble import Ensemble
 from handful_training.model.state import DOUBT, under
@@ -17,6 +19,12 @@ TRACED, UNLIKE = ([2, 2, 3], 11), ([3, 2, 4, 4], 17)
 """The shots of each class, and the targets, of two tasks that share no size."""
 
 
+class GraphSource(NamedTuple):
+    function: Callable[[Ensemble, Tensors], Tensors]
+    reads: tuple[str, ...]
+    """How the names of its inputs start, besides the weights."""
+
+
 def adapt_outputs(model: Ensemble, inputs: Tensors) -> Tensors:
     state = model.adapt(inputs["support"], inputs["labels"])
     return {STATE + name: value for name, value in state.items()} | (
@@ -25,11 +33,27 @@ def adapt_outputs(model: Ensemble, inputs: Tensors) -> Tensors:
 
 
 def predict_outputs(model: Ensemble, inputs: Tensors) -> Tensors:
-    before, after, unknown_before, unknown, influence, maps = model.predict(under(STATE, inputs), inputs["target"])
-    outputs = {"before": before.softmax(1), "after": after.softmax(1)}
-    if unknown_before is not None and unknown is not None:
-        outputs |= {"unknown_before": unknown_before.sigmoid(), "unknown": unknown.sigmoid()}
-    return outputs | {name: value for name, value in (("influence", influence), ("maps", maps)) if value is not None}
+    answer = model.predict(under(STATE, inputs), inputs["target"])
+    outputs = {"before": answer.before.softmax(1), "after": answer.after.softmax(1)}
+    if answer.unknown_before is not None and answer.unknown is not None:
+        outputs |= {"unknown_before": answer.unknown_before.sigmoid(), "unknown": answer.unknown.sigmoid()}
+    optional = {"influence": answer.influence, "maps": answer.maps, "summaries": answer.summaries}
+    return outputs | {name: value for name, value in optional.items() if value is not None}
+
+
+def reconsider_outputs(model: Ensemble, inputs: Tensors) -> Tensors:
+    after, unknown, map_gains = model.reconsider(under(STATE, inputs), inputs["summaries"])
+    return {"after": after.softmax(1), "unknown": unknown.sigmoid(), "map_gains": map_gains}
+
+
+def graph_sources(model: Ensemble) -> dict[str, GraphSource]:
+    """By their graphs' files, in the order in which they run."""
+    both = {
+        ADAPT_FILE: GraphSource(adapt_outputs, ("support", "labels")),
+        PREDICT_FILE: GraphSource(predict_outputs, ("target", STATE)),
+    }
+    second_look = {RECONSIDER_FILE: GraphSource(reconsider_outputs, ("summaries", STATE))}
+    return both | (second_look if model.outputs.second_look else {})
 
 
 def example_task(model: Ensemble, shots: Sequence[int], targets: int, seed: int = 0) -> Tensors:
@@ -48,23 +72,21 @@ def example_task(model: Ensemble, shots: Sequence[int], targets: int, seed: int 
     return {"support": images(labels), "labels": torch.eye(ways)[labels], "target": target}
 
 
-def export_graphs(model: Ensemble) -> tuple[onnx.ModelProto, onnx.ModelProto]:
+def export_graphs(model: Ensemble) -> dict[str, onnx.ModelProto]:
+    """By file name."""
     task, other = example_task(model, *TRACED), example_task(model, *UNLIKE)
-    with torch.no_grad():
-        task, other = task | adapt_outputs(model, task), other | adapt_outputs(model, other)
-    # Whichever axes differ between two tasks stay free in the graphs.
-    free_axes = {
-        name: [axis for axis, size in enumerate(tensor.shape) if size != other[name].shape[axis]]
-        for name, tensor in task.items()
-    }
-    weights = {WEIGHTS + name: weight for name, weight in model.weights().items()}
-    state = {name: tensor for name, tensor in task.items() if name.startswith(STATE)}
-    adapt_inputs = {"support": task["support"], "labels": task["labels"], **weights}
-    predict_inputs = {"target": task["target"], **state, **weights}
-    return (
-        trace(_WithWeights(model, adapt_outputs).run, adapt_inputs, free_axes),
-        trace(_WithWeights(model, predict_outputs).run, predict_inputs, free_axes),
-    )
+    weights, graphs = {WEIGHTS + name: weight for name, weight in model.weights().items()}, {}
+    for file, (function, reads) in graph_sources(model).items():
+        inputs = {name: tensor for name, tensor in task.items() if name.startswith(reads)}
+        # Whichever axes differ between two tasks stay free in the graphs.
+        free_axes = {
+            name: [axis for axis, size in enumerate(tensor.shape) if size != other[name].shape[axis]]
+            for name, tensor in inputs.items()
+        }
+        graphs[file] = trace(_WithWeights(model, function).run, inputs | weights, free_axes)
+        with torch.no_grad():
+            task, other = task | function(model, task), other | function(model, other)
+    return graphs
 
 
 class _WithWeights(nn.Module):

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from handful_training.model.learner import Learner
 from handful_training.model.state import DOUBT, under
 from handful_training.parts.component import Tensors
-from handful_training.parts.task import Prediction
+from handful_training.parts.task import Prediction, Revision
 from handful_training.runs.checkpoint import stored_weights
 
 
@@ -43,6 +43,10 @@ class Ensemble(nn.Module):
         predictions = [member.predict(under(prefix, state), target) for prefix, member in self.members.items()]
         before, after, *optional = zip(*predictions, strict=True)
         return Prediction(_mean(before), _mean(after), *(None if each[0] is None else _mean(each) for each in optional))
+
+    def reconsider(self, state: Tensors, summaries: Tensor) -> Revision:
+        (member,) = self.members.values()  # Summaries cannot be averaged.
+        return member.reconsider(state, summaries)
 
 
 def _mean(tensors: Sequence[Tensor]) -> Tensor:

@@ -22,7 +22,7 @@ from handful_training.objectives import ObjectiveConfig
 from handful_training.objectives.base import Objective
 from handful_training.parts.component import Layout, Section, Tensors
 from handful_training.parts.modulation import Modulation
-from handful_training.parts.task import Prediction, Stage, TaskTensors
+from handful_training.parts.task import Prediction, Revision, Stage, TaskTensors
 
 PARTS = ("backbone", "modulator", "inner", "critic", "objective")
 
@@ -98,6 +98,7 @@ class Learner(nn.Module):
             doubt=self.backbone.gives_doubt,
             one_class=maps,
             maps=maps,
+            second_look=maps,
         )
 
     @property
@@ -137,14 +138,19 @@ class Learner(nn.Module):
         weights, targets = self.restore(state, target)
         prediction: Prediction = self.critic(weights, targets)
         if self.backbone.gives_maps:
-            unknown, maps = self.backbone.unknown_and_maps(targets.batch)
-            prediction = prediction._replace(unknown_before=unknown, unknown=unknown, maps=maps)
+            findings = self.backbone.findings(targets.batch)
+            prediction = prediction._replace(unknown_before=findings.unknown, **findings._asdict())
         temperature = 1 if self.training else self.temperature
         return prediction._replace(
             before=prediction.before / temperature,
             after=prediction.after / temperature,
             influence=self.backbone.influence(targets.batch),
         )
+
+    def reconsider(self, state: Tensors, summaries: Tensor) -> Revision:
+        """Where `outputs.second_look`: from a whole pile's `Prediction.summaries`."""
+        revision = self.backbone.reconsider(from_state(state, self.backbone.context_type).context, summaries)
+        return revision._replace(after=revision.after / self.temperature)
 
     def restore(self, state: Tensors, target: Tensor) -> tuple[Tensors, Targets]:
         """What the critic starts from: the adapted weights, and the targets."""

@@ -41,6 +41,24 @@ class Prediction(NamedTuple):
     """[T, S], no logits: how much each support image counts for each target."""
     maps: Tensor | None = None
     """[T, rows, columns], no logits: above 1 where a target is suspect."""
+    summaries: Tensor | None = None
+    """[T, K]: the little that a second look at the whole pile needs of each target."""
+
+
+class Findings(NamedTuple):
+    """What a backbone that looks for flaws adds to a `Prediction`."""
+
+    unknown: Tensor
+    maps: Tensor
+    summaries: Tensor
+
+
+class Revision(NamedTuple):
+    """The second look's logits, and the factor [T] on each target's map."""
+
+    after: Tensor
+    unknown: Tensor
+    map_gains: Tensor
 
 
 class Stage(NamedTuple):

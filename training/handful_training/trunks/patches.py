@@ -1,12 +1,13 @@
 """A record's network, read patch by patch, on tiles of the size that it was pretrained on.
 
-Attention's cost grows with the square of an image's patches, so tiles are far cheaper than the whole frame.
+Attention's cost grows with the square of an image's patches, so tiles are far cheaper than the whole frame. One more
+tile holds the whole frame, shrunk, and tells each patch what lies around it.
 """
 
 from pathlib import Path
 from typing import Literal
 
-from pydantic import PositiveInt
+from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, cat, nn
 from torch.nn import functional
 
@@ -25,6 +26,8 @@ class PatchesConfig(TrunkSection):
     tile: PositiveInt = 224
     blocks: tuple[PositiveInt, ...] = (6, 8)
     """Whose directions are added up. Later blocks tell objects apart, and overlook a flaw in one."""
+    frame_weight: NonNegativeFloat = 0.5
+    """Of the shrunk frame's patches, against the tiles'."""
 
     def write(self, size: int, path: Path) -> Trunk:
         record = RECORDS[self.name]
@@ -50,12 +53,17 @@ class Patches(nn.Module):
     def forward(self, pixels: Tensor, weights: Weights) -> Tensor:
         network, across, tile, grid = self.of_tile.network, self.across, self.config.tile, self.of_tile.grid
         weights = part(weights, weight_prefix(0) + network.prefix)
-        tiles = pixels.reshape(-1, across, tile, across, tile * 3).transpose(2, 3).reshape(-1, tile, tile, 3)
-        tokens, directions = self.of_tile.first_tokens(tiles, weights), []
+        tiles = pixels.reshape(-1, across, tile, across, tile * 3).transpose(2, 3).reshape(-1, across**2, tile, tile, 3)
+        frame = functional.avg_pool2d(pixels.permute(0, 3, 1, 2).float(), across).permute(0, 2, 3, 1)
+        tokens = self.of_tile.first_tokens(cat([tiles.float(), frame[:, None]], 1).flatten(0, 1), weights)
+        directions = []
         for block in range(max(self.config.blocks)):
             tokens = network.block(tokens, weights, block)
             if block + 1 in self.config.blocks:
                 directions.append(functional.normalize(network.final_norm(tokens, weights)[:, -(grid**2) :], dim=2))
-        patches = sum(directions[1:], directions[0]).reshape(-1, across, across, grid, grid * network.width)
-        patches = patches.transpose(2, 3).reshape(-1, (across * grid) ** 2, network.width)
+        grids = sum(directions[1:], directions[0]).reshape(-1, across**2 + 1, grid, grid, network.width)
+        fine = grids[:, :-1].reshape(-1, across, across, grid, grid * network.width).transpose(2, 3)
+        coarse = functional.interpolate(grids[:, -1].permute(0, 3, 1, 2), scale_factor=across, mode="bilinear")
+        patches = fine.reshape(-1, (across * grid) ** 2, network.width)
+        patches = functional.normalize(patches + self.config.frame_weight * coarse.flatten(2).mT, dim=2)
         return cat([patches.mean(1), patches.flatten(1)], 1)
