@@ -54,41 +54,38 @@ def peak_is_on_flaw(heat: np.ndarray, mask: Path) -> bool:
     return bool(ndimage.binary_dilation(cells, np.ones((3, 3))).flat[heat.argmax()])
 
 
-def auroc(result: handful.Result, truth: np.ndarray) -> float:
-    scores = result.probabilities[:, result.classes.index("flawed")] if "flawed" in result.classes else result.unknown
-    return 100 * roc_auc_score(truth, scores)
-
-
 def measure(
     folder: Path, model: handful.Model, peer: Peer | None, tasks: int, turn: bool
 ) -> Iterator[tuple[str, float]]:
     good, defective = (sorted((folder / kind).iterdir()) for kind in ("good", "defective"))
-    paths, rng = good + defective, np.random.default_rng(0)
-    features, patches = model.embed(paths), peer and torch.stack([peer.patches(path) for path in paths])
-    turned = turn and model.embed([Image.open(path).rotate(90 * (n % 4), expand=True) for n, path in enumerate(paths)])
+    paths, rng, head = good + defective, np.random.default_rng(0), model.head
+    features, patches = np.asarray(model.embed(paths)), peer and torch.stack([peer.patches(path) for path in paths])
+    if turn:
+        images = [Image.open(path).rotate(90 * (number % 4), expand=True) for number, path in enumerate(paths)]
+        turned = np.asarray(model.embed(images))
     for _ in range(tasks):
         fine, flawed = rng.permutation(len(good)), len(good) + rng.permutation(len(defective))
-        shown, asked = {"good": features[fine[:GOOD]]}, np.r_[fine[GOOD:], flawed[DEFECTIVE:]]
-        truth = asked >= len(good)
-        with_flaws = shown | {"flawed": features[flawed[:DEFECTIVE]]}
-        alone = model.adapt_and_predict(shown, features[asked])
-        yield f"`{model.name}`", auroc(alone, truth)
-        yield "With 2 defective", auroc(model.adapt_and_predict(with_flaws, features[asked]), truth)
-        for name, support in (("Without the pile", shown), ("With 2 defective, without the pile", with_flaws)):
-            yield name, auroc(model.adapt_and_predict(support, features[asked], transductive=False), truth)
-        if turned:
-            yield "Targets turned", auroc(model.adapt_and_predict(shown, turned[asked]), truth)
+        shown, asked = np.r_[fine[:GOOD], flawed[:DEFECTIVE]], np.r_[fine[GOOD:], flawed[DEFECTIVE:]]
+        truth, one_class = asked >= len(good), head.adapt(features[fine[:GOOD]], [0] * GOOD)
+        alone = head.predict(one_class, features[asked])
+        helped = head.predict(head.adapt(features[shown], [0] * GOOD + [1] * DEFECTIVE), features[asked])
+        scores = {
+            f"`{model.name}`": alone.unknown,
+            "Without the pile": alone.unknown_before,
+            "With 2 defective": helped.after[:, 1],
+            "With 2 defective, without the pile": helped.before[:, 1],
+        }
+        if turn:
+            scores["Targets turned"] = head.predict(one_class, turned[asked]).unknown
         for number, name in enumerate(PEER_BLOCKS if peer else ()):
             memory = patches[fine[:GOOD], number].flatten(0, 1)
-            yield name, 100 * roc_auc_score(truth, [peer.score(patches[row, number], memory) for row in asked])
+            scores[name] = [peer.score(patches[row, number], memory) for row in asked]
+        yield from ((name, 100 * roc_auc_score(truth, values)) for name, values in scores.items())
         is_flagged = alone.unknown > 0.5
         yield "Good flagged", 100 * is_flagged[~truth].mean()
         yield "Defective flagged", 100 * is_flagged[truth].mean()
-        if (
-            (folder / "masks").exists()
-            and alone.maps is not None
-            and (found := np.flatnonzero(is_flagged & truth)).size
-        ):
+        found = np.flatnonzero(is_flagged & truth)
+        if (folder / "masks").exists() and alone.maps is not None and found.size:
             masks = [folder / "masks" / f"{paths[asked[row]].stem}.png" for row in found]
             yield "Peak on the flaw", 100 * np.mean(list(map(peak_is_on_flaw, alone.maps[found], masks)))
 

@@ -16,6 +16,7 @@ from safetensors.torch import load_file
 from transformers import AutoModel
 
 import handful
+from handful.bundle.first_release import RETIRED
 from handful.bundle.manifest import WEIGHTS_FILE
 from handful.inputs import decode, read_support, read_targets
 from handful.runtime import Embedder
@@ -29,7 +30,7 @@ ROOT = Path(__file__).parents[1]
 SUPPORT, TARGET = ROOT / "examples/clothing/support", ROOT / "examples/clothing/target"
 with (SUPPORT.parent / "truth.csv").open(newline="") as file:
     TRUTH = {row["image"]: row["label"] for row in csv.DictReader(file)}
-ANY_SHAPE = ["default", "fast", "accurate", "default-1", "sca", "caml"]
+ANY_SHAPE = ["default", "fast", "accurate", "default-1", "sca", "caml", "sca-1", "caml-1"]
 load = cache(partial(handful.load, device="cpu"))
 
 
@@ -137,9 +138,28 @@ def test_siglips_outlying_tokens_survive_int8(settings):
     assert np.linalg.norm(ours - exact) < 0.35 * np.linalg.norm(exact)
 
 
-@pytest.mark.parametrize(("config", "start"), [("own-images", "default"), ("own-data", "default-1")])
-def test_training_starts_from_the_default_that_fits_the_config(config, start, settings):
-    bundle, config = starting_bundle("default", load_config(config), settings), load_config(config)
+@pytest.mark.parametrize(("name", "model_id"), RETIRED)
+def test_a_classifier_from_the_first_model_of_a_name_keeps_its_answers(name, model_id):
+    first = load(RETIRED[name, model_id])
+    assert first.model_id == model_id != load(name).model_id
+    classifier = first.adapt(SUPPORT)
+    expected, result = classifier.predict(TARGET), load(name).adapt_and_predict(classifier, TARGET)
+    np.testing.assert_allclose(result.probabilities, expected.probabilities, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("config", "start"),
+    [
+        ("own-images", "default"),
+        ("own-data", "default-1"),
+        ("sca", "sca-1"),
+        ("caml", "caml-1"),
+        ("sca-dinov2", "sca"),
+        ("caml-dinov2", "caml"),
+    ],
+)
+def test_training_starts_from_the_model_of_that_name_which_fits_the_config(config, start, settings):
+    bundle, config = starting_bundle(start.removesuffix("-1"), load_config(config), settings), load_config(config)
     assert bundle.name == start
     load_weights(config.new_learner((18 * 384,)), load_file(bundle.folder / WEIGHTS_FILE), start)
 

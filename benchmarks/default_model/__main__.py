@@ -2,11 +2,12 @@
 
     python -m benchmarks.default_model WORK [--model NAME]... [--weights BUNDLE] [--set KEY=VALUE]...
 
-The bundles appear in WORK/bundles. Run it again to resume. It trains `default-1`, and carries its weights over to each
-model. `--weights default-1` takes the released ones, as the shipped models do.
+The bundles appear in WORK/bundles. Run it again to resume. It trains `default-1`, and carries its weights over to
+`default`, `fast` and `accurate`. `--weights default-1` takes the released ones, as the shipped models do.
 """
 
 import argparse
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -19,7 +20,7 @@ from handful.settings import Settings
 from handful_training.export.bundle import export_reconfigured, export_untrained
 from handful_training.recipes.config import load_config
 
-MODELS = ("default", "fast", "accurate", "detail")
+MODELS = ("default", "fast", "accurate", "detail", "sca", "caml")
 UNCORRECTED = ("--set=critic.guard=", "--set=critic.temperature=1")
 """These act outside training, so changing them costs only a new export."""
 
@@ -34,7 +35,7 @@ def trained(name: str, work: Path, config: str, *options: str | Path) -> Path:
 
 
 def first_weights(work: Path, given: str | None) -> Path:
-    """What every shipped model starts from. They take a short run to its end, so they need no validation sets."""
+    """What the default design starts from. They take a short run to its end, so they need no validation sets."""
     if given:
         return open_bundle(given, Settings.from_environment()).folder
     for name in names_of("validation"):
@@ -64,6 +65,8 @@ def main() -> None:
         if model == "detail":
             detail = load_config(Path(__file__).with_name("detail.toml"), options.set)
             export_untrained(detail, {"backbone.turns": learned_turns(detail, options.work)}, out, force=True)
+        elif model in ("sca", "caml"):
+            shutil.copytree(trained(model, options.work, f"{model}-dinov2"), out, dirs_exist_ok=True)
         else:
             config, start = f"shipped-{model}", first_weights(options.work, options.weights)
             bundle = read_bundle(trained(model, options.work, config, *UNCORRECTED, "--init", start))

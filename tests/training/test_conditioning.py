@@ -14,6 +14,7 @@ from benchmarks.papers.plan import Job, jobs
 from handful_training.evaluation.conditioning import Conditioning, condition
 from handful_training.evaluation.report import estimate
 from handful_training.fitting.collapse import collapses
+from handful_training.modulators.base import Support
 from handful_training.modulators.distillation import summed_negatives
 from handful_training.recipes.config import load_config
 from tests.training import tiny
@@ -104,3 +105,21 @@ def test_the_experiments_run_from_a_pack_to_a_table(tmp_path):
     lead = estimate((second - first)[:2].mean(0))
     _, table = report.tables(tmp_path)
     assert f"| {lead['mean']:+.1f} ± {lead['interval']:.1f} |" in table.splitlines()[-1]
+
+
+@pytest.mark.parametrize(("anchor", "runs_away"), [(0, True), (0.1, False)])
+def test_the_anchor_stops_a_push_that_all_tasks_share_from_drowning_their_differences(anchor, runs_away):
+    torch.manual_seed(0)
+    method = methods.OTHER_METHODS["any-shape"]
+    learner = methods.learner(method | {"modulator": method["modulator"] | {"anchor": anchor}}).train()
+    tasks = torch.randn(7) + 0.1 * torch.randn(4, 4, 7)
+    supports, modulator = [Support(inputs, torch.eye(4)) for inputs in tasks], learner.modulator
+    optimiser = torch.optim.Adam(modulator.embedder.parameters(), 0.05)
+    for _ in range(100):
+        with torch.no_grad():
+            modulator.after_update(supports)
+        optimiser.zero_grad()
+        for modulation in map(modulator, supports):
+            (modulation.gates["channels"].mean() + modulation.penalty).backward()
+        optimiser.step()
+    assert (modulator.centring.mean.norm() > 3 * modulator.centring.variance.sqrt()) == runs_away

@@ -12,7 +12,11 @@ DINOV2_POOLINGS = {
 IN_VECTORS = ("block12.class", "block12.centre")
 
 FIRST_DEFAULT = "default-1"
-RETIRED = {("default", "a27e6c512880c4a8"): FIRST_DEFAULT}
+RETIRED = {
+    ("default", "a27e6c512880c4a8"): FIRST_DEFAULT,
+    ("sca", "33ffe11dbb6efc41"): "sca-1",
+    ("caml", "3aa701b7d3f8f183"): "caml-1",
+}
 """By a name and the id that it once had: the name under which that model is shipped now."""
 
 

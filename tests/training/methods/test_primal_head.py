@@ -33,7 +33,7 @@ def test_before_the_critic_each_target_is_alone():
 
 @pytest.mark.parametrize(
     "name",
-    ["modulator.gates.weight", "backbone.initial.channels", "backbone.stiffness", "critic.network.convs.0.weight"],
+    ["modulator.gates.weight", "backbone.initial.channels", "backbone.growth", "critic.network.convs.0.weight"],
 )
 def test_gradients_match_finite_differences(learner, name):
     task, direction = tiny.task(learner), torch.randn_like(learner.get_parameter(name))

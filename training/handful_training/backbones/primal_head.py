@@ -23,7 +23,7 @@ from handful_training.parts.modulation import Modulation, Tuning
 
 LAYER_GAIN = 10
 """The layer's inputs are shorter than 1. This lets steps at a rate near 1 change an answer."""
-FIRST_STIFFNESS = 0.25
+FIRST_GROWTH = (-0.5, 1.7)
 HALF_OPEN = 2.0
 """New gates halve a weight."""
 LEAST_WEIGHT = 1e-4
@@ -68,8 +68,8 @@ class PrimalHead(Backbone[RidgeFit, PrimalBatch]):
         super().__init__({name: torch.full(shape, HALF_OPEN) for name, shape in shapes.items()})
         self.views = config.views
         self.kernel = KernelHead(config.views, width)
-        self.stiffness = nn.Parameter(torch.full((2, 1), FIRST_STIFFNESS))
-        """The powers of a class's shots by which the layer's weights and its bias count for less."""
+        self.growth = nn.Parameter(torch.tensor(FIRST_GROWTH)[:, None])
+        """The logs of how much more the layer's weights and its bias count in a class of many shots than of one."""
 
     @property
     def adapted(self) -> Shapes:
@@ -105,7 +105,7 @@ class PrimalHead(Backbone[RidgeFit, PrimalBatch]):
         return PrimalBatch(kernel, unexplained - mean, (mean.square().sum() + LEAST_WEIGHT).sqrt())
 
     def forward(self, weights: Tensors, context: RidgeFit, batch: PrimalBatch, step: int) -> Tensor:
-        of_weight, of_bias = (LAYER_GAIN * context.labels.sum(0) ** -self.stiffness).unbind()
+        of_weight, of_bias = (LAYER_GAIN * (self.growth * (1 - 1 / context.labels.sum(0))).exp()).unbind()
         layer = of_weight * (batch.deviations @ weights["weight"].T) + of_bias * batch.drift * weights["bias"]
         return self.kernel(weights, context, batch.kernel, step) + layer
 

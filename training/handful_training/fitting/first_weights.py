@@ -7,7 +7,7 @@ from safetensors.torch import load_file
 
 from handful.bundle import DEFAULT_MODEL, Bundle, open_bundle
 from handful.bundle.catalog import SHIPPED
-from handful.bundle.first_release import FIRST_DEFAULT, has_kernel_head, with_named_outputs
+from handful.bundle.first_release import RETIRED, has_kernel_head, with_named_outputs
 from handful.bundle.manifest import WEIGHTS_FILE, TrunkOutput
 from handful.errors import ModelError
 from handful.settings import Settings
@@ -22,13 +22,16 @@ CALIBRATED = ("backbone.mean", "backbone.scale", "backbone.damping.directions", 
 
 
 def starting_bundle(name: str, config: Config, settings: Settings) -> Bundle:
-    """A config with the first default's parts finds no weights for them in today's."""
+    """A config with the first release's parts finds no weights for them in today's model of that name."""
     start = open_bundle(name, settings)
-    if start.folder == SHIPPED / DEFAULT_MODEL and (
-        config.inner.kind != "none" or config.modulator.kind == "caml-views"
-    ):
-        say(f"starts from {FIRST_DEFAULT}, which has this config's support steps and task encoding")
-        return open_bundle(SHIPPED / FIRST_DEFAULT, settings)
+    if start.name == DEFAULT_MODEL:
+        needs_first = config.inner.kind != "none" or config.modulator.kind == "caml-views"
+    else:
+        needs_first = config.backbone.kind == "kernel-head"
+    first = next((retired for (once, _), retired in RETIRED.items() if SHIPPED / once == start.folder), None)
+    if first and needs_first:
+        say(f"starts from {first}, which has this config's parts")
+        return open_bundle(SHIPPED / first, settings)
     return start
 
 

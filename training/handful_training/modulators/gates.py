@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 
 import torch
+from pydantic import NonNegativeFloat
 from torch import Tensor, nn
 
 from handful_training.modulators.base import Modulator, Support, over_tasks
@@ -21,6 +22,9 @@ LEAST_VARIANCE = 1e-8
 class GatingSection(EmbedderSection):
     centred: bool = False
     """Gate by how a task's encoding differs from those of recent training tasks, and not by what they all share."""
+    anchor: NonNegativeFloat = 0
+    """With `centred`, pulls the encodings' mean to zero. Centring hides that mean from the loss but not from its
+    gradient, so a deep embedder pushes it ever farther, until all tasks have the same gates."""
     summed_loss: bool = True
     """Sum the targets' loss and divide by the shots, as these papers do. Turn it off where task sizes vary."""
 
@@ -37,6 +41,10 @@ class Centring(nn.Module):
     def forward(self, encoding: Tensor) -> Tensor:
         return (encoding - self.mean) * (CENTRED_LENGTH * (self.variance + LEAST_VARIANCE).rsqrt())
 
+    def pull(self, encoding: Tensor) -> Tensor:
+        """A penalty whose gradient is the same for every task, so it leaves their differences alone."""
+        return (self(encoding) * self.mean).sum() * (self.variance + LEAST_VARIANCE).rsqrt()
+
     def track(self, encodings: Tensor) -> None:
         self.variance.lerp_((encodings - self.mean).square().sum(1).mean(), MOMENTUM)
         self.mean.lerp_(encodings.mean(0), MOMENTUM)
@@ -45,7 +53,7 @@ class Centring(nn.Module):
 class GatingModulator(Modulator):
     def __init__(self, config: GatingSection, encoding_size: int, gated: Shapes) -> None:
         super().__init__()
-        self.gated, self.summed_loss = gated, config.summed_loss
+        self.gated, self.summed_loss, self.anchor = gated, config.summed_loss, config.anchor
         self.sizes = [math.prod(shape) for shape in gated.values()]
         self.centring = Centring(encoding_size) if config.centred else None
         self.gates = nn.Linear(encoding_size, sum(self.sizes))
@@ -59,6 +67,8 @@ class GatingModulator(Modulator):
 
     def forward(self, support: Support) -> Modulation:
         encoding, penalty = self.encode(support.inputs, support.labels)
+        if self.centring is not None and self.anchor:
+            penalty = penalty + self.anchor * self.centring.pull(encoding)
         parts = self.gates(encoding if self.centring is None else self.centring(encoding)).sigmoid().split(self.sizes)
         gates: Tensors = {name: part.view(self.gated[name]) for name, part in zip(self.gated, parts, strict=True)}
         return Modulation(gates, encoding=encoding, penalty=penalty)
