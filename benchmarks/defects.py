@@ -7,6 +7,7 @@ the 1% of its patches that are farthest from any good one. Intervals are 95%, ov
 """
 
 import argparse
+import copy
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -20,6 +21,8 @@ from sklearn.metrics import roc_auc_score
 
 import handful
 from benchmarks.defect_sets import SETS, prepared
+from handful.runtime import Head
+from handful.runtime.graph import place
 from handful_training.export.card import markdown_table
 from handful_training.trunks.records import DINOV2_SMALL
 
@@ -54,6 +57,14 @@ def peak_is_on_flaw(heat: np.ndarray, mask: Path) -> bool:
     return bool(ndimage.binary_dilation(cells, np.ones((3, 3))).flat[heat.argmax()])
 
 
+def without_turns(head: Head) -> Head:
+    """Each of its learned maps leaves a patch as it is."""
+    head, name = copy.copy(head), "weights.backbone.turns"
+    count, width, _ = head.weights[name].shape()
+    head.weights = {name: place(np.tile(np.eye(width, dtype=np.float16), (count, 1, 1)), head.device)}
+    return head
+
+
 def measure(
     folder: Path, model: handful.Model, peer: Peer | None, tasks: int, turn: bool
 ) -> Iterator[tuple[str, float]]:
@@ -77,6 +88,7 @@ def measure(
         }
         if turn:
             scores["Targets turned"] = head.predict(one_class, turned[asked]).unknown
+            scores["Targets turned, without the maps"] = without_turns(head).predict(one_class, turned[asked]).unknown
         for number, name in enumerate(PEER_BLOCKS if peer else ()):
             memory = patches[fine[:GOOD], number].flatten(0, 1)
             scores[name] = [peer.score(patches[row, number], memory) for row in asked]

@@ -15,7 +15,15 @@ from handful.alarm import EVEN_ODDS, margin
 from handful.errors import SettingsError
 from handful_training.backbones import patch_memory
 from handful_training.backbones.base import Backbone
-from handful_training.backbones.patch_memory import FAR, NEIGHBOURS, SLICES, PatchGrid, unit, whitener
+from handful_training.backbones.patch_memory import (
+    CLASS_SLICES,
+    FAR,
+    HEAT_SLICES,
+    NEIGHBOURS,
+    PatchGrid,
+    unit,
+    whitener,
+)
 from handful_training.backbones.patch_spots import SPOTS, Spots, leaning
 from handful_training.parts.component import Layout, Section, Tensors
 from handful_training.parts.layers import identity_like
@@ -125,7 +133,7 @@ class PatchHead(Backbone[PatchContext, Verdict]):
         whiteners = whitener(is_real * residuals, RESIDUAL_PENALTY), whitener(sample - is_real * centre, PATCH_PENALTY)
         usual = Usual(memory, sample, centre, *whiteners)
 
-        spots, _ = self._inspect(grid, usual, SLICES, own_in_sample, own_in_memory)
+        spots, _ = self._inspect(grid, usual, HEAT_SLICES, own_in_sample, own_in_memory)
         spots = self._in_light_of_flaws(spots, spots, flawed, 1 - copies)
         return {}, PatchContext(*usual, spots.rows(), labels, is_usual, copies)
 
@@ -170,7 +178,7 @@ class PatchHead(Backbone[PatchContext, Verdict]):
     def _usual_class(self, grid: PatchGrid, labels: Tensor) -> Tensor:
         """The one with many examples, and with the least that the other classes cannot show."""
         sample, places = grid.take(grid.lots(), self.config.memory // SAMPLE_SHARE // 2)
-        distances = grid.distances(sample, labels @ labels[places // grid.size].T)
+        distances = grid.distances(sample, CLASS_SLICES, labels @ labels[places // grid.size].T)
         oddness = self._score(distances.clamp(min=LEAST_HEAT).log()) @ labels / labels.sum(0)
         likeliest = (oddness - SHOTS_SAY * labels.sum(0).log()).argmin()
         return (torch.arange(labels.shape[1], device=labels.device) == likeliest).to(labels.dtype)

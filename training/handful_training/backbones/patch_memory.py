@@ -11,8 +11,9 @@ FAR = 4.0
 """Beyond any cosine distance."""
 NEIGHBOURS, NEIGHBOUR_SHARPNESS = 8, 20
 """The memory is cut into this many runs, by example, and a patch is rebuilt from its nearest in each."""
-SLICES = 32
-"""The examples' patches are compared a slice at a time, which bounds the memory."""
+CLASS_SLICES, CORESET_SLICES, HEAT_SLICES = 20, 16, 64
+"""The examples' patches are compared a slice at a time, which bounds the memory. Were two counts equal, ONNX Runtime
+would keep every slice from one pass for the other."""
 LOTS, GOLDEN_STEP = 2**20, 648055
 """Steps of this share of a circle spread evenly, and never land twice on one place."""
 PROBES = 64
@@ -70,16 +71,16 @@ class PatchGrid:
         places = torch.where(best > -1, places, places[:1])
         return Drawn(self.at(places) * (best > -1)[:, None], places)
 
-    def distances(self, patches: Tensor, left_out: Tensor | None = None) -> Tensor:
+    def distances(self, patches: Tensor, slices: int, left_out: Tensor | None = None) -> Tensor:
         """From each patch of each image to the nearest of `patches`, but for those `left_out` [images, patches]."""
-        nearest = [cosines(unit(self.part(columns)), patches, left_out).amax(2) for columns in self.slices(SLICES)]
+        nearest = [cosines(unit(self.part(columns)), patches, left_out).amax(2) for columns in self.slices(slices)]
         return 1 - torch.cat(nearest, 1)
 
 
 def coreset(grid: PatchGrid, usual: Tensor, sample: Tensor, count: int) -> Drawn:
     """Half is drawn at random, and half is the patches that `sample` shows worst. An example's lie together."""
     is_drawn = grid.lots() > 1 - count / 2 / grid.size / usual.sum()
-    merits = torch.where(is_drawn, FAR, grid.distances(sample)) - 2 * FAR * (1 - usual[:, None])
+    merits = torch.where(is_drawn, FAR, grid.distances(sample, CORESET_SLICES)) - 2 * FAR * (1 - usual[:, None])
     patches, places = grid.take(merits, count)
     keys = grid.serials().flatten()[places].to(patches.dtype)
     order = torch.where(patches.abs().amax(1) > 0, keys, -1).topk(count)[1]

@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Mapping
 
 GRADIENT = "gradient_norm"
-REMEDY = 'try modulator.norm = "image" and modulator.centred = true, or a lower train.learning_rate'
+REMEDY = (
+    'try modulator.norm = "image", modulator.centred = true and modulator.anchor = 0.1, or a lower train.learning_rate'
+)
 LIMITS = {
     "encoding_spread": (0.01, f"every task has the same encoding, so the modulator is dead: {REMEDY}"),
     "gate_spread": (0.005, "the gates hardly differ between tasks, so the model ignores its modulator"),
