@@ -14,7 +14,7 @@ FATAL_ONLY = 4  # Failures reach the caller as exceptions, so the log would only
 def open_session(
     source: Path | bytes, gpu: int | None, *, threads: int, fixed_shapes: bool, small_only: bool = False
 ) -> ort.InferenceSession:
-    """A session on that GPU, or on the CPU for None. `small_only` promises that no run needs much memory."""
+    """A session on that GPU, or on the CPU for None. `small_only` promises that no run keeps much memory."""
     options = ort.SessionOptions()
     options.log_severity_level = FATAL_ONLY
     options.intra_op_num_threads = threads
