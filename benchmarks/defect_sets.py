@@ -50,6 +50,8 @@ class Item(NamedTuple):
     path: str
     defective: bool
     mask: Callable[[], Image.Image] | None = None
+    box: tuple[int, int, int, int] | None = None
+    """The part of the frame that is kept."""
 
 
 def magnetic_tiles(files: Repository) -> Iterator[Item]:
@@ -123,6 +125,26 @@ def cookies(files: Repository) -> Iterator[Item]:
         yield Item(path, "/anomaly-" in path, partial(files.image, mask))
 
 
+def fabrics(files: Repository) -> Iterator[Item]:
+    """Long strips of the fabric that has the most flaws. Their margin would give the defective ones away."""
+    for path in files.find(r"data/aitex/(NO)?Defect_images/.*_02\.png"):
+        masks = files.find(rf"data/aitex/Mask_images/{PurePosixPath(path).stem}_mask\d?\.png")
+        if len(masks) == (defective := "/Defect_images/" in path):
+            yield Item(path, defective, partial(files.image, *masks), box=(640, 0, 4096, 256))
+
+
+def transistors(files: Repository) -> Iterator[Item]:
+    return (Item(path, "/good/" not in path) for path in files.find(r"train/(good|test/\w+)/.*\.png"))
+
+
+def screws(files: Repository) -> Iterator[Item]:
+    return (Item(path, "/not-good/" in path) for path in files.find(r"data/mvtec_screw/train/.*\.png"))
+
+
+def stains(files: Repository) -> Iterator[Item]:
+    return (Item(path, "/stain/" in path) for path in files.find(r"data/images/\w+/\d+\.jpg"))
+
+
 @dataclass(frozen=True)
 class InspectionSet:
     role: str
@@ -134,6 +156,7 @@ class InspectionSet:
 
 LOOKOUT = "aws-samples/amazon-lookout-for-vision", "14bed61caa82d07bcbd32ca583359eacfd954c30"
 LOOKOUT_CREDIT = "Amazon Lookout for Vision's samples"
+MVTEC_CREDIT = "MVTec AD, Bergmann et al. 2019"
 SETS = {
     "magnetic-tiles": InspectionSet(
         "validation",
@@ -171,19 +194,26 @@ SETS = {
         "PillQC, MathWorks",
     ),
     "toys": InspectionSet("validation", *LOOKOUT, toys, LOOKOUT_CREDIT),
+    "fabrics": InspectionSet(
+        "validation",
+        "jraad/fabric_defect_detection",
+        "f3d8646ef6f94f7c6ecb17fdbf176ae44ae016b6",
+        fabrics,
+        "AITEX, Silvestre-Blanes et al. 2019",
+    ),
     "bottles": InspectionSet(
         "test",
         "doanthai161/Bottle-Anomaly-Detection",
         "ff4e8f31ed4dfbdb522fa9e50f32787510054c74",
         bottles,
-        "MVTec AD, Bergmann et al. 2019",
+        MVTEC_CREDIT,
     ),
     "toothbrushes": InspectionSet(
         "test",
         "ZajacPi/detect-toothbrush-defect",
         "89d7f08bf138b11978bbe53535fa2b7cb8d2dcb8",
         toothbrushes,
-        "MVTec AD, Bergmann et al. 2019",
+        MVTEC_CREDIT,
     ),
     "commutators": InspectionSet(
         "test",
@@ -200,6 +230,27 @@ SETS = {
         "DeepPCB, Tang et al. 2019",
     ),
     "cookies": InspectionSet("test", *LOOKOUT, cookies, LOOKOUT_CREDIT),
+    "transistors": InspectionSet(
+        "test",
+        "eunsoo-suk/Transistor-Anomaly-Detection",
+        "580adc461cd5a563edc2d69713b9d3b24cb59dcc",
+        transistors,
+        MVTEC_CREDIT,
+    ),
+    "screws": InspectionSet(
+        "test",
+        "TonneauBenjamin/mvtec-screw-classification",
+        "79e436aa6d11a6ccb3fa31c1ace6baf70ba397d1",
+        screws,
+        MVTEC_CREDIT,
+    ),
+    "stains": InspectionSet(
+        "test",
+        "PerceptiLabs/fabric_stain",
+        "8da4b5738f9e354230bdbf44154a769be5a8037b",
+        stains,
+        "Fabric Stain Dataset, priemshpathirana on Kaggle",
+    ),
 }
 
 
@@ -216,9 +267,13 @@ def prepared(name: str, work: Path) -> Path:
     for kind, defective, count in (("good", False, GOOD_IMAGES), ("defective", True, DEFECTIVE_IMAGES)):
         (draft / kind).mkdir(parents=True)
         for number, item in enumerate([item for item in items if item.defective == defective][:count]):
-            (draft / kind / f"{number:02}{PurePosixPath(item.path).suffix}").write_bytes(files.read(item.path))
+            file = draft / kind / f"{number:02}{PurePosixPath(item.path).suffix}"
+            if item.box:
+                files.image(item.path).crop(item.box).save(file)
+            else:
+                file.write_bytes(files.read(item.path))
             if defective and item.mask:
                 (draft / "masks").mkdir(exist_ok=True)
-                item.mask().convert("L").save(draft / "masks" / f"{number:02}.png")
+                item.mask().crop(item.box).convert("L").save(draft / "masks" / f"{number:02}.png")
     folder.parent.mkdir(exist_ok=True)
     return draft.rename(folder)

@@ -9,15 +9,12 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 from PIL import Image
-from safetensors.torch import load_file
 
 import handful
-from handful.bundle.manifest import WEIGHTS_FILE
 from handful.protocol import from_reply, to_reply
 from handful.runtime import model as model_module
 from handful_training.backbones.patch_memory import whitener
-from handful_training.recipes.config import Config
-from handful_training.runs.checkpoint import load_weights
+from handful_training.runs.stored_learner import stored_learner
 from tests.plates import HEIGHT, PLACES, WIDTH, part
 
 TURNED = [(20, None, 90), (21, None, 180), (22, "spot", 90)]
@@ -45,16 +42,22 @@ def result(model, good, pile):
 
 
 def test_good_examples_alone_flag_the_flaws_and_the_maps_peak_on_them(result):
-    assert (result.unknown > 0.5).tolist() == [False] * 2 + [True] * 6
+    assert result.unknown[2:].min() > max(0.95, result.unknown[:2].max())
     for heat, place in zip(result.maps[2:], PLACES * 2, strict=True):
         row, column = np.unravel_index(heat.argmax(), heat.shape)
         assert_allclose([(column + 0.5) / heat.shape[1], (row + 0.5) / heat.shape[0]], place, atol=0.06)
         assert heat.max() > 1
 
 
+def test_few_good_parts_are_flagged_even_if_the_examples_come_twice(model, good):
+    others = model.embed([part(seed) for seed in range(10, 30)])
+    for examples in (good, [*good[:6], *good[:6]]):
+        assert np.mean(model.adapt_and_predict({"good": examples}, others).unknown > 0.5) <= 0.1
+
+
 def test_flaws_are_told_apart_from_one_example_of_each_whatever_the_order(model, good, pile):
     support = {"scratch": pile[[2]], "good": good[:4], "spot": pile[[5]]}
-    asked = pile[[0, 1, 3, 4, 6, 7]]
+    asked = [*good[-2:], *pile[[3, 4, 6, 7]]]
     result = model.adapt_and_predict(support, asked)
     assert result.labels == ["good", "good", "scratch", "scratch", "spot", "spot"]
     backwards = model.adapt_and_predict({label: each[::-1] for label, each in reversed(support.items())}, asked)
@@ -91,9 +94,17 @@ def test_the_piles_order_copies_and_examples_change_no_other_answer(model, good,
     assert_allclose(mixed.maps[-2], result.maps[2], atol=1e-4)
 
 
-def test_copies_of_the_examples_do_not_make_good_parts_look_strange(model, good, pile):
-    repeated = model.adapt_and_predict({"good": good[[0, 1, 2, 3] * 2]}, pile)
-    assert (repeated.unknown > 0.5).tolist() == [False] * 2 + [True] * 6
+def test_another_plain_background_is_no_flaw(model):
+    def photo(seed, ground, flaw=None):
+        image = Image.new("RGB", (1000, 800), ground)
+        image.paste(part(seed, flaw, PLACES[1]), (5 * seed, 40 * seed))
+        return image
+
+    examples = [photo(seed, "gainsboro") for seed in range(0, 12, 2)]
+    targets = [photo(3, "white"), photo(7, "darkgray"), photo(9, "white", "spot"), photo(5, "lightblue")]
+    result = model.adapt_and_predict({"good": examples}, targets, transductive=False)
+    assert (result.unknown[:3] > 0.5).tolist() == [False, False, True]
+    assert result.maps[3, 23:].max() < 0.5  # A new hue does show along the part's outline.
 
 
 def test_one_example_ranks_the_flaws_first(model, good, pile):
@@ -102,8 +113,7 @@ def test_one_example_ranks_the_flaws_first(model, good, pile):
 
 
 def test_the_graphs_match_pytorch(model, good, pile, result):
-    learner = Config.model_validate(model.bundle.manifest.config).new_learner(np.asarray(good).shape[1:]).eval()
-    load_weights(learner, load_file(model.bundle.folder / WEIGHTS_FILE), "detail")
+    learner = stored_learner(model.bundle, np.asarray(good).shape[1:])
     state = learner.adapt(torch.tensor(np.asarray(good)), torch.ones(len(good), 1))
     alone = learner.predict(state, torch.tensor(np.asarray(pile)))
     revised = learner.reconsider(state, alone.summaries)

@@ -7,7 +7,6 @@ The bundles appear in WORK/bundles. Run it again to resume. It trains `default-1
 """
 
 import argparse
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -25,11 +24,15 @@ UNCORRECTED = ("--set=critic.guard=", "--set=critic.temperature=1")
 """These act outside training, so changing them costs only a new export."""
 
 
+def training_sets(work: Path) -> Path:
+    for name in names_of("train"):
+        build(name, work)
+    return work / "train"
+
+
 def trained(name: str, work: Path, config: str, *options: str | Path) -> Path:
     if not (bundle := work / "trained" / name).exists():
-        for each in names_of("train"):
-            build(each, work)
-        handful_train("fit", config, *options, "--data", work / "train", "--out", work / "runs" / name)
+        handful_train("fit", config, *options, "--data", training_sets(work), "--out", work / "runs" / name)
         handful_train("export", work / "runs" / name, bundle)
     return bundle
 
@@ -64,9 +67,12 @@ def main() -> None:
         out = options.work / "bundles" / model
         if model == "detail":
             detail = load_config(Path(__file__).with_name("detail.toml"), options.set)
-            export_untrained(detail, {"backbone.turns": learned_turns(detail, options.work)}, out, force=True)
+            export_untrained(
+                detail, {"backbone.turns": learned_turns(detail, training_sets(options.work))}, out, force=True
+            )
         elif model in ("sca", "caml"):
-            shutil.copytree(trained(model, options.work, f"{model}-dinov2"), out, dirs_exist_ok=True)
+            bundle = read_bundle(trained(model, options.work, f"{model}-dinov2"))
+            export_reconfigured(bundle, load_config(f"{model}-dinov2", options.set), out, force=True)
         else:
             config, start = f"shipped-{model}", first_weights(options.work, options.weights)
             bundle = read_bundle(trained(model, options.work, config, *UNCORRECTED, "--init", start))

@@ -9,18 +9,17 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import load_file
 from torch.nn import functional
 
 import handful
 from benchmarks import accuracy_tasks as tasks
 from benchmarks.accuracy_report import shown_mean
-from handful.bundle.manifest import WEIGHTS_FILE
 from handful_training.export.card import markdown_table
 from handful_training.model.learner import Learner
 from handful_training.recipes.config import Config
 from handful_training.recipes.files import merge
-from handful_training.runs.checkpoint import load_weights, stored_weights
+from handful_training.runs.checkpoint import stored_weights
+from handful_training.runs.stored_learner import stored_learner
 
 PARTS = {  # a change to the config, and the weights that are zeroed
     "nothing": ({}, []),
@@ -33,10 +32,9 @@ PARTS = {  # a change to the config, and the weights that are zeroed
 def learner_of(model: handful.Model, changes: dict[str, object], zeroed: list[str] | None = None) -> Learner:
     """The model in PyTorch, under a changed config that may lack some of its weights."""
     config = Config.model_validate(merge(model.bundle.manifest.config, changes))
-    learner = config.new_learner((model.embedder_record().width,)).eval()
-    weights = load_file(model.bundle.folder / WEIGHTS_FILE)
-    weights |= {name: torch.zeros_like(weights[name]) for name in zeroed or []}
-    load_weights(learner, {name: weights[name] for name in stored_weights(learner)}, model.name)
+    learner = stored_learner(model.bundle, (model.embedder_record().width,), config)
+    for name in zeroed or []:
+        stored_weights(learner)[name].detach().zero_()
     return learner
 
 

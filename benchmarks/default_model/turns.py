@@ -11,12 +11,12 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
-from benchmarks.default_model.sets import build, names_of
 from handful.bundle.manifest import EMBED_FILE
 from handful.inputs import decoder, read_support, read_targets
 from handful.runtime.embedder import Embedder
 from handful.settings import Settings
 from handful_training.backbones.patch_head import PatchHeadConfig
+from handful_training.backbones.patch_memory import unit
 from handful_training.recipes.config import Config
 
 SETS = (
@@ -27,7 +27,7 @@ SETS = (
 IMAGES_OF_EACH, PENALTY = 10, 5
 
 
-def learned_turns(config: Config, work: Path) -> Tensor:
+def learned_turns(config: Config, sets: Path) -> Tensor:
     """[turns, width, width]. Each image is embedded at every angle, and any two of those teach their difference."""
     assert config.trunk and isinstance(config.backbone, PatchHeadConfig)
     count, width, size, settings = (
@@ -39,12 +39,12 @@ def learned_turns(config: Config, work: Path) -> Tensor:
     squares, products = torch.zeros(2, count, width, width, dtype=torch.double)
     with tempfile.TemporaryDirectory() as folder:
         embedder = Embedder(Path(folder), config.trunk.write(size, Path(folder, EMBED_FILE)), size, settings)
-        for image in _images(work, math.ceil(math.sqrt(2) * size), settings):
+        for image in _images(sets, math.ceil(math.sqrt(2) * size), settings):
             rim = (image.width - size) // 2
             views = [image.rotate(360 * turn / count, Image.Resampling.BICUBIC) for turn in range(count)]
             views = [view.crop((rim, rim, rim + size, rim + size)) for view in views]
             rows = torch.tensor(embedder.embed(read_targets(views, settings)))
-            grids = rows[:, width:].unflatten(1, (math.isqrt(rows.shape[1] // width), -1, width))
+            grids = unit(rows[:, width:-1].unflatten(1, (math.isqrt(rows.shape[1] // width), -1, width)))
             for turn in range(1, count):
                 before, after = _same_places(grids, grids.roll(-turn, 0), 2 * math.pi * turn / count)
                 squares[turn] += before.T @ before
@@ -53,11 +53,9 @@ def learned_turns(config: Config, work: Path) -> Tensor:
     return torch.linalg.solve(squares + prior, products + prior)
 
 
-def _images(work: Path, size: int, settings: Settings) -> Iterator[Image.Image]:
-    for name in names_of("train"):
-        build(name, work)
+def _images(sets: Path, size: int, settings: Settings) -> Iterator[Image.Image]:
     for name in SETS:
-        for source in random.Random(0).sample(read_support(work / "train" / name, settings).sources, IMAGES_OF_EACH):
+        for source in random.Random(0).sample(read_support(sets / name, settings).sources, IMAGES_OF_EACH):
             yield Image.fromarray(decoder.decode(source, size, settings))
 
 
@@ -69,5 +67,5 @@ def _same_places(grids: Tensor, turned: Tensor, angle: float) -> tuple[Tensor, T
         turned.permute(0, 3, 1, 2), places.expand(len(grids), -1, -1, -1), align_corners=False
     )
     is_inside = places[0].abs().amax(2) < 1
-    after = functional.normalize(found.permute(0, 2, 3, 1)[:, is_inside], dim=2)
+    after = unit(found.permute(0, 2, 3, 1)[:, is_inside])
     return grids[:, is_inside].flatten(0, 1), after.flatten(0, 1)

@@ -81,6 +81,7 @@ class ServedModel(BaseModel):
     method: str
     description: str
     preprocessing: Preprocessing
+    long_frames: bool = Field(False, description="Whether a long image keeps more of its length than a square would.")
     accepts: Accepts
     outputs: Outputs
     device: str | None = Field(description="Null until the model's first use loads it.")

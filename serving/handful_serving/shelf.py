@@ -77,6 +77,7 @@ class Shelf:
             method=manifest.method,
             description=manifest.description,
             preprocessing=manifest.preprocessing,
+            long_frames=bool(manifest.trunk and manifest.trunk.long_frames),
             accepts=manifest.accepts,
             outputs=manifest.outputs,
             device=model.device if model else None,

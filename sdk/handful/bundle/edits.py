@@ -4,7 +4,7 @@ Importing `onnx` can take longer than a whole task, so the variants are kept in 
 """
 
 import hashlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -12,7 +12,7 @@ from handful.bundle.built import CacheError, built_graph
 from handful.bundle.catalog import file_checksum
 
 if TYPE_CHECKING:
-    from onnx import ModelProto
+    from onnx import ModelProto, NodeProto
 
 Edit: TypeAlias = Callable[["ModelProto"], "ModelProto"]
 
@@ -67,13 +67,26 @@ def without_critic(predict: "ModelProto") -> "ModelProto":
 
 def pruned(model: "ModelProto", outputs: Collection[str]) -> "ModelProto":
     """Only what those outputs need."""
-    from onnx.utils import Extractor
-
-    model = Extractor(model).extract_model([value.name for value in model.graph.input], list(outputs))
-    read = {name for node in model.graph.node for name in node.input}
-    for value in [value for value in model.graph.input if value.name not in read]:
-        model.graph.input.remove(value)
+    graph, needed = model.graph, set(outputs)
+    for place in reversed(range(len(graph.node))):
+        if needed.isdisjoint((node := graph.node[place]).output):
+            del graph.node[place]
+        else:
+            needed.update(name for each in _with_inner_nodes(node) for name in each.input if name)
+    for values, kept in ((graph.input, needed), (graph.initializer, needed), (graph.output, outputs)):
+        for place in reversed(range(len(values))):
+            if values[place].name not in kept:
+                del values[place]
+    del graph.value_info[:]
     return model
+
+
+def _with_inner_nodes(node: "NodeProto") -> Iterator["NodeProto"]:
+    """A loop's body also reads values from around it."""
+    yield node
+    for attribute in node.attribute:
+        for inner in attribute.g.node:
+            yield from _with_inner_nodes(inner)
 
 
 def with_blocked_inverse(adapt: "ModelProto") -> "ModelProto":

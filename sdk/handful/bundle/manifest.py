@@ -55,6 +55,8 @@ class Trunk(Record):
     """In the order of their columns. A manifest of the first release has none."""
     joined: tuple[TrunkSource, ...] = ()
     """The weights of further networks that read the same pixels."""
+    long_frames: bool = False
+    """Whether the graph also takes the long shapes of `decoder.decode`."""
 
     @property
     def sources(self) -> tuple[TrunkSource, ...]:

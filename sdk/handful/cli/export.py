@@ -24,10 +24,8 @@ def export(
     examples = read_support(support, settings)
     local = load_model(model, "cpu", cache, settings)  # The file holds the CPU's trunk.
     with progress_bar("Exporting") as progress:
-        adaptation = export_onnx(local, examples, out, progress)
+        adaptation, (height, width) = export_onnx(local, examples, out, progress)
     for name in adaptation.doubtful_support:
         say(f"warning: support image {name} looks mislabelled: check it")
-    size = local.answering(examples.saved_by).embedder.size
-    say(
-        f"Wrote {out}: from uint8 pixels (n, {size}, {size}, 3) to the probabilities of {len(examples.classes)} classes"
-    )
+    classes = len(examples.classes)
+    say(f"Wrote {out}: from uint8 pixels (n, {height}, {width}, 3) to the probabilities of {classes} classes")

@@ -123,7 +123,9 @@ class AdaptCall(Call[bytes]):
         support, packer, served = self._support, self._packer, self._packer.served
         pairs = zip(support.sources, support.labels, strict=True)
         unsent_images = {
-            number: stored_image(source, served.preprocessing.size, served.embedder, self._shrinker.settings)
+            number: stored_image(
+                source, served.preprocessing.size, served.embedder, self._shrinker.settings, served.long_frames
+            )
             for number, source in enumerate(support.sources)
             if source in packer.spared
         }

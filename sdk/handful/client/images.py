@@ -10,6 +10,7 @@ from PIL import Image
 from handful.features.file import starts_features
 from handful.inputs import Source, decode
 from handful.inputs.archives import SIGNATURES
+from handful.protocol import ServedModel
 from handful.settings import Settings
 
 CACHE_BYTES = 64 << 20
@@ -20,14 +21,17 @@ class Shrinker:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self._recent: LRUCache[tuple[bytes, int], np.ndarray] = LRUCache(CACHE_BYTES, lambda pixels: pixels.nbytes)
+        self._recent: LRUCache[tuple[bytes, int, bool], np.ndarray] = LRUCache(
+            CACHE_BYTES, lambda pixels: pixels.nbytes
+        )
         self._lock = threading.Lock()
 
-    def file_for(self, source: Source, size: int, room: int) -> bytes:
-        """`size` is the model's, and `room` is this image's share of the request, in bytes."""
+    def file_for(self, source: Source, model: ServedModel, room: int) -> bytes:
+        """`room` is this image's share of the request, in bytes."""
+        size, long_frames = model.preprocessing.size, model.long_frames
         raw_bytes = 3 * size * size
         if isinstance(source.content, np.ndarray | Image.Image):
-            pixels = decode(source, size, self.settings)
+            pixels = decode(source, size, self.settings, long_frames)
         else:
             most = min(raw_bytes, room)
             with source.blamed(), source.open() as file:
@@ -35,19 +39,19 @@ class Shrinker:
             # The server would take a ZIP or a features file for the images inside.
             if len(start) <= most and not (start.startswith(SIGNATURES) or starts_features(start)):
                 return start
-            pixels = self._decode_once(source, size)
+            pixels = self._decode_once(source, size, long_frames)
         if raw_bytes <= room:
-            return b"P6 %d %d 255\n%b" % (size, size, pixels.tobytes())
+            return b"P6 %d %d 255\n%b" % (pixels.shape[1], pixels.shape[0], pixels.tobytes())
         webp = io.BytesIO()
         Image.fromarray(pixels).save(webp, "WEBP", lossless=True, method=1, quality=0)
         return webp.getvalue()
 
-    def _decode_once(self, source: Source, size: int) -> np.ndarray:
-        key = (source.digest(), size)
+    def _decode_once(self, source: Source, size: int, long_frames: bool) -> np.ndarray:
+        key = (source.digest(), size, long_frames)
         with self._lock:
             pixels = self._recent.get(key)
         if pixels is None:
-            pixels = decode(source, size, self.settings)
+            pixels = decode(source, size, self.settings, long_frames)
             with self._lock:
                 self._recent[key] = pixels
         return pixels

@@ -79,7 +79,7 @@ class Packer:
 
     def write(self) -> None:
         """Images share the room that is left, and are compressed only if they must be."""
-        limits, size = self.catalog.limits, self.served.preprocessing.size
+        limits = self.catalog.limits
         features = sum(len(part.sources) * _row_bytes(part.embedder) for part in self._parts if part.embedder)
         limits.check_body(self.form.size + features)
         images = sum(not part.embedder for part in self._parts)
@@ -90,7 +90,7 @@ class Packer:
             if part.embedder:
                 return _features_file(part.sources, part.embedder)
             try:
-                return self._shrinker.file_for(part.sources[0], size, room)
+                return self._shrinker.file_for(part.sources[0], self.served, room)
             except TaskError as error:
                 if part.field == "support" or not self._skips_targets:
                     raise

@@ -111,7 +111,9 @@ def without_images(data: bytes) -> bytes:
         return _pack({name: archive.read(name) for name in (INDEX_FILE, FEATURES_FILE)})
 
 
-def stored_image(source: Source, size: int, fingerprint: str | None, settings: Settings) -> bytes | None:
+def stored_image(
+    source: Source, size: int, fingerprint: str | None, settings: Settings, long_frames: bool
+) -> bytes | None:
     """What the classifier file of a model with that size and embedder holds for an example."""
     if source.content is None:
         return None
@@ -121,7 +123,7 @@ def stored_image(source: Source, size: int, fingerprint: str | None, settings: S
             image = file.read(MOST_BYTES_A_PIXEL * size * size)
             if not file.read(1):
                 return image
-    return shrink(source, size, settings)
+    return shrink(source, size, settings, long_frames)
 
 
 def restored(

@@ -22,12 +22,22 @@ VERSION = 2
 # A JPEG is decoded at a fraction of its size, but no smaller than this many times the size that is asked for.
 DRAFT_MARGIN = 1.5
 REDUCING_GAP = 3
+LONG_FROM = 2.1, 8.5
+"""Past each of these proportions, a long frame doubles its length. They are not round, so that like images go alike."""
 
 
-def decode(source: Source, size: int, settings: Settings) -> np.ndarray:
-    """The whole frame as a viewer shows it, as uint8 [size, size, 3]. Raises ImageError or LimitError."""
-    reading = Reading(source, settings, round(DRAFT_MARGIN * size))
-    return _from_picture(reading, lambda image: np.asarray(_resized(image, (size, size))))
+def decode(source: Source, size: int, settings: Settings, long_frames: bool = False) -> np.ndarray:
+    """The whole frame as a viewer shows it, as uint8 [size, size, 3]. Raises ImageError or LimitError.
+
+    With `long_frames`, a long image gets as many pixels in a shape nearer its own.
+    """
+
+    def fitted(image: Image.Image) -> np.ndarray:
+        stretch = 2 ** sum(long_frames and max(image.size) > ratio * min(image.size) for ratio in LONG_FROM)
+        shape = size * stretch, size // stretch
+        return np.asarray(_resized(image, shape if image.width > image.height else shape[::-1]))
+
+    return _from_picture(Reading(source, settings, round(DRAFT_MARGIN * size)), fitted)
 
 
 def preview(source: Source, longest_side: int, settings: Settings) -> Image.Image:
@@ -45,10 +55,10 @@ def picture(source: Source, settings: Settings) -> Image.Image:
     return _from_picture(Reading(source, settings), lambda image: _without_notes(image.copy()))
 
 
-def shrink(source: Source, size: int, settings: Settings) -> bytes:
+def shrink(source: Source, size: int, settings: Settings, long_frames: bool = False) -> bytes:
     """A small PNG file that decodes to exactly the pixels that `source` does."""
     file = io.BytesIO()
-    Image.fromarray(decode(source, size, settings)).save(file, "PNG", compress_level=1)
+    Image.fromarray(decode(source, size, settings, long_frames)).save(file, "PNG", compress_level=1)
     return file.getvalue()
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 from typing import TypeAlias
 
@@ -51,7 +51,7 @@ class Embedder:
         device: str = "auto",
         disk_cache: bool = False,
     ) -> None:
-        self.size = size
+        self.size, self.long_frames = size, bool(trunk and trunk.long_frames)
         self.device = choose_device(device)
         self.record: EmbedderRecord | None = None
         """None without a trunk."""
@@ -78,15 +78,21 @@ class Embedder:
 
     def embed(self, sources: Sequence[Source], progress: Progress | None = None) -> np.ndarray:
         """One row for each of one or more sources. Raises at the first bad image."""
-        rows = []
+        rows = np.empty(0)
         with closing(self.stream(sources)) as stream:
-            for row in stream:
+            for place, row in enumerate(stream):
                 if isinstance(row, TaskError):
                     raise row
-                rows.append(row)
+                if place == 0:
+                    rows = np.empty((len(sources), *row.shape), row.dtype)
+                rows[place] = row
                 if progress:
-                    progress(len(rows), len(sources))
-        return np.stack(rows)
+                    progress(place + 1, len(sources))
+        return rows
+
+    def decode(self, source: Source) -> np.ndarray:
+        """The pixels that the model reads."""
+        return decoder.decode(source, self.size, self._settings, self.long_frames)
 
     def stream(self, sources: Sequence[Source]) -> Generator[np.ndarray | TaskError]:
         """Each source's values, in order, or the error of a bad image. Close it to stop early."""
@@ -121,13 +127,13 @@ class Embedder:
         """All that one thread can do for one image, which on a CPU includes the trunk."""
         try:
             if self.fingerprint is None:
-                return decoder.decode(source, self.size, self._settings)
+                return self.decode(source)
             # A cached image skips the decoder's checks, so it counts only under the limit that it passed.
             key = f"{self.fingerprint} {decoder.VERSION} {self._settings.max_pixels} ".encode() + self._digest(source)
             with self._cache.turn(key):
                 if (row := self._cache.get(key)) is not None:
                     return np.frombuffer(row, np.float32)
-                decoded = _Decoded(key, decoder.decode(source, self.size, self._settings))
+                decoded = _Decoded(key, self.decode(source))
                 return next(self._run_trunk([decoded], is_lone)) if self._batch_size == 1 else decoded
         except TaskError as error:
             return error
@@ -142,13 +148,14 @@ class Embedder:
         return digest
 
     def _run_trunk(self, images: Sequence[_Decoded], is_lone: bool = False) -> Iterator[np.ndarray]:
-        # A short batch is padded, since a GPU picks its kernels by shape and their rounding differs.
-        pixels = np.zeros((self._batch_size, self.size, self.size, 3), np.uint8)
-        pixels[: len(images)] = [image.pixels for image in images]
-        features = self._trunk.run(pixels, is_lone=is_lone)
-        for image, row in zip(images, features, strict=False):
-            self._cache.put(image.key, row.tobytes())
-            yield row
+        for shape, alike in groupby(images, key=lambda image: image.pixels.shape):
+            batch = list(alike)
+            # A short batch is padded, since a GPU picks its kernels by shape and their rounding differs.
+            pixels = np.zeros((self._batch_size, *shape), np.uint8)
+            pixels[: len(batch)] = [image.pixels for image in batch]
+            for image, row in zip(batch, self._trunk.run(pixels, is_lone=is_lone), strict=False):
+                self._cache.put(image.key, row.tobytes())
+                yield row
 
 
 def _fingerprint(folder: Path, trunk: Trunk, size: int, *, cuda: bool) -> str:

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Mapping
+from statistics import mode
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -42,7 +43,8 @@ SAME_IMAGE_WITHIN = 1e-4
 
 def export_onnx(
     model: "Model", support: Support, path: str | os.PathLike[str], progress: Progress = unwatched
-) -> Adaptation:
+) -> tuple[Adaptation, tuple[int, int]]:
+    """Also gives the height and width of the file's input."""
     if not model.bundle.manifest.accepts.independent_targets:
         raise TaskError(
             f"the model {model.name} cannot be exported, since its batch norm reads all targets: use the default model"
@@ -50,16 +52,29 @@ def export_onnx(
     model = model.answering(support.saved_by)
     with saving(path, "an ONNX file that handful exported", SIGNATURE) as draft:
         features, adaptation = model.embed_and_adapt(support, progress)
-        exported = _compose(model, features, adaptation.adapted)
-        size = str(model.embedder.size)
-        metadata = {"classes": json.dumps(adaptation.classes), "height": size, "width": size, "resize": RESIZE_RULE}
+        height, width = frame = _usual_frame(model, support)
+        exported = _compose(model, features, adaptation.adapted, frame)
+        metadata = {
+            "classes": json.dumps(adaptation.classes),
+            "height": str(height),
+            "width": str(width),
+            "resize": RESIZE_RULE,
+        }
         helper.set_model_props(exported, metadata | {"model": adaptation.model, "model_id": adaptation.model_id})
         draft.write_bytes(exported.SerializeToString())
-    return adaptation
+    return adaptation, frame
 
 
-def _compose(model: "Model", support: np.ndarray, adapted: Adapted) -> ModelProto:
-    bundle, size = model.bundle, model.embedder.size
+def _usual_frame(model: "Model", support: Support) -> tuple[int, int]:
+    """An export's height and width: those at which the model reads most of the examples."""
+    embedder = model.embedder
+    images = [source for source in support.sources if embedder.long_frames and source.content is not None]
+    height, width, _ = mode([embedder.decode(image).shape for image in images] or [(embedder.size, embedder.size, 3)])
+    return height, width
+
+
+def _compose(model: "Model", support: np.ndarray, adapted: Adapted, frame: tuple[int, int]) -> ModelProto:
+    bundle = model.bundle
     if model.head.is_stood_in_for(adapted.ways):
         predict = one_class_graph()
     else:
@@ -79,7 +94,7 @@ def _compose(model: "Model", support: np.ndarray, adapted: Adapted) -> ModelProt
     graph = helper.make_graph(
         [first, *head.node, *last.node],
         "classifier",
-        [helper.make_tensor_value_info("pixels", TensorProto.UINT8, ["n", size, size, 3])],
+        [helper.make_tensor_value_info("pixels", TensorProto.UINT8, ["n", *frame, 3])],
         [helper.make_tensor_value_info(OUTPUTS[name], TensorProto.FLOAT, shapes[OUTPUTS[name]]) for name in outputs],
         [*head.initializer, *last.initializer],
     )
@@ -101,7 +116,9 @@ def _with_constants(predict: GraphProto, constants: Mapping[str, np.ndarray]) ->
     for value in [value for value in predict.input if value.name in constants]:
         predict.initializer.append(numpy_helper.from_array(constants[value.name], value.name))
         predict.input.remove(value)
-    return compose.add_prefix_graph(predict, "head/")
+    # Unless they are named first, a loop's body keeps reading the constants under their old names.
+    renamed = {constant.name: f"head/{constant.name}" for constant in predict.initializer}
+    return compose.add_prefix_graph(predict, "head/", name_map=renamed)
 
 
 def _image_by_image(embed: GraphProto) -> onnx.NodeProto:

@@ -110,8 +110,6 @@ class Head:
         examples = groups.means(features)
         labels = np.eye(ways, dtype=np.float32)[np.asarray(class_numbers)[groups.faces]]
         large, options = len(examples) >= LARGE_SUPPORT, RunOptions()
-        if self._manifest.outputs.maps:
-            options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
         inputs = {"support": examples, "labels": labels, **self.weights}
         graph = self._adapt_graph(large=large, small=len(examples) <= SMALL_IMAGES)
         run = partial(graph.run, inputs, self._state_names, options)
@@ -236,8 +234,7 @@ class Head:
 
     def _adapt_graph(self, *, large: bool, small: bool) -> Graph:
         if not has_kernel_head(self._manifest):
-            # Without an arena, a patch head's many slices leave gigabytes of holes in the heap.
-            return self._graph(ADAPT_FILE, [], small_only=self._manifest.outputs.maps)
+            return self._graph(ADAPT_FILE, [])
         return self._graph(ADAPT_FILE, [with_blocked_inverse] if large else [], small_only=small)
 
     def _predict_graph(self, critic: bool, small: bool = True) -> Graph:

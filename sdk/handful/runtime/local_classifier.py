@@ -50,7 +50,13 @@ def classifier_file(
     model: "Model", support: Support, features: np.ndarray, adaptation: Adaptation, watch: Watch
 ) -> bytes:
     images, embedder = [], model.embedder
-    small = partial(stored_image, size=embedder.size, fingerprint=embedder.fingerprint, settings=model.settings)
+    small = partial(
+        stored_image,
+        size=embedder.size,
+        fingerprint=embedder.fingerprint,
+        settings=model.settings,
+        long_frames=embedder.long_frames,
+    )
     with closing(map_in_threads(small, support.sources, model.settings.threads)) as shrunk:
         for image in shrunk:
             images.append(image)

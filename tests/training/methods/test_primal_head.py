@@ -23,6 +23,15 @@ def test_the_critic_moves_the_answer_and_the_order_of_classes_does_not(learner, 
     torch.testing.assert_close(reordered.unknown, answer.unknown)
 
 
+@pytest.mark.parametrize("reads_pile", [True, False])
+def test_the_critic_is_told_of_the_pile_only_if_it_reads_it(reads_pile):
+    critic, shown = tiny.learner("any-shape", critic={"reads_pile": reads_pile}).critic, []
+    critic.network.register_forward_pre_hook(lambda _, inputs: shown.append(inputs[0][0]))
+    for count in (3, 9):
+        critic.values(torch.randn(9, 4, generator=torch.Generator().manual_seed(0))[:count], {}, None)
+    assert torch.allclose(*shown) != reads_pile
+
+
 def test_before_the_critic_each_target_is_alone():
     learner = tiny.learner(tiny.OTHER_METHODS["any-shape"] | {"inner": tiny.MAML}).double().eval()
     task = tiny.task(learner)

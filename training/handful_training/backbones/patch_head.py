@@ -13,32 +13,23 @@ from torch import Tensor
 
 from handful.alarm import EVEN_ODDS, margin
 from handful.errors import SettingsError
-from handful_training.backbones import patch_memory
+from handful_training.backbones import patch_heat
 from handful_training.backbones.base import Backbone
-from handful_training.backbones.patch_memory import (
-    CLASS_SLICES,
-    FAR,
-    HEAT_SLICES,
-    NEIGHBOURS,
-    PatchGrid,
-    unit,
-    whitener,
-)
+from handful_training.backbones.patch_heat import LEAST_HEAT, Usual
+from handful_training.backbones.patch_memory import FAR, NEIGHBOURS, PatchGrid, unit
 from handful_training.backbones.patch_spots import SPOTS, Spots, leaning
 from handful_training.parts.component import Layout, Section, Tensors
-from handful_training.parts.layers import identity_like
+from handful_training.parts.folding import unfolded
 from handful_training.parts.modulation import Modulation
 from handful_training.parts.task import Findings, Revision
 
-LEAST_HEAT = 1e-3
 COPY_COSINE = 1 - 1e-5
-SAMPLE_SHARE = 4
+CLASS_SAMPLE_SHARE = 8
 SHOTS_SAY = 1
 """The power of a class's shots that speaks for its being the usual one."""
-RESIDUAL_PENALTY, PATCH_PENALTY = 3, 0.3
 CLASS_SHARPNESS, CLASS_LOOK_WEIGHT = 15, 0.2
 NOVELTY_SHARPNESS, KNOWN_LIKENESS = 20, 0.3
-EXCLUDED = 1e3
+IMPOSSIBLE = 1e3
 
 
 class PatchHeadConfig(Section):
@@ -48,35 +39,27 @@ class PatchHeadConfig(Section):
     """How many patches of the usual class are kept."""
     turns: PositiveInt = 8
     """How many equal turns of an image are tried, with none as the first."""
-    peak: int = Field(default=3, gt=0, le=SPOTS)
+    peak: int = Field(default=2, gt=0, le=SPOTS)
     """An image's score is the mean log heat of this many of its hottest patches."""
-    flaw_weight: NonNegativeFloat = 1.7
+    flaw_weight: NonNegativeFloat = 1.4
     """Of a spot's likeness to the defective examples'."""
-    pile_weight: NonNegativeFloat = 1.7
+    pile_weight: NonNegativeFloat = 2.5
     """Of its likeness to the other suspects' in the pile."""
     usual_spread: PositiveFloat = 0.3
     """Of good images' scores."""
-    usual_heat: PositiveFloat = 0.3
-    """At the peak of a good image against a single example."""
+    usual_heat: PositiveFloat = 0.2
+    """Stands for the good examples' own, where there is only one."""
 
     def build(self, layout: Layout, passes: int) -> "PatchHead":
         side = math.isqrt(max(0, layout.input_shape[0] // self.width - 1))
-        if side**2 < SPOTS or layout.input_shape != ((side**2 + 1) * self.width,):
+        if side**2 < SPOTS or layout.input_shape != ((side**2 + 1) * self.width + 1,):
             raise SettingsError('the patch head reads the trunk "patches": set trunk.kind, and backbone.width to its')
         return PatchHead(self, side)
 
 
-class Usual(NamedTuple):
-    memory: Tensor
-    sample: Tensor
-    """A smaller one, drawn at random."""
-    centre: Tensor
-    residual_whitener: Tensor
-    """Discounts the ways in which good examples differ from each other."""
-    patch_whitener: Tensor
-
-
 class PatchContext(NamedTuple):
+    """It starts with the fields of `Usual`, since a state is flat."""
+
     memory: Tensor
     sample: Tensor
     centre: Tensor
@@ -124,26 +107,19 @@ class PatchHead(Backbone[PatchContext, Verdict]):
         flawed = 1 - labels @ is_usual
         copies = (unit(grid.means) @ unit(grid.means).T > COPY_COSINE).to(labels.dtype)
 
-        sample, sampled = grid.take(grid.lots() - FAR * flawed[:, None], self.config.memory // SAMPLE_SHARE)
-        memory, kept = patch_memory.coreset(grid, 1 - flawed, sample[::2], self.config.memory)
-        own_in_sample, own_in_memory = copies[:, sampled // grid.size], copies[:, kept // grid.size]
-        is_real = sample.square().sum(1, keepdim=True)
-        centre = sample.sum(0) / is_real.sum()
-        residuals = patch_memory.residuals(sample[:, None], memory, own_in_memory[sampled // grid.size])[:, 0]
-        whiteners = whitener(is_real * residuals, RESIDUAL_PENALTY), whitener(sample - is_real * centre, PATCH_PENALTY)
-        usual = Usual(memory, sample, centre, *whiteners)
-
-        spots, _ = self._inspect(grid, usual, HEAT_SLICES, own_in_sample, own_in_memory)
+        usual, own_patches = patch_heat.learn_usual(grid, flawed, copies, self.config.memory)
+        spots, _ = patch_heat.inspect(grid, usual, self.turns, own_patches)
         spots = self._in_light_of_flaws(spots, spots, flawed, 1 - copies)
         return {}, PatchContext(*usual, spots.rows(), labels, is_usual, copies)
 
     def prepare(self, context: PatchContext, features: Tensor) -> Verdict:
         examples = Spots.of_rows(context.spots, self.config.width)
-        spots, heat = self._inspect(PatchGrid(features, self.config.width), context.usual, slices=1)
+        grid = PatchGrid(features, self.config.width)
+        spots, heat = patch_heat.inspect(grid, context.usual, self.turns)
         shapes = heat / self._score(spots.levels).exp()[:, None]
         spots = self._in_light_of_flaws(spots, examples, context.flawed, torch.ones_like(context.flawed)[None])
         verdict = self._verdict(context, spots, examples)
-        maps = verdict.findings.maps * shapes.unflatten(1, (self.side, -1))
+        maps = verdict.findings.maps * unfolded(shapes.unflatten(1, (self.side, -1)), grid.folds)
         return verdict._replace(findings=verdict.findings._replace(maps=maps))
 
     def reconsider(self, context: PatchContext, summaries: Tensor) -> Revision:
@@ -152,7 +128,8 @@ class PatchHead(Backbone[PatchContext, Verdict]):
         everyone = Spots.of_rows(torch.cat([summaries, context.spots]), self.config.width)
         alarm, excess = self._alarm(context, pile, examples)
         flawed = torch.cat([alarm.sigmoid(), context.flawed])
-        own = identity_like(pile.levels @ pile.levels.T)
+        numbers = torch.arange(summaries.shape[0], device=summaries.device)
+        own = (numbers[:, None] == numbers).to(summaries.dtype)
         none = summaries.new_zeros(summaries.shape[0], context.spots.shape[0])
 
         def heated(spots: Spots, copies: Tensor) -> Spots:
@@ -177,31 +154,11 @@ class PatchHead(Backbone[PatchContext, Verdict]):
 
     def _usual_class(self, grid: PatchGrid, labels: Tensor) -> Tensor:
         """The one with many examples, and with the least that the other classes cannot show."""
-        sample, places = grid.take(grid.lots(), self.config.memory // SAMPLE_SHARE // 2)
-        distances = grid.distances(sample, CLASS_SLICES, labels @ labels[places // grid.size].T)
+        sample = grid.take(grid.lots(), self.config.memory // CLASS_SAMPLE_SHARE)
+        distances = grid.distances(sample.patches, labels @ labels[grid.owners(sample)].T)
         oddness = self._score(distances.clamp(min=LEAST_HEAT).log()) @ labels / labels.sum(0)
         likeliest = (oddness - SHOTS_SAY * labels.sum(0).log()).argmin()
         return (torch.arange(labels.shape[1], device=labels.device) == likeliest).to(labels.dtype)
-
-    def _inspect(
-        self,
-        grid: PatchGrid,
-        usual: Usual,
-        slices: int,
-        own_in_sample: Tensor | None = None,
-        own_in_memory: Tensor | None = None,
-    ) -> tuple[Spots, Tensor]:
-        """Each image's spots and all its patches' heat, in the turn that suits it."""
-        turns = patch_memory.best_turns(grid, self.turns.to(usual.memory.dtype), usual.sample, own_in_sample)
-        heats = []
-        for columns in grid.slices(slices):
-            residuals = patch_memory.residuals(unit(grid.part(columns) @ turns), usual.memory, own_in_memory)
-            heats.append((residuals @ usual.residual_whitener).square().sum(2) + LEAST_HEAT)
-        heat = torch.cat(heats, 1)
-        peaks, places = heat.topk(SPOTS)
-        patches = torch.cat([grid.means[:, None] @ turns, unit(grid.in_each(places) @ turns)], 1)
-        directions = unit((patches - usual.centre) @ usual.patch_whitener)
-        return Spots(peaks.log(), directions[:, 1:], directions[:, 0]), heat
 
     def _in_light_of_flaws(self, spots: Spots, examples: Spots, flawed: Tensor, counts: Tensor) -> Spots:
         lean = leaning(spots, examples, flawed, counts)
@@ -223,8 +180,8 @@ class PatchHead(Backbone[PatchContext, Verdict]):
         alarm, excess = self._alarm(context, spots, examples)
         alike = spots.cosines(examples)[:, : self.config.peak].amax(3).mean(1)
         likeness = alike + CLASS_LOOK_WEIGHT * spots.looks @ examples.looks.T
-        weights = CLASS_SHARPNESS * likeness[..., None] - EXCLUDED * (1 - context.labels)
-        kinds = (weights.logsumexp(1) - EXCLUDED * context.is_usual).log_softmax(1)
+        weights = CLASS_SHARPNESS * likeness[..., None] - IMPOSSIBLE * (1 - context.labels)
+        kinds = (weights.logsumexp(1) - IMPOSSIBLE * context.is_usual).log_softmax(1)
         logits = torch.lerp(kinds + alarm[:, None], torch.zeros_like(kinds), context.is_usual)
 
         # With the usual class alone, no flaw is known.

@@ -1,19 +1,17 @@
 """What is kept of the usual class's patches, and how far another patch lies from them."""
 
-import math
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from handful_training.parts.looping import for_each
+
 FAR = 4.0
 """Beyond any cosine distance."""
 NEIGHBOURS, NEIGHBOUR_SHARPNESS = 8, 20
 """The memory is cut into this many runs, by example, and a patch is rebuilt from its nearest in each."""
-CLASS_SLICES, CORESET_SLICES, HEAT_SLICES = 20, 16, 64
-"""The examples' patches are compared a slice at a time, which bounds the memory. Were two counts equal, ONNX Runtime
-would keep every slice from one pass for the other."""
 LOTS, GOLDEN_STEP = 2**20, 648055
 """Steps of this share of a circle spread evenly, and never land twice on one place."""
 PROBES = 64
@@ -26,35 +24,25 @@ class Drawn(NamedTuple):
     patches: Tensor
     """[count, width]. Zero where there were too few."""
     places: Tensor
+    """They count through the patches of all the images."""
 
 
 class PatchGrid:
-    """Rows of features [n, (1 + patches) * width]. Each starts with its patches' mean."""
+    """Rows of features from the trunk "patches"."""
 
     def __init__(self, features: Tensor, width: int) -> None:
         self.features, self.width, self.size = features, width, features.shape[1] // width - 1
 
     @property
+    def folds(self) -> Tensor:
+        return self.features[:, -1:]
+
+    @property
     def means(self) -> Tensor:
         return self.features[:, : self.width]
 
-    @property
-    def numbers(self) -> Tensor:
-        return torch.arange(self.features.shape[0], device=self.features.device)
-
-    def slices(self, count: int) -> list[slice]:
-        step = math.ceil(self.size / count)
-        return [slice(first * self.width, (first + step) * self.width) for first in range(1, self.size + 1, step)]
-
-    def part(self, columns: slice) -> Tensor:
-        return self.features[:, columns].unflatten(1, (-1, self.width))
-
-    def at(self, places: Tensor) -> Tensor:
-        """Places count through the patches of all the images."""
-        return unit(self.features.reshape(-1, self.width)[places + places // self.size + 1])
-
-    def in_each(self, places: Tensor) -> Tensor:
-        return self.at(self.numbers[:, None] * self.size + places)
+    def owners(self, drawn: Drawn) -> Tensor:
+        return drawn.places // self.size
 
     def serials(self) -> Tensor:
         """A number for each patch, image by image, which does not depend on the order in which the images came."""
@@ -69,38 +57,48 @@ class PatchGrid:
         """The best patches, but none with a merit under -1."""
         best, places = torch.cat([merits.flatten(), merits.new_full((count,), -FAR)]).topk(count)
         places = torch.where(best > -1, places, places[:1])
-        return Drawn(self.at(places) * (best > -1)[:, None], places)
+        starts = places // self.size * self.features.shape[1] + (places % self.size + 1) * self.width
+        patches = unit(self.features.flatten()[starts[:, None] + torch.arange(self.width, device=starts.device)])
+        return Drawn(patches * (best > -1)[:, None], places)
 
-    def distances(self, patches: Tensor, slices: int, left_out: Tensor | None = None) -> Tensor:
-        """From each patch of each image to the nearest of `patches`, but for those `left_out` [images, patches]."""
-        nearest = [cosines(unit(self.part(columns)), patches, left_out).amax(2) for columns in self.slices(slices)]
-        return 1 - torch.cat(nearest, 1)
+    def distances(self, others: Tensor, left_out: Tensor) -> Tensor:
+        """From each patch of each image to the nearest of `others`, but for those `left_out` [images, others]."""
+
+        def measure(row: Tensor, own: Tensor, others: Tensor) -> list[Tensor]:
+            return [1 - cosines(unit(vectors_of(row, self.width)[1:]), others, own).amax(1)]
+
+        return for_each(measure, [self.features, left_out], [others])[0]
+
+
+def vectors_of(row: Tensor, width: int) -> Tensor:
+    """One image's mean patch, and then its patches."""
+    return row[:-1].unflatten(0, (-1, width))
 
 
 def coreset(grid: PatchGrid, usual: Tensor, sample: Tensor, count: int) -> Drawn:
     """Half is drawn at random, and half is the patches that `sample` shows worst. An example's lie together."""
     is_drawn = grid.lots() > 1 - count / 2 / grid.size / usual.sum()
-    merits = torch.where(is_drawn, FAR, grid.distances(sample, CORESET_SLICES)) - 2 * FAR * (1 - usual[:, None])
-    patches, places = grid.take(merits, count)
+    distances = grid.distances(sample, sample.new_zeros(usual.shape[0], 1))
+    patches, places = grid.take(torch.where(is_drawn, FAR, distances) - 2 * FAR * (1 - usual[:, None]), count)
     keys = grid.serials().flatten()[places].to(patches.dtype)
     order = torch.where(patches.abs().amax(1) > 0, keys, -1).topk(count)[1]
     return Drawn(patches[order], places[order])
 
 
-def best_turns(grid: PatchGrid, turns: Tensor, sample: Tensor, left_out: Tensor | None) -> Tensor:
-    """For each image, that of `turns` [k, width, width] which fits `sample` best. The first leaves it as it is."""
-    probes = grid.in_each(torch.arange(0, grid.size, grid.size // PROBES + 1, device=turns.device))
-    misfits = [(1 - cosines(unit(probes @ turn), sample, left_out).amax(2)).square().mean(1) for turn in turns]
-    return turns[torch.stack([misfits[0] / TURN_HANDICAP, *misfits[1:]], 1).argmin(1)]
+def best_turn(patches: Tensor, turns: Tensor, sample: Tensor, left_out: Tensor | None) -> Tensor:
+    """That of `turns` [k, width, width] in which an image's patches fit `sample` best. The first changes nothing."""
+    probes = patches[:: patches.shape[0] // PROBES + 1]
+    misfits = (1 - cosines(unit(probes @ turns), sample, left_out).amax(2)).square().mean(1)
+    return turns[torch.cat([misfits[:1] / TURN_HANDICAP, misfits[1:]]).argmin(0, keepdim=True)][0]
 
 
 def residuals(patches: Tensor, memory: Tensor, left_out: Tensor | None) -> Tensor:
-    """What is left of `patches` [n, p, width] when a blend of their neighbours is taken away."""
-    runs = cosines(patches, memory, left_out).unflatten(2, (NEIGHBOURS, -1))
-    nearest = runs.argmax(3, keepdim=True)
-    shares = (NEIGHBOUR_SHARPNESS * runs.gather(3, nearest)).softmax(2)
-    neighbours = memory[nearest[..., 0] + runs.shape[3] * torch.arange(NEIGHBOURS, device=memory.device)]
-    return patches - (shares.mT @ neighbours)[:, :, 0]
+    """What is left of `patches` [p, width] when a blend of their neighbours is taken away."""
+    runs = cosines(patches, memory, left_out).unflatten(1, (NEIGHBOURS, -1))
+    nearest = runs.argmax(2, keepdim=True)
+    shares = (NEIGHBOUR_SHARPNESS * runs.gather(2, nearest)).softmax(1)
+    neighbours = memory[nearest[..., 0] + runs.shape[2] * torch.arange(NEIGHBOURS, device=memory.device)]
+    return patches - (shares.mT @ neighbours)[:, 0]
 
 
 def whitener(rows: Tensor, penalty: float) -> Tensor:
@@ -121,7 +119,7 @@ def whitener(rows: Tensor, penalty: float) -> Tensor:
 
 def cosines(patches: Tensor, others: Tensor, left_out: Tensor | None) -> Tensor:
     products = patches @ others.T
-    return products if left_out is None else products - FAR * left_out[:, None]
+    return products if left_out is None else products - FAR * left_out
 
 
 def unit(rows: Tensor) -> Tensor:

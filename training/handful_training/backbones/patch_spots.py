@@ -11,7 +11,7 @@ from torch import Tensor
 
 SPOTS = 8
 SHARPNESS = 8
-LOOK_WEIGHT = 0.25
+LOOK_WEIGHT = 0.12
 PRIOR_IMAGES, PRIOR_COSINE = 1.5, 0.3
 """The flawed and the good each count this many images more, whose spots have this cosine with any other."""
 
@@ -34,7 +34,9 @@ class Spots(NamedTuple):
 
     def cosines(self, others: "Spots") -> Tensor:
         """[n, SPOTS, m, SPOTS]"""
-        return (self.patches @ others.patches.flatten(0, 1).T).unflatten(2, (-1, SPOTS))
+        # As a batched product, the exported graph would copy `others` for each image.
+        products = self.patches.flatten(0, 1) @ others.patches.flatten(0, 1).T
+        return products.unflatten(1, (-1, SPOTS)).unflatten(0, (-1, SPOTS))
 
 
 def leaning(spots: Spots, others: Spots, flawed: Tensor, counts: Tensor) -> Tensor:

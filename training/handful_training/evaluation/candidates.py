@@ -8,19 +8,17 @@ from typing import Any
 
 import numpy as np
 import torch
-from safetensors.torch import load_file
 
-from handful.bundle import Bundle, open_bundle
-from handful.bundle.manifest import MANIFEST_FILE, WEIGHTS_FILE, Accepts
+from handful.bundle import open_bundle
+from handful.bundle.manifest import Accepts
 from handful.runtime import Embedder, Head, Model
 from handful.settings import Settings
 from handful_training.data.episodes import Rows
 from handful_training.fitting.distributed import pick_device
 from handful_training.model.ensemble import Ensemble
 from handful_training.model.learner import Learner
-from handful_training.recipes.config import validate_config
-from handful_training.runs.checkpoint import load_weights
 from handful_training.runs.run import Run, is_run
+from handful_training.runs.stored_learner import stored_learner
 
 BASELINE = "nearest centroid"
 LEAST_LENGTH = 1e-12
@@ -71,7 +69,7 @@ def load_candidate(name: str, settings: Settings, device: str) -> Candidate:
         manifest.outputs.critic,
         manifest.config,
         manifest.data,
-        learner=partial(_learner_of, served.bundle),
+        learner=partial(stored_learner, served.bundle),
     )
 
 
@@ -87,12 +85,6 @@ def _from_run(model: Ensemble, device: torch.device, support: np.ndarray, labels
         state = model.adapt(torch.from_numpy(support).to(device), one_hot.to(device))
         prediction = model.predict(state, torch.from_numpy(target).to(device))
     return prediction.before.cpu().numpy(), prediction.after.cpu().numpy()
-
-
-def _learner_of(bundle: Bundle, input_shape: tuple[int, ...]) -> Learner:
-    learner = validate_config(bundle.manifest.config, bundle.folder / MANIFEST_FILE).new_learner(input_shape)
-    load_weights(learner, load_file(bundle.folder / WEIGHTS_FILE), bundle.name)
-    return learner.eval()
 
 
 def _from_bundle(head: Head, support: np.ndarray, labels: Rows, target: np.ndarray) -> Answer:

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import onnx
-from safetensors.torch import load_file
 
 from handful.bundle import Bundle, read_bundle
 from handful.bundle.catalog import file_checksum
@@ -39,6 +38,7 @@ from handful_training.parts.component import Tensors
 from handful_training.recipes.config import Config, validate_config
 from handful_training.runs.checkpoint import Checkpoint, load_weights, serialize
 from handful_training.runs.run import Run
+from handful_training.runs.stored_learner import stored_learner
 
 CONTENTS = (ADAPT_FILE, EMBED_FILE, PREDICT_FILE, RECONSIDER_FILE, WEIGHTS_FILE, CARD_FILE)
 
@@ -81,9 +81,8 @@ def export_self_contained(bundle: Bundle, out: Path, *, force: bool = False) -> 
 
 def export_reconfigured(bundle: Bundle, config: Config, out: Path, *, force: bool = False) -> Bundle:
     """A bundle's trunk and weights under other settings."""
-    learner = config.new_learner((Model(bundle, Settings.from_environment(), device="cpu").embedder_record().width,))
-    load_weights(learner, load_file(bundle.folder / WEIGHTS_FILE), bundle.name)
-    model = Ensemble([learner]).eval()
+    width = Model(bundle, Settings.from_environment(), device="cpu").embedder_record().width
+    model = Ensemble([stored_learner(bundle, (width,), config)]).eval()
     manifest = bundle.manifest
     with _staged(out, force) as folder:
         shutil.copyfile(bundle.folder / EMBED_FILE, folder / EMBED_FILE)

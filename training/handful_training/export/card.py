@@ -30,9 +30,10 @@ def _properties(manifest: Manifest, config: Config) -> list[tuple[str, ...]]:
     accepts, outputs, size = manifest.accepts, manifest.outputs, manifest.preprocessing.size
     extras = {"critic steps": outputs.critic, "`unknown`": outputs.unknown, "`doubtful_support`": outputs.doubt}
     extras["`maps`"] = outputs.maps
+    or_longer = ", or as many in a long shape" if manifest.trunk and manifest.trunk.long_frames else ""
     return [
         ("Method", _text(manifest.method)),
-        ("Input", f"the whole frame, at {size} x {size} px"),
+        ("Input", f"the whole frame, at {size} x {size} px{or_longer}"),
         ("Frozen trunk", _trunk(manifest, config)),
         ("Classes", f"exactly {accepts.ways}" if accepts.ways else f"{1 if manifest.trunk else 2} or more"),
         ("Examples of each class", f"exactly {accepts.shots}" if accepts.shots else "1 or more"),

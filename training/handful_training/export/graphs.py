@@ -76,7 +76,11 @@ def export_graphs(model: Ensemble) -> dict[str, onnx.ModelProto]:
     """By file name."""
     task, other = example_task(model, *TRACED), example_task(model, *UNLIKE)
     weights, graphs = {WEIGHTS + name: weight for name, weight in model.weights().items()}, {}
+    earlier = None
     for file, (function, reads) in graph_sources(model).items():
+        if earlier:
+            with torch.no_grad():
+                task, other = task | earlier(model, task), other | earlier(model, other)
         inputs = {name: tensor for name, tensor in task.items() if name.startswith(reads)}
         # Whichever axes differ between two tasks stay free in the graphs.
         free_axes = {
@@ -84,8 +88,7 @@ def export_graphs(model: Ensemble) -> dict[str, onnx.ModelProto]:
             for name, tensor in inputs.items()
         }
         graphs[file] = trace(_WithWeights(model, function).run, inputs | weights, free_axes)
-        with torch.no_grad():
-            task, other = task | function(model, task), other | function(model, other)
+        earlier = function
     return graphs
 
 

@@ -14,10 +14,16 @@ from torch.nn import functional
 from handful.bundle.manifest import Trunk, TrunkOutput
 from handful.bundle.trunk import weight_prefix
 from handful.errors import SettingsError
+from handful_training.parts.folding import folded
 from handful_training.trunks.base import TrunkSection
 from handful_training.trunks.records import RECORDS
 from handful_training.trunks.transformer import Weights, part
 from handful_training.trunks.views import Repository, Views, write_weightless
+
+PLAIN_SHARE, PLAIN_INTEREST = 0.02, 0.1
+"""A patch is plain under this share of its image's mean grain, and then counts for as little as this."""
+LEVELS_A_UNIT, LEAST_GRAIN = 4, 1e-4
+"""These keep the grain within the range of a GPU's half precision."""
 
 
 class PatchesConfig(TrunkSection):
@@ -33,17 +39,21 @@ class PatchesConfig(TrunkSection):
         record = RECORDS[self.name]
         if size % self.tile or self.tile % record.network.patch:
             raise SettingsError(f"data.size must be a multiple of trunk.tile, and that of {record.network.patch}")
-        write_weightless(Patches(self, size), [record], size, path)
+        write_weightless(Patches(self, size), [record], size, path, free_axes=3)
         width, grid = record.network.width, size // record.network.patch
         outputs = (
             TrunkOutput(name="mean", width=width, in_vectors=True),
             TrunkOutput(name="patches", width=grid**2 * width),
+            TrunkOutput(name="fold", width=1),
         )
-        return Trunk(source=record.source, precision=self.precision, outputs=outputs)
+        return Trunk(source=record.source, precision=self.precision, outputs=outputs, long_frames=True)
 
 
 class Patches(nn.Module):
-    """uint8 pixels [B, size, size, 3] -> the patches' mean, and then the patches, row by row."""
+    """uint8 pixels [B, height, width, 3] -> the patches' mean, the folded square's patches row by row, and the fold.
+
+    A patch's squared length says how much it should count.
+    """
 
     def __init__(self, config: PatchesConfig, size: int) -> None:
         super().__init__()
@@ -53,6 +63,7 @@ class Patches(nn.Module):
     def forward(self, pixels: Tensor, weights: Weights) -> Tensor:
         network, across, tile, grid = self.of_tile.network, self.across, self.config.tile, self.of_tile.grid
         weights = part(weights, weight_prefix(0) + network.prefix)
+        pixels, fold = folded(pixels, across * tile)
         tiles = pixels.reshape(-1, across, tile, across, tile * 3).transpose(2, 3).reshape(-1, across**2, tile, tile, 3)
         frame = functional.avg_pool2d(pixels.permute(0, 3, 1, 2).float(), across).permute(0, 2, 3, 1)
         tokens = self.of_tile.first_tokens(cat([tiles.float(), frame[:, None]], 1).flatten(0, 1), weights)
@@ -66,4 +77,14 @@ class Patches(nn.Module):
         coarse = functional.interpolate(grids[:, -1].permute(0, 3, 1, 2), scale_factor=across, mode="bilinear")
         patches = fine.reshape(-1, (across * grid) ** 2, network.width)
         patches = functional.normalize(patches + self.config.frame_weight * coarse.flatten(2).mT, dim=2)
-        return cat([patches.mean(1), patches.flatten(1)], 1)
+        lengths = _interest(frame.permute(0, 3, 1, 2), network.patch // across).sqrt()
+        return cat([patches.mean(1), (patches * lengths[..., None]).flatten(1), fold], 1)
+
+
+def _interest(image: Tensor, patch: int) -> Tensor:
+    """[B, patches]: near 1, but far less for a patch that is plain beside the rest of its image."""
+    image = image / LEVELS_A_UNIT
+    smooth = functional.interpolate(functional.avg_pool2d(image, patch), scale_factor=patch, mode="bilinear")
+    grain = functional.avg_pool2d((image - smooth).square().mean(1, keepdim=True), patch).flatten(1)
+    plain = PLAIN_SHARE * grain.mean(1, keepdim=True) + LEAST_GRAIN
+    return (grain + PLAIN_INTEREST * plain) / (grain + plain)

@@ -117,8 +117,10 @@ class JoinedViews(nn.Module):
         return torch.cat([each(pixels, part(weights, weight_prefix(n))) for n, each in enumerate(self.networks)], 1)
 
 
-def write_weightless(module: nn.Module, records: Sequence[TrunkRecord], size: int, path: Path) -> None:
-    """The graph's further inputs are named after the hub's tensors that it reads."""
+def write_weightless(
+    module: nn.Module, records: Sequence[TrunkRecord], size: int, path: Path, free_axes: int = 1
+) -> None:
+    """The graph's further inputs are named after the hub's tensors that it reads. The pixels' first axes are free."""
     weights: dict[str, Tensor] = {}
     for number, record in enumerate(records):
         with safe_open(fetch_weights(record.source), "pt") as file:
@@ -129,7 +131,10 @@ def write_weightless(module: nn.Module, records: Sequence[TrunkRecord], size: in
         kwargs={"pixels": torch.zeros(2, size, size, 3, dtype=torch.uint8), "weights": weights},
         input_names=["pixels", *weights],
         output_names=["features"],
-        dynamic_shapes={"pixels": {0: torch.export.Dim.DYNAMIC}, "weights": dict.fromkeys(weights)},
+        dynamic_shapes={
+            "pixels": dict.fromkeys(range(free_axes), torch.export.Dim.DYNAMIC),
+            "weights": dict.fromkeys(weights),
+        },
         opset_version=OPSET,
     )
     onnx.save(graph, path)
