@@ -2,8 +2,9 @@
 
     python -m benchmarks.defects WORK [--role validation|test] [--tasks N] [--no-peer] [--turned]
 
-The script is DINOv2-S in PyTorch, in float32, on the whole frame at 448 px. An image's score is the mean distance of
-the 1% of its patches that are farthest from any good one. Intervals are 95%, over the tasks' draws of examples.
+The script is DINOv2-S in PyTorch, in float32, on the pixels that `detail` gets, since it too gains from long frames. An
+image's score is the mean distance of the 1% of its patches that are farthest from any good one. Intervals are 95%, over
+the tasks' draws of examples.
 """
 
 import argparse
@@ -21,8 +22,10 @@ from sklearn.metrics import roc_auc_score
 
 import handful
 from benchmarks.defect_sets import SETS, prepared
+from handful.inputs import Source, decode
 from handful.runtime import Head
 from handful.runtime.graph import place
+from handful.settings import Settings
 from handful_training.export.card import markdown_table
 from handful_training.trunks.records import DINOV2_SMALL
 
@@ -40,7 +43,7 @@ class Peer:
     @torch.no_grad()
     def patches(self, path: Path) -> torch.Tensor:
         """[blocks, patches, width]"""
-        image = np.asarray(Image.open(path).convert("RGB").resize((PEER_SIZE, PEER_SIZE), Image.Resampling.BICUBIC))
+        image = decode(Source(path.name, path), PEER_SIZE, Settings(), long_frames=True)
         pixels = torch.tensor((image / 255 - DINOV2_SMALL.mean) / DINOV2_SMALL.deviation).float().permute(2, 0, 1)
         states = self.network(pixels[None], output_hidden_states=True).hidden_states
         tokens = torch.cat([self.network.layernorm(states[block])[:, 1:] for block in PEER_BLOCKS.values()])
