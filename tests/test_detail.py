@@ -9,11 +9,14 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 from PIL import Image
+from scipy.spatial.distance import cdist
 
 import handful
 from handful.protocol import from_reply, to_reply
 from handful.runtime import model as model_module
-from handful_training.backbones.patch_memory import whitener
+from handful_training.backbones import patch_heat
+from handful_training.backbones.patch_memory import PatchGrid, whitener
+from handful_training.backbones.patch_spots import SPOTS
 from handful_training.runs.stored_learner import stored_learner
 from tests.plates import HEIGHT, PLACES, WIDTH, part
 
@@ -125,6 +128,17 @@ def test_the_whitener_is_the_inverse_root_that_eigenvectors_give():
     rows = torch.randn(500, 384, generator=torch.Generator().manual_seed(0)) * 0.9 ** torch.arange(384)
     variances, axes = torch.linalg.eigh(rows.double().T @ rows.double())
     assert_allclose(whitener(rows, 0.3), axes * (1 + variances / variances.mean() / 0.3).rsqrt() @ axes.T, atol=1e-3)
+
+
+def test_a_spots_rarity_is_its_least_whitened_cosine_distance_in_any_turn():
+    draws = torch.Generator().manual_seed(0)
+    grid = PatchGrid(torch.randn(3, 65 * 16 + 1, generator=draws) + 1, 16)
+    usual, own = patch_heat.learn_usual(grid, torch.zeros(3), torch.eye(3), 128)
+    spots = torch.randn(4, SPOTS, 16, generator=draws)
+    others = usual.memory[own.in_memory[0] == 0]
+    whitened = [(rows - usual.centre) @ usual.patch_whitener for rows in (spots.flatten(0, 1), others)]
+    distances = cdist(*whitened, "cosine").reshape(4, SPOTS, -1)
+    assert_allclose(patch_heat._rarity(spots, usual, own.in_memory[0]), distances.min((0, 2)), atol=1e-5)
 
 
 def test_the_command_draws_each_map_in_its_images_own_frame(tmp_path):

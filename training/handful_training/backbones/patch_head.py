@@ -41,13 +41,13 @@ class PatchHeadConfig(Section):
     """How many equal turns of an image are tried, with none as the first."""
     peak: int = Field(default=2, gt=0, le=SPOTS)
     """An image's score is the mean log heat of this many of its hottest patches."""
-    flaw_weight: NonNegativeFloat = 1.4
+    flaw_weight: NonNegativeFloat = 2.2
     """Of a spot's likeness to the defective examples'."""
-    pile_weight: NonNegativeFloat = 2.5
+    pile_weight: NonNegativeFloat = 3.5
     """Of its likeness to the other suspects' in the pile."""
     usual_spread: PositiveFloat = 0.3
     """Of good images' scores."""
-    usual_heat: PositiveFloat = 0.2
+    usual_heat: PositiveFloat = 0.1
     """Stands for the good examples' own, where there is only one."""
 
     def build(self, layout: Layout, passes: int) -> "PatchHead":
@@ -65,6 +65,7 @@ class PatchContext(NamedTuple):
     centre: Tensor
     residual_whitener: Tensor
     patch_whitener: Tensor
+    memory_scales: Tensor
     spots: Tensor
     """The examples', each held out, as rows."""
     labels: Tensor

@@ -19,7 +19,7 @@ from handful_training.backbones.patch_memory import (
 from handful_training.backbones.patch_spots import SPOTS, Spots
 from handful_training.parts.looping import for_each
 
-LEAST_HEAT = 1e-3
+LEAST_HEAT = LEAST_LENGTH = 1e-3
 SAMPLE_SHARE, SAMPLE_PARTS = 4, 2
 RESIDUAL_PENALTY, PATCH_PENALTY = 3, 0.3
 SURROUND, CONTRAST_POWER = 2, 0.3
@@ -34,6 +34,11 @@ class Usual(NamedTuple):
     residual_whitener: Tensor
     """Discounts the ways in which good examples differ from each other."""
     patch_whitener: Tensor
+    memory_scales: Tensor
+    """One over each kept patch's length once it is whitened, which spares a whitened copy of the memory."""
+
+    def whitened(self, patches: Tensor) -> Tensor:
+        return unit((patches - self.centre) @ self.patch_whitener)
 
 
 class OwnPatches(NamedTuple):
@@ -58,7 +63,8 @@ def learn_usual(grid: PatchGrid, flawed: Tensor, copies: Tensor, size: int) -> t
     centre = sample.sum(0) / is_real.sum()
     residual_whitener = whitener(is_real * held_out.flatten(0, 1), RESIDUAL_PENALTY)
     patch_whitener = whitener(sample - is_real * centre, PATCH_PENALTY)
-    return Usual(kept.patches, sample, centre, residual_whitener, patch_whitener), own
+    lengths = ((kept.patches - centre) @ patch_whitener).norm(dim=1).clamp(min=LEAST_LENGTH)
+    return Usual(kept.patches, sample, centre, residual_whitener, patch_whitener, 1 / lengths), own
 
 
 def inspect(grid: PatchGrid, usual: Usual, turns: Tensor, own: OwnPatches | None = None) -> tuple[Spots, Tensor]:
@@ -82,7 +88,20 @@ def _inspect_image(
     interest = vectors[1:].square().sum(1).clamp(max=1)
     heat = strangeness * interest * _contrast(patches) ** CONTRAST_POWER + LEAST_HEAT
     peaks, places = heat.topk(SPOTS)
-    return [peaks.log(), unit((torch.cat([mean, patches[places]]) - usual.centre) @ usual.patch_whitener), heat]
+    rarity = _rarity(unit(vectors[1:][places] @ turns), usual, in_memory)
+    peaks, order = (peaks * rarity + LEAST_HEAT).topk(SPOTS)
+    places = places[order]
+    # The other patches take the spots' least rarity, and so stay behind them.
+    heat = (heat * rarity.amin(0) + LEAST_HEAT).scatter(0, places, peaks)
+    return [peaks.log(), usual.whitened(torch.cat([mean, patches[places]])), heat]
+
+
+def _rarity(turned: Tensor, usual: Usual, left_out: Tensor | None) -> Tensor:
+    """Of spots [turns, SPOTS, width]: the whitened cosine distance to the nearest kept patch, in any turn."""
+    probes = usual.whitened(turned.flatten(0, 1)) @ usual.patch_whitener.T
+    alike = (probes @ usual.memory.T - probes @ usual.centre[:, None]) * usual.memory_scales
+    alike = alike if left_out is None else alike - FAR * left_out
+    return (1 - alike.amax(1).unflatten(0, (-1, SPOTS)).amax(0)).clamp(0, 1)
 
 
 def _contrast(patches: Tensor) -> Tensor:
