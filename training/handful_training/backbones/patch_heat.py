@@ -87,13 +87,12 @@ def _inspect_image(
     strangeness = (residuals(patches, usual.memory, in_memory) @ usual.residual_whitener).square().sum(1)
     interest = vectors[1:].square().sum(1).clamp(max=1)
     heat = strangeness * interest * _contrast(patches) ** CONTRAST_POWER + LEAST_HEAT
-    peaks, places = heat.topk(SPOTS)
+    first_peaks, places = heat.topk(SPOTS)
     rarity = _rarity(unit(vectors[1:][places] @ turns), usual, in_memory)
-    peaks, order = (peaks * rarity + LEAST_HEAT).topk(SPOTS)
-    places = places[order]
-    # The other patches take the spots' least rarity, and so stay behind them.
-    heat = (heat * rarity.amin(0) + LEAST_HEAT).scatter(0, places, peaks)
-    return [peaks.log(), usual.whitened(torch.cat([mean, patches[places]])), heat]
+    peaks, order = (first_peaks * rarity + LEAST_HEAT).topk(SPOTS)
+    directions = usual.whitened(torch.cat([mean, patches[places[order]]]))
+    # Rarity tells better whether there is a flaw, but worse where, so the map keeps its shape.
+    return [peaks.log(), directions, heat * (peaks[0] / first_peaks[0])]
 
 
 def _rarity(turned: Tensor, usual: Usual, left_out: Tensor | None) -> Tensor:
