@@ -49,7 +49,7 @@ def test_good_examples_alone_flag_the_flaws_and_the_maps_peak_on_them(result):
     for heat, place in zip(result.maps[2:], PLACES * 2, strict=True):
         row, column = np.unravel_index(heat.argmax(), heat.shape)
         assert_allclose([(column + 0.5) / heat.shape[1], (row + 0.5) / heat.shape[0]], place, atol=0.06)
-        assert heat.max() > 1
+        assert 0 < np.mean(heat > 1) < 0.06
 
 
 def test_few_good_parts_are_flagged_even_if_the_examples_come_twice(model, good):

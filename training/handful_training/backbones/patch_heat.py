@@ -24,6 +24,8 @@ SAMPLE_SHARE, SAMPLE_PARTS = 4, 2
 RESIDUAL_PENALTY, PATCH_PENALTY = 3, 0.3
 SURROUND, CONTRAST_POWER = 2, 0.3
 """A patch is compared with those up to this many steps away. One that is like them cools."""
+MAP_FALL = 1.5
+"""A map falls from its peak by this power, or a strong flaw's rarity would light up the good patches too."""
 
 
 class Usual(NamedTuple):
@@ -92,7 +94,7 @@ def _inspect_image(
     peaks, order = (first_peaks * rarity + LEAST_HEAT).topk(SPOTS)
     directions = usual.whitened(torch.cat([mean, patches[places[order]]]))
     # Rarity tells better whether there is a flaw, but worse where, so the map keeps its shape.
-    return [peaks.log(), directions, heat * (peaks[0] / first_peaks[0])]
+    return [peaks.log(), directions, peaks[0] * (heat / first_peaks[0]) ** MAP_FALL]
 
 
 def _rarity(turned: Tensor, usual: Usual, left_out: Tensor | None) -> Tensor:
