@@ -5,6 +5,7 @@ import os
 import threading
 import traceback
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -61,7 +62,8 @@ def proxy(server):
 @pytest.fixture
 def pauses(monkeypatch):
     seconds = []
-    monkeypatch.setattr("tenacity.nap.time.sleep", seconds.append)
+    # Replacing time.sleep itself would also record the pauses of threads that other tests left running.
+    monkeypatch.setattr("tenacity.nap.time", SimpleNamespace(sleep=seconds.append))
     return seconds
 
 
