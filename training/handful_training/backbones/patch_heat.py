@@ -11,6 +11,7 @@ from handful_training.backbones.patch_memory import (
     PatchGrid,
     best_turn,
     coreset,
+    cosines,
     residuals,
     unit,
     vectors_of,
@@ -100,8 +101,8 @@ def _inspect_image(
 def _rarity(turned: Tensor, usual: Usual, left_out: Tensor | None) -> Tensor:
     """Of spots [turns, SPOTS, width]: the whitened cosine distance to the nearest kept patch, in any turn."""
     probes = usual.whitened(turned.flatten(0, 1)) @ usual.patch_whitener.T
-    alike = (probes @ usual.memory.T - probes @ usual.centre[:, None]) * usual.memory_scales
-    alike = alike if left_out is None else alike - FAR * left_out
+    # No scale is under a half, so a patch that is left out stays beyond all others.
+    alike = (cosines(probes, usual.memory, left_out) - probes @ usual.centre[:, None]) * usual.memory_scales
     return (1 - alike.amax(1).unflatten(0, (-1, SPOTS)).amax(0)).clamp(0, 1)
 
 
