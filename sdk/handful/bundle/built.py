@@ -19,7 +19,7 @@ class CacheError(ModelError):
 
 def built_graph(path: Path, build: Callable[[Path], Path], subject: str) -> Path:
     """`path`, once it matches the checksum beside it. `build` makes the file in the scratch folder that it is given."""
-    if _is_whole(path):
+    if is_whole(path):
         return path
     from filelock import FileLock
 
@@ -27,7 +27,7 @@ def built_graph(path: Path, build: Callable[[Path], Path], subject: str) -> Path
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_suffix(".lock")):  # Workers that start together build it once.
-            if _is_whole(path):
+            if is_whole(path):
                 return path
             was_damaged = path.exists() and checksum_file(path).exists()
             scratch.mkdir(exist_ok=True)  # A build that was killed leaves it behind.
@@ -37,12 +37,16 @@ def built_graph(path: Path, build: Callable[[Path], Path], subject: str) -> Path
                 checksum = _checksum(draft)
                 draft.replace(path)
                 checksum_file(path).write_bytes(checksum)
+            except Exception:
+                # ONNX Runtime reports a full disk as a corrupt graph. A write of our own raises the true cause.
+                (scratch / "probe").write_bytes(bytes(BLOCK_BYTES))
+                raise
             finally:
                 shutil.rmtree(scratch, ignore_errors=True)
     except OSError as error:
         raise CacheError(
             f"{subject} is missing from {path.parent} or damaged, and cannot be stored there ({error.strerror}):"
-            " set HANDFUL_CACHE to a writable folder"
+            " set HANDFUL_CACHE to a writable folder with free space"
         ) from error
     if was_damaged:
         logger.warning("%s %s was damaged, and has been built again", subject, path)
@@ -53,7 +57,7 @@ def checksum_file(path: Path) -> Path:
     return path.with_suffix(".crc32")
 
 
-def _is_whole(path: Path) -> bool:
+def is_whole(path: Path) -> bool:
     try:
         return checksum_file(path).read_bytes() == _checksum(path)
     except OSError:

@@ -34,7 +34,7 @@ class TrunkSource(Record):
     sha256: str
     licence: str
     tensors: str = ""
-    """If given, only the tensors whose names start so are downloaded, and `sha256` is that of the file they make."""
+    """If given, only the tensors with this prefix are used, and `sha256` is that of the file they would make."""
 
 
 class TrunkOutput(Record):

@@ -5,9 +5,13 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from handful.bundle.built import built_graph
+from safetensors import safe_open
+
+from handful.bundle.built import built_graph, is_whole
+from handful.bundle.catalog import Bundle
 from handful.bundle.manifest import EMBED_FILE, Trunk
-from handful.bundle.weights import fetch_weights
+from handful.bundle.weights import fetch_weights, missing_bytes
+from handful.settings import Settings
 
 if TYPE_CHECKING:
     import onnx
@@ -23,8 +27,16 @@ def embed_graph(folder: Path, trunk: Trunk, *, cuda: bool, cache: Path) -> Path:
     precision = _precision(trunk, cuda)
     if trunk.source is None and precision == "float32":
         return folder / EMBED_FILE
-    path = cache / "trunks" / f"{graph_id(folder, trunk, cuda=cuda)}.onnx"
-    return built_graph(path, lambda scratch: _build(joined_graph(folder, trunk), precision, scratch), "the trunk")
+    path = _built_path(folder, trunk, cuda, cache)
+    return built_graph(path, lambda scratch: _build(folder, trunk, precision, scratch), "the trunk")
+
+
+def download_bytes(bundle: Bundle, settings: Settings, *, cuda: bool = False) -> int:
+    """What loading the bundle would still download, for a CPU or a GPU. This makes no request."""
+    if (trunk := bundle.manifest.trunk) is None:
+        return 0
+    missing = sum(map(missing_bytes, trunk.sources))
+    return 0 if missing and is_whole(_built_path(bundle.folder, trunk, cuda, settings.cache)) else missing
 
 
 def graph_id(folder: Path, trunk: Trunk, *, cuda: bool) -> str:
@@ -42,34 +54,36 @@ def graph_id(folder: Path, trunk: Trunk, *, cuda: bool) -> str:
 def joined_graph(folder: Path, trunk: Trunk) -> "onnx.ModelProto":
     """The float32 `embed` graph with its weights inside."""
     import onnx
-    from safetensors.numpy import load_file
 
     model = onnx.load(folder / EMBED_FILE, load_external_data=False)
     for number, source in enumerate(trunk.sources):
-        weights, prefix = load_file(fetch_weights(source)), weight_prefix(number)
+        weights, prefix = safe_open(fetch_weights(source), "numpy"), weight_prefix(number)
         for value in [value for value in model.graph.input if value.name.startswith(prefix)]:
-            tensor = weights.pop(value.name.removeprefix(prefix))
+            tensor = weights.get_tensor(value.name.removeprefix(prefix))
             model.graph.initializer.append(onnx.numpy_helper.from_array(tensor, value.name))
             model.graph.input.remove(value)
     return model
+
+
+def _built_path(folder: Path, trunk: Trunk, cuda: bool, cache: Path) -> Path:
+    return cache / "trunks" / f"{graph_id(folder, trunk, cuda=cuda)}.onnx"
 
 
 def _precision(trunk: Trunk, cuda: bool) -> str:
     return "float16" if cuda else trunk.precision
 
 
-def _build(model: "onnx.ModelProto", precision: str, scratch: Path) -> Path:
+def _build(folder: Path, trunk: Trunk, precision: str, scratch: Path) -> Path:
     import onnx
     import onnxruntime
 
-    folded, converted = scratch / "folded.onnx", scratch / "converted.onnx"
+    joined, folded, converted = (scratch / f"{step}.onnx" for step in ("joined", "folded", "converted"))
+    onnx.save(joined_graph(folder, trunk), joined)  # Through a file, so that memory holds fewer copies of the weights.
     options = onnxruntime.SessionOptions()
     # The basic level folds constants and stays portable. Only a MatMul by a constant can be quantized, not a Gemm.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.optimized_model_filepath = str(folded)
-    onnxruntime.InferenceSession(
-        model.SerializeToString(), options, ["CPUExecutionProvider"], disabled_optimizers=["MatMulAddFusion"]
-    )
+    onnxruntime.InferenceSession(joined, options, ["CPUExecutionProvider"], disabled_optimizers=["MatMulAddFusion"])
     if precision == "float32":
         return folded
     if precision == "float16":

@@ -7,7 +7,7 @@ import onnxruntime
 import pytest
 from safetensors.numpy import save_file
 
-from handful.bundle.built import checksum_file
+from handful.bundle.built import built_graph, checksum_file
 from handful.bundle.catalog import file_checksum
 from handful.bundle.manifest import EMBED_FILE, Trunk, TrunkSource
 from handful.bundle.trunk import embed_graph
@@ -112,3 +112,18 @@ def test_a_damaged_download_is_fetched_again(tmp_path, source, monkeypatch, capl
     )
     embed_graph(tmp_path, Trunk(source=source), cuda=False, cache=tmp_path / "cache")
     assert caplog.messages == [f"the trunk's weights {weights} were damaged, and have been downloaded again"]
+
+
+def test_a_full_disk_is_named_when_onnx_runtime_calls_it_a_corrupt_graph(tmp_path):
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+
+    def build(scratch):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (500_000, limits[1]))
+        raise RuntimeError("Protobuf serialization failed")
+
+    try:
+        with pytest.raises(ModelError, match=r"File too large.*HANDFUL_CACHE"):
+            built_graph(tmp_path / "graph.onnx", build, "the trunk")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
