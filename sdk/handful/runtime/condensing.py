@@ -8,6 +8,7 @@ import numpy as np
 
 from handful.bundle.manifest import Condensing
 from handful.runtime.nearest import NOBODY
+from handful.threads import Watch, unwatched
 
 CHANNEL_STEP = 8
 """Distances read every eighth channel, which of thousands is plenty."""
@@ -29,14 +30,23 @@ class Groups:
     def means(self, features: np.ndarray) -> np.ndarray:
         if len(self.faces) == len(features):
             return features
-        return np.stack([features[self.of_row == group].mean(0) for group in range(len(self.faces))])
+        means = np.zeros((len(self.faces), *features.shape[1:]), features.dtype)
+        for group, row in zip(self.of_row, features, strict=True):
+            means[group] += row
+        means /= np.bincount(self.of_row)[:, None]
+        return means
 
     def named(self, groups: np.ndarray) -> np.ndarray:
         return np.where(groups == NOBODY, NOBODY, self.faces[groups])
 
 
 def condense(
-    features: np.ndarray, class_numbers: Sequence[int], digests: Sequence[bytes], scale: np.ndarray, rule: Condensing
+    features: np.ndarray,
+    class_numbers: Sequence[int],
+    digests: Sequence[bytes],
+    scale: np.ndarray,
+    rule: Condensing,
+    watch: Watch = unwatched,
 ) -> Groups:
     """`scale` makes the channels comparable. Ties go by digest, so the support's order does not matter."""
     order = np.array(sorted(range(len(features)), key=digests.__getitem__))
@@ -51,9 +61,10 @@ def condense(
     bursts = [[rows[burst] for burst in _bursts(points[rows], reach[rows])] for rows in classes]
     groups = [burst for of_class in bursts for burst in of_class]
     if len(groups) > rule.most_examples:
+        watch()
         ends = np.cumsum([len(of_class) for of_class in bursts])
         centres = np.stack([points[burst].mean(0) for burst in groups])
-        clusters = _split(centres, np.split(np.arange(len(groups)), ends[:-1]), rule.most_examples)
+        clusters = _split(centres, np.split(np.arange(len(groups)), ends[:-1]), rule.most_examples, watch)
         groups = [np.concatenate([groups[burst] for burst in cluster]) for cluster in clusters]
 
     groups.sort(key=lambda rows: order[rows].min())
@@ -79,7 +90,7 @@ def _bursts(points: np.ndarray, reach: np.ndarray) -> list[np.ndarray]:
     return bursts
 
 
-def _split(points: np.ndarray, clusters: list[np.ndarray], most: int) -> list[np.ndarray]:
+def _split(points: np.ndarray, clusters: list[np.ndarray], most: int, watch: Watch) -> list[np.ndarray]:
     """Cut the most scattered cluster across its longest axis, again and again. An odd example ends up alone."""
 
     def ranked(rows: np.ndarray) -> tuple[float, list[int]]:
@@ -87,6 +98,7 @@ def _split(points: np.ndarray, clusters: list[np.ndarray], most: int) -> list[np
 
     heap = sorted(map(ranked, clusters))
     while len(heap) < most and heap[0][0] < 0:
+        watch()
         rows = np.array(heapq.heappop(heap)[1])
         offsets = points[rows] - points[rows].mean(0)
         places = offsets @ offsets[_squares(offsets).argmax()]

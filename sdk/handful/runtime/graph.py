@@ -15,10 +15,13 @@ from handful.errors import ModelError
 from handful.runtime import driver
 from handful.runtime.device import Device, gpu_number
 from handful.runtime.device import choose_device as choose_device
-from handful.runtime.sessions import one_line, open_session, ort
+from handful.runtime.sessions import one_line, open_session, ort, run_options
+from handful.threads import Watch, run_watched
 
 Tensor: TypeAlias = ort.OrtValue
-RunOptions: TypeAlias = ort.RunOptions
+
+WATCHED_FROM_BYTES = 4 << 20
+"""A run with smaller inputs ends so soon that it is not worth a thread to watch it."""
 
 _graphs: "weakref.WeakSet[Graph]" = weakref.WeakSet()
 
@@ -40,6 +43,7 @@ class Graph:
         self.name = name if isinstance(source, bytes) else str(source)
         self.device = device
         self._gpu = gpu_number(device)
+        self._keeps_memory = fixed_shapes or small_only
         source = source if isinstance(source, bytes) else Path(source).absolute()
         self._open = partial(
             open_session, source, self._gpu, threads=threads, fixed_shapes=fixed_shapes, small_only=small_only
@@ -55,18 +59,28 @@ class Graph:
         self,
         inputs: Mapping[str, np.ndarray | Tensor],
         keep_on_device: Collection[str] = (),
-        options: RunOptions | None = None,
+        watch: Watch | None = None,
     ) -> dict[str, Tensor]:
         """Feed the graph those of `inputs` that it declares. Outputs come to the host unless named here.
 
-        Another thread may set `options.terminate`, which ends the run with a ModelError before its next node.
+        `watch` is called during a long run. If it raises, the run ends before its next node.
         """
+        if missing := [name for name in self.input_shapes if name not in inputs]:
+            raise ModelError(f"{self.name} failed to run: nothing gives its input {missing[0]}")
+        given = [inputs[name] for name in self.input_shapes]
+        values = [place(value, "cpu") if isinstance(value, np.ndarray) else value for value in given]
+        options = run_options(None if self._keeps_memory else self._gpu)
+        run = partial(self._run, values, keep_on_device, options)
+        if watch is None or sum(value.tensor_size_in_bytes() for value in values) < WATCHED_FROM_BYTES:
+            return run()
+        return run_watched(run, watch, stop=partial(setattr, options, "terminate", True))
+
+    def _run(self, values: list[Tensor], keep_on_device: Collection[str], options: ort.RunOptions) -> dict[str, Tensor]:
         session = self._session()
         try:
             binding = session.io_binding()
-            for name in self.input_shapes:
-                value = inputs[name]
-                binding.bind_ortvalue_input(name, place(value, "cpu") if isinstance(value, np.ndarray) else value)
+            for name, value in zip(self.input_shapes, values, strict=True):
+                binding.bind_ortvalue_input(name, value)
             for name in self.output_shapes:
                 binding.bind_output(name, *_location(self.device if name in keep_on_device else "cpu"))
             session.run_with_iobinding(binding, options)

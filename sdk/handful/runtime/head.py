@@ -4,7 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 from safetensors import SafetensorError
@@ -18,13 +18,13 @@ from handful.errors import LimitError, ModelError, TaskError
 from handful.features.rows import HeldRow, Row, row_digest
 from handful.runtime.condensing import Groups, condense
 from handful.runtime.device import Device
-from handful.runtime.graph import Graph, RunOptions, Tensor, place
+from handful.runtime.graph import Graph, Tensor, place
 from handful.runtime.nearest import NEAREST, Likeness, heaviest
 from handful.runtime.one_class import fit_one_class, one_class_graph
 from handful.runtime.pile import Pile
 from handful.runtime.scores import Scores, Summary
 from handful.settings import Settings
-from handful.threads import Watch, run_watched, unwatched
+from handful.threads import Watch, unwatched
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ DOUBTFUL_ABOVE = 0.5
 SMALL_IMAGES, SMALL_PAIRS = 128, 2000
 """Of a task whose working memory, some 20 MB, is worth keeping for the next."""
 LARGE_SUPPORT = 512
-"""From this many images on, adapting takes long enough to be worth stopping."""
+"""From this many images on, adapting takes long, and a kernel matrix is inverted in blocks."""
 SECOND_LOOK_PASS = 256
 NO_GROUPS = Groups.of_single_rows(0)
 
@@ -106,14 +106,12 @@ class Head:
             return self._adapt_to_one_class(features, digests)
         groups = Groups.of_single_rows(len(features))
         if rule := self._manifest.condensing:
-            groups = condense(features, class_numbers, digests, self._host_weights[rule.scale], rule)
+            groups = condense(features, class_numbers, digests, self._host_weights[rule.scale], rule, watch)
         examples = groups.means(features)
         labels = np.eye(ways, dtype=np.float32)[np.asarray(class_numbers)[groups.faces]]
-        large, options = len(examples) >= LARGE_SUPPORT, RunOptions()
         inputs = {"support": examples, "labels": labels, **self.weights}
-        graph = self._adapt_graph(large=large, small=len(examples) <= SMALL_IMAGES)
-        run = partial(graph.run, inputs, self._state_names, options)
-        outputs = run_watched(run, watch, stop=partial(setattr, options, "terminate", True)) if large else run()
+        graph = self._adapt_graph(large=len(examples) >= LARGE_SUPPORT, small=len(examples) <= SMALL_IMAGES)
+        outputs = graph.run(inputs, self._state_names, watch)
         doubt = outputs["doubt"].numpy()[groups.of_row] if self._manifest.outputs.doubt else np.zeros(len(features))
 
         known = dict(zip(digests, class_numbers, strict=True))
@@ -154,7 +152,7 @@ class Head:
         summaries = np.full(count, None) if self._manifest.outputs.second_look else None
 
         for places, features in pile.passes(pass_size or self._manifest.accepts.targets_per_pass):
-            outputs = graph.run({"target": features, **adapted.state, **self.weights})
+            outputs = graph.run({"target": features, **adapted.state, **self.weights}, watch=after_pass)
             for name, column in columns.items():
                 column[places] = self._finite(outputs[name])
             if summaries is not None:
@@ -189,7 +187,7 @@ class Head:
             "map_gains": np.ones_like(alone.unknown),
         }
         for places, summaries in pile.passes(SECOND_LOOK_PASS):
-            outputs = graph.run({"summaries": summaries, **adapted.state, **self.weights})
+            outputs = graph.run({"summaries": summaries, **adapted.state, **self.weights}, watch=after_pass)
             for name, column in columns.items():
                 column[asked[places]] = self._finite(outputs[name])
             after_pass()

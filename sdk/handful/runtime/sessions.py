@@ -24,11 +24,20 @@ def open_session(
     # An arena saves a quarter of the time but never shrinks, so one large task would cost its memory for good.
     options.enable_cpu_mem_arena, options.enable_mem_pattern = fixed_shapes or small_only, fixed_shapes
     # TF32 keeps 10 bits of a float32 product, which an inner loop's steps would magnify.
-    providers = [CPU] if gpu is None else [(CUDA, {"device_id": str(gpu), "use_tf32": "0"}), CPU]
+    cuda = {"device_id": str(gpu), "use_tf32": "0", "arena_extend_strategy": "kSameAsRequested"}  # Else it doubles.
+    providers = [CPU] if gpu is None else [(CUDA, cuda), CPU]
     session = ort.InferenceSession(source, options, providers, enable_fallback=False)
     if gpu is not None and CUDA not in session.get_providers():
         raise RuntimeError("ONNX Runtime could not start CUDA")  # It falls back to the CPU in silence.
     return session
+
+
+def run_options(gpu_to_free: int | None) -> ort.RunOptions:
+    """CUDA's arena cannot be turned off, so a run that may be large gives back what it took on that GPU."""
+    options = ort.RunOptions()
+    if gpu_to_free is not None:
+        options.add_run_config_entry("memory.enable_memory_arena_shrinkage", f"gpu:{gpu_to_free}")
+    return options
 
 
 def one_line(error: Exception) -> str:

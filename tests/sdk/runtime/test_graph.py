@@ -7,7 +7,8 @@ import pytest
 from onnx.parser import parse_model
 
 from handful import ModelError
-from handful.runtime.graph import Graph, RunOptions
+from handful.runtime.graph import WATCHED_FROM_BYTES, Graph
+from handful.runtime.sessions import run_options
 
 SQUARE = parse_model(
     '<ir_version: 8, opset_import: ["": 17]> square (float[n, n] x) => (float[n, n] y) { y = MatMul(x, x) }'
@@ -63,12 +64,30 @@ def test_bytes_run_like_a_file_and_errors_name_them():
         Graph(SQUARE[:-9], "cpu", threads=1, fixed_shapes=False, name="the trunk")
 
 
-def test_a_run_can_be_ended_and_the_graph_goes_on():
-    graph, options = Graph(SQUARE, "cpu", threads=1, fixed_shapes=False), RunOptions()
-    options.terminate = True
-    with pytest.raises(ModelError, match="terminate"):
-        graph.run(ONES, options=options)
-    assert graph.run(ONES)["y"].numpy()[0, 0] == 300
+def test_a_long_run_ends_when_its_watcher_raises_and_the_graph_goes_on():
+    counting = """<ir_version: 8, opset_import: ["": 17]> count (float[n] x, int64 steps) => (float[n] y) {
+        y = Loop (steps, , x) <body = step (int64 at, bool goes, float[n] a) => (bool goes_on, float[n] b) {
+            goes_on = Identity (goes)  b = Neg (a) }> }"""
+    graph = Graph(parse_model(counting).SerializeToString(), "cpu", threads=1, fixed_shapes=False)
+    ones = np.ones(WATCHED_FROM_BYTES // 4, np.float32)
+
+    def leave():
+        raise ConnectionResetError
+
+    with pytest.raises(ConnectionResetError):
+        graph.run({"x": ones, "steps": np.array(1 << 60)}, watch=leave)
+    assert (graph.run({"x": ones, "steps": np.array(3)})["y"].numpy() == -1).all()
+
+
+@pytest.mark.parametrize(("small_only", "frees"), [(False, [1]), (True, [None])])
+def test_on_a_gpu_a_run_that_may_be_large_gives_its_memory_back(monkeypatch, small_only, frees):
+    graph, asked = Graph(SQUARE, "cpu", threads=1, fixed_shapes=False, small_only=small_only), []
+    monkeypatch.setattr(graph, "_gpu", 1)
+    monkeypatch.setattr("handful.runtime.graph.run_options", lambda gpu: asked.append(gpu) or run_options(None))
+    graph.run(ONES)
+    assert asked == frees
+    with pytest.raises(Exception, match=r"arena based allocator .* gpu:1"):  # ONNX Runtime knows the option.
+        graph._session().run(None, ONES, run_options(1))
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

@@ -1,7 +1,6 @@
 """The shipped kernel head, on made-up features: no trunk is needed."""
 
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -65,26 +64,16 @@ def test_the_blocked_inverse_is_the_inverse(head, monkeypatch, spread):
     assert_allclose(head.predict(blocked, targets).after, head.predict(plain, targets).after, atol=1e-4)
 
 
-def test_a_large_adaptation_ends_when_its_watcher_raises(head, monkeypatch):
-    endings, run = [], Graph.run
+def test_adapting_and_predicting_are_watched(head, monkeypatch):
+    watches, run = [], Graph.run
 
-    def delayed(graph, inputs, kept, options):
-        while not options.terminate:
-            time.sleep(0.01)
-        try:
-            return run(graph, inputs, kept, options)
-        except Exception as error:
-            endings.append(str(error))
-            raise
+    def noted(graph, inputs, kept=(), watch=None):
+        watches.append(watch)
+        return run(graph, inputs, kept)
 
-    def leave():
-        raise ConnectionResetError
-
-    monkeypatch.setattr(head_module, "LARGE_SUPPORT", 50)
-    monkeypatch.setattr(Graph, "run", delayed)
-    with pytest.raises(ConnectionResetError):
-        head.adapt(*clusters(head, 60), leave)
-    assert "terminate" in endings[0]
+    monkeypatch.setattr(Graph, "run", noted)
+    head.predict(head.adapt(*clusters(head, 6), print), clusters(head, 2)[0], after_pass=tuple)
+    assert watches == [print, tuple]
 
 
 def test_watched_work_returns_its_value_or_its_error():
