@@ -49,8 +49,8 @@ class Predictions:
     """What the support alone gave."""
     doubtful_support: list[str]
     """The names of support images that look mislabelled, the most doubtful first."""
-    nearest: list[list[str]] | None = None
-    """For each target, the names of the support images that weigh most. None from a server of the first release."""
+    nearest: list[list[str]]
+    """For each target, the names of the support images that weigh most."""
     maps: np.ndarray | None = None
     """[targets, rows, columns], over each target's whole frame. Above 1 is suspect. None from a model without them."""
     row_errors: list[str | None]
@@ -100,7 +100,7 @@ class Predictions:
             unknown=None if self.unknown is None else float(self.unknown[row]),
             label_before_critic=self.labels_before_critic[row],
             error=self.row_errors[row],
-            nearest=tuple(self.nearest[row]) if self.nearest else (),
+            nearest=tuple(self.nearest[row]),
         )
 
     @property

@@ -27,10 +27,6 @@ class ModelChangedError(ServerError):
     code = "model_changed"
 
 
-class OldServerError(ServerError):
-    """The call needs a later release of the server. The client finds that out, so it is never on the wire."""
-
-
 ERROR_CLASSES: dict[str, type[HandfulError]] = {
     kind.code: kind
     for kind in (*vars(errors).values(), ModelChangedError)
@@ -86,6 +82,7 @@ class ServedModel(BaseModel):
     outputs: Outputs
     device: str | None = Field(description="Null until the model's first use loads it.")
     embedder: str | None = Field(description="Names the features that it computes, once it is loaded.")
+    download_bytes: int = Field(0, description="What the server would still have to download to load it.")
 
 
 class Limits(BaseModel):
@@ -113,17 +110,7 @@ class Catalog(BaseModel):
     default: str = Field(description="The model of a request that names none.")
     models: list[ServedModel]
     limits: Limits
-    api_version: int = Field(default=1, description="Version 2 added `/embed`, features files and `nearest`.")
-
-    @property
-    def is_first_release(self) -> bool:
-        return self.api_version == 1
-
-    def check_features(self, action: str) -> None:
-        if self.is_first_release:
-            raise OldServerError(
-                f"the server runs the first release of handful, which cannot {action}: upgrade it, or use a local model"
-            )
+    api_version: int = API_VERSION
 
     def served(self, name: str | None) -> ServedModel:
         if (model := self.find(name)) is None:
@@ -194,7 +181,7 @@ def from_reply(fields: dict[str, Any]) -> Result:
         unknown=np.array([row.unknown for row in rows], float) if has_unknown else None,
         labels_before_critic=[row.label_before_critic for row in rows],
         doubtful_support=reply.doubtful_support,
-        nearest=[row.nearest or [] for row in rows] if any(row.nearest for row in rows) else None,
+        nearest=[row.nearest or [] for row in rows],
         maps=_maps_of(rows),
         row_errors=[row.error for row in rows],
     )

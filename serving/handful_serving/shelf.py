@@ -6,7 +6,7 @@ import threading
 from handful.bundle import Bundle, find_bundles, open_bundle, read_bundle
 from handful.bundle.trunk import embed_graph
 from handful.errors import ModelError
-from handful.protocol import API_VERSION, Catalog, ServedModel, unknown_model
+from handful.protocol import Catalog, ServedModel, unknown_model
 from handful.runtime import Model
 from handful.runtime.device import choose_device
 from handful_serving.settings import ServerSettings
@@ -67,7 +67,7 @@ class Shelf:
 
     def catalog(self) -> Catalog:
         models = [self._describe(bundle) for bundle in self._bundles.values()]
-        return Catalog(default=self.default, models=models, limits=self._settings.limits, api_version=API_VERSION)
+        return Catalog(default=self.default, models=models, limits=self._settings.limits)
 
     def _describe(self, bundle: Bundle) -> ServedModel:
         manifest, model = bundle.manifest, self.loaded.get(bundle.name)

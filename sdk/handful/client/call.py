@@ -9,7 +9,6 @@ from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from handful.bundle.first_release import answering_model
 from handful.client.form import Form, name_on_server
 from handful.client.images import Shrinker
 from handful.client.packer import Packer
@@ -30,17 +29,18 @@ class Call(ABC, Generic[Answer]):
 
     route: ClassVar[str]
 
-    def __init__(self, model: str | None, shrinker: Shrinker, saved_by: str | None = None) -> None:
-        self.model, self._shrinker, self._saved_by = model, shrinker, saved_by
+    def __init__(self, model: str | None, shrinker: Shrinker) -> None:
+        self.model, self._shrinker = model, shrinker
         self._form: Form | None = None
         self._spares_images = True
 
     def form(self, catalog: Catalog) -> Form:
         """Built once, however often it is sent."""
         if self._form is None:
-            self._form, name = Form(), answering_model(catalog.served(self.model).name, self._saved_by)
-            self._packer = Packer(self._form, catalog, name if catalog.find(name) else self.model, self._shrinker)
+            self._form = Form()
+            self._packer = Packer(self._form, catalog, self.model, self._shrinker)
             self._pack(self._packer)
+            self._packer.write()
         return self._form
 
     def start_again(self) -> None:
@@ -73,14 +73,13 @@ class PredictCall(Call[Result]):
         transductive: bool,
         on_error: OnError,
     ) -> None:
-        super().__init__(model, shrinker, support.saved_by)
+        super().__init__(model, shrinker)
         self._support, self._targets, self._transductive, self._on_error = support, targets, transductive, on_error
 
     def _pack(self, packer: Packer) -> None:
         packer.form.add_text("transductive", bool(self._transductive))
         packer.add_support(self._support, spare_images=self._spares_images)
         packer.add_targets(self._targets, self._on_error)
-        packer.write()
 
     def answer(self, reply: bytes) -> Result:
         result, packer = from_reply(json.loads(reply)), self._packer
@@ -88,7 +87,6 @@ class PredictCall(Call[Result]):
         errors = zip(self._targets, result.row_errors, strict=True)
         # Where every target was skipped, the reply cannot show which outputs there are.
         lacks_unknown = packer.served.outputs.unknown and result.unknown is None
-        nearest = result.nearest or [[]] * len(result)
         return replace(
             result,
             classes=list(self._support.classes),
@@ -98,7 +96,7 @@ class PredictCall(Call[Result]):
                 None if label is None else own_labels[label] for label in result.labels_before_critic
             ],
             doubtful_support=packer.own_names(result.doubtful_support),
-            nearest=None if packer.catalog.is_first_release else [packer.own_names(names) for names in nearest],
+            nearest=[packer.own_names(names) for names in result.nearest],
             row_errors=[packer.skipped.get(target, error) for target, error in errors],
             sources=self._targets,
         )
@@ -110,14 +108,11 @@ class AdaptCall(Call[bytes]):
     route = "adapt"
 
     def __init__(self, model: str | None, shrinker: Shrinker, support: Support) -> None:
-        super().__init__(model, shrinker, support.saved_by)
+        super().__init__(model, shrinker)
         self._support = support
 
     def _pack(self, packer: Packer) -> None:
-        if any(source.content is None for source in self._support.sources):
-            packer.catalog.check_features("make a classifier from features")
-        packer.add_support(self._support, spare_images=self._spares_images and not packer.catalog.is_first_release)
-        packer.write()
+        packer.add_support(self._support, spare_images=self._spares_images)
 
     def answer(self, reply: bytes) -> bytes:
         support, packer, served = self._support, self._packer, self._packer.served
@@ -143,9 +138,7 @@ class EmbedCall(Call[tuple[EmbedderRecord, list[Row | TaskError]]]):
         self.images, self._on_error = images, on_error
 
     def _pack(self, packer: Packer) -> None:
-        packer.catalog.check_features("embed")
         packer.add_targets(self.images, self._on_error)
-        packer.write()
 
     def answer(self, reply: bytes) -> tuple[EmbedderRecord, list[Row | TaskError]]:
         index, rows = open_streamed_rows(io.BytesIO(reply), "the server's answer")

@@ -21,7 +21,7 @@ from handful.errors import LimitError, ServerError, UnknownModelError
 from handful.features.value import Features
 from handful.inputs import LabelsLike, SupportLike, TargetLike, read_support, read_targets
 from handful.predictions import OnError, check_on_error
-from handful.protocol import Catalog, ModelChangedError, OldServerError, ServedModel
+from handful.protocol import Catalog, ModelChangedError, ServedModel
 from handful.result import Result
 from handful.settings import Settings
 
@@ -118,7 +118,7 @@ class _BaseClient(Generic[Http]):
         try:
             with translated_errors(self._connection):
                 yield
-        except (ModelChangedError, UnknownModelError, LimitError, OldServerError):
+        except (ModelChangedError, UnknownModelError, LimitError):
             self._catalog = None
             call.start_again()
             raise

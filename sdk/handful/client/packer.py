@@ -41,7 +41,7 @@ class Packer:
     """Fills one form: add the support and the targets, then `write`."""
 
     def __init__(self, form: Form, catalog: Catalog, model: str | None, shrinker: Shrinker) -> None:
-        self.form, self.catalog, self.served = form, catalog, catalog.served(model)
+        self.form, self.served, self._limits = form, catalog.served(model), catalog.limits
         self.spared: set[Source] = set()
         """Examples whose images stay here, since their features are the ones that the server would compute."""
         self.skipped: dict[Source, str] = {}
@@ -65,7 +65,7 @@ class Packer:
         if embedder and all(part.embedder == embedder for part in parts):
             self._write_classifier(support, embedder)
             return
-        self._add(parts)
+        self._parts += parts
         names = support_names([part.name for part in parts], [part.label for part in parts])
         for part, name in zip(parts, names, strict=True):
             self.form.add_text("labels", part.label)
@@ -75,11 +75,11 @@ class Packer:
         self._count(targets)
         self._skips_targets = on_error == "skip"
         self.form.add_text("on_error", on_error)
-        self._add(list(self._runs("target", targets, [""] * len(targets))))
+        self._parts += self._runs("target", targets, [""] * len(targets))
 
     def write(self) -> None:
         """Images share the room that is left, and are compressed only if they must be."""
-        limits = self.catalog.limits
+        limits = self._limits
         features = sum(len(part.sources) * _row_bytes(part.embedder) for part in self._parts if part.embedder)
         limits.check_body(self.form.size + features)
         images = sum(not part.embedder for part in self._parts)
@@ -108,21 +108,14 @@ class Packer:
 
     def _count(self, sources: Sequence[Source]) -> None:
         self._images += len(sources)
-        self.catalog.limits.check_images(self._images)
-
-    def _add(self, parts: list[_Part]) -> None:
-        if any(part.embedder for part in parts):
-            self.catalog.check_features("take features in place of images")
-        self._parts += parts
+        self._limits.check_images(self._images)
 
     def _can_spare_image(self, source: Source) -> bool:
         row = source.features
         if source.content is None or not (row and row.embedder and row.embedder.fingerprint == self.served.embedder):
             return False
-        if row.embedder.outputs:
-            return row.fits(row.embedder)
-        # The first release did not check its trunk, so a later server trusts only the images.
-        return self.catalog.is_first_release and _is_readable(row)
+        # Features stored without named outputs were never checked against their trunk, so their images go too.
+        return bool(row.embedder.outputs) and row.fits(row.embedder)
 
     def _runs(self, field: str, sources: Sequence[Source], labels: Iterable[str]) -> Iterator[_Part]:
         def kind(pair: tuple[Source, str]) -> tuple[EmbedderRecord | None, str]:
@@ -136,12 +129,7 @@ class Packer:
                 yield _Part(field, run[start : start + step], embedder, label)
 
     def _write_classifier(self, support: Support, embedder: EmbedderRecord) -> None:
-        """A support of features alone goes as a classifier without images, which every release's server reads."""
-        if self.served.embedder not in (None, embedder.fingerprint) and self.catalog.is_first_release:
-            raise TaskError(
-                f"the support lacks its images, and its features are of the embedder {embedder.name}, while the"
-                f" server's model has the embedder {self.served.embedder}: start again from the images"
-            )
+        """A support of features alone goes as one classifier file, not as a file for each run of one label."""
         pairs = zip(support.sources, support.labels, strict=True)
         index = Index(
             model=self.served.name,
@@ -157,7 +145,7 @@ class Packer:
 
 def _features_file(sources: Sequence[Source], embedder: EmbedderRecord) -> bytes:
     rows, file = _rows(sources), io.BytesIO()
-    if not embedder.outputs:  # The first release named none.
+    if not embedder.outputs:  # An old classifier file names none.
         embedder = embedder.model_copy(update={"outputs": (TrunkOutput(name="all", width=rows[0].values().size),)})
     write_rows(file, embedder, zip((name_on_server(source.name) for source in sources), rows, strict=True), {})
     return file.getvalue()
@@ -173,11 +161,3 @@ def _row_bytes(embedder: EmbedderRecord) -> int:
 
 def _by_wire_name(sources: Sequence[Source]) -> dict[str, str]:
     return {name_on_server(source.name): source.name for source in sources}
-
-
-def _is_readable(row: Row) -> bool:
-    try:
-        row.values()
-    except TaskError:
-        return False
-    return True

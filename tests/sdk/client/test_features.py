@@ -168,27 +168,3 @@ def test_the_async_client(server, local):
     features, result = asyncio.run(calls())
     assert_same_features(features, local.embed(TARGETS))
     assert_same(result, local.adapt(TARGETS, labels=TRUTH).add(MORE).remove("yellow/0").predict(TARGETS))
-
-
-def test_a_server_of_the_first_release_is_asked_only_what_it_can_do(client, local):
-    def as_first_release(response):
-        if response.url.path == "/models":
-            fields = json.loads(response.read())
-            del fields["api_version"]
-            response._content = json.dumps(fields).encode()
-
-    client._http.event_hooks["response"].append(as_first_release)
-    features, requests = local.embed(TARGETS), sent(client)
-    for call in (
-        lambda: client.embed(TARGETS),
-        lambda: client.adapt_and_predict(SUPPORT, features),
-        lambda: client.adapt(features, labels=TRUTH),
-    ):
-        with pytest.raises(handful.ServerError, match=r"runs the first release .* upgrade it"):
-            call()
-    assert {request.method for request in requests} == {"GET"}
-
-    result = client.adapt_and_predict(features, TARGETS, labels=TRUTH)
-    assert (result.labels, result.nearest) == (TRUTH, None)
-    assert client.adapt(SUPPORT).add(MORE).classes == [*SUPPORT, "yellow"]
-    assert images_in(requests[-1]) == 11

@@ -25,6 +25,7 @@ def sort(folder, labels, names, progress=lambda done, total: None):
         unknown=None,
         labels_before_critic=labels,
         doubtful_support=[],
+        nearest=[[]] * len(names),
         row_errors=[None] * len(names),
         sources=[Source(name, str(row).encode()) for row, name in enumerate(names)],
     )
