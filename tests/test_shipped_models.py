@@ -21,8 +21,8 @@ from handful.bundle.manifest import WEIGHTS_FILE
 from handful.inputs import decode, read_support, read_targets
 from handful.runtime import Embedder
 from handful_training.fitting.first_weights import starting_bundle
+from handful_training.model.weights import load_weights
 from handful_training.recipes.config import Config, load_config
-from handful_training.runs.checkpoint import load_weights
 from handful_training.trunks.records import DINOV2_SMALL
 from tests.live_server import live_server
 

@@ -18,8 +18,9 @@ from handful.files import replacing
 from handful.terminal import say
 from handful_training.data.episodes import Mix, episodes
 from handful_training.data.pool import Pool
+from handful_training.devices import pick_device
 from handful_training.evaluation.conditioning import accuracy_under, condition
-from handful_training.fitting.distributed import World, pick_device
+from handful_training.fitting.distributed import World
 from handful_training.fitting.trainer import Trainer
 from handful_training.model.learner import Learner
 from handful_training.parts.task import TaskTensors, stack

@@ -1,13 +1,11 @@
 """What goes on adapting after the support steps, on the unlabelled targets."""
 
 from collections.abc import Callable
-from typing import Generic, Literal, NamedTuple
+from typing import Any, Generic, Literal, NamedTuple
 
 from torch import Tensor
 
 from handful_training.backbones.base import Backbone, Batch, Context
-from handful_training.objectives import ObjectiveConfig
-from handful_training.objectives.targets import TargetsConfig
 from handful_training.parts.component import Component, Layout, Section, Tensors
 from handful_training.parts.task import Prediction
 
@@ -31,10 +29,10 @@ class Guess(NamedTuple):
 
 
 class CriticSection(Section):
-    """A critic says what holds where the config has no `objective` or no `temperature`."""
+    """A critic supplies the defaults for a config's `[objective]` table and its `temperature`."""
 
-    def usual_objective(self) -> ObjectiveConfig:
-        return TargetsConfig()
+    def usual_objective(self) -> dict[str, Any]:
+        return {"kind": "targets"}
 
     def usual_temperature(self) -> float:
         return 1

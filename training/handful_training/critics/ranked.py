@@ -3,7 +3,7 @@
 The paper's critic learns the classes' shares of a pile, which are always equal. Here they vary, so it is shown them.
 """
 
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -13,7 +13,6 @@ from handful_training.backbones.base import Backbone
 from handful_training.backbones.norm import NormConfig
 from handful_training.critics.base import CriticSection, Guess, Targets
 from handful_training.critics.sca import READINGS, CriticNetwork, SteppingCritic, readings
-from handful_training.objectives.open_set import OpenSetConfig
 from handful_training.parts.component import Layout, Tensors
 from handful_training.parts.layers import GAIN, count, mlp
 
@@ -32,8 +31,8 @@ class RankedConfig(CriticSection):
     reads_pile: bool = True
     """Also show it, for each of those classes, its share of the pile and how sure its members are."""
 
-    def usual_objective(self) -> OpenSetConfig:
-        return OpenSetConfig()
+    def usual_objective(self) -> dict[str, Any]:
+        return {"kind": "open-set"}
 
     def build(self, layout: Layout, backbone: Backbone) -> "RankedCritic":
         return RankedCritic(self, backbone)

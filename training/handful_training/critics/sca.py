@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from pydantic import PositiveFloat, PositiveInt
@@ -13,7 +13,6 @@ from handful_training.backbones.norm import BatchNorm, NormConfig
 from handful_training.critics import relations
 from handful_training.critics.base import Critic, CriticSection, Guess, Targets
 from handful_training.inner.base import LearnedRates, descend
-from handful_training.objectives.targets import AnnealedConfig
 from handful_training.parts.component import Layout, Tensors
 
 LAYERS = 5
@@ -35,8 +34,8 @@ class ScaConfig(CriticSection):
     running_statistics: bool = True
     """Test with running statistics in the critic's batch norm."""
 
-    def usual_objective(self) -> AnnealedConfig:
-        return AnnealedConfig()
+    def usual_objective(self) -> dict[str, Any]:
+        return {"kind": "annealed"}
 
     def build(self, layout: Layout, backbone: Backbone) -> "SelfCritic":
         return SelfCritic(self, layout, backbone)

@@ -5,7 +5,7 @@ predictions, whose gradient in the probabilities is that cost, and a step is one
 Between steps the views are weighed again and the head is refitted to the new predictions.
 """
 
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -26,7 +26,6 @@ from handful_training.critics.geometry import (
     measure_views,
 )
 from handful_training.critics.guard import Guard, Standing
-from handful_training.objectives.open_set import OpenSetConfig
 from handful_training.parts.component import Layout, Tensors
 from handful_training.parts.layers import EXCLUDED, GAIN, IDENTITY_SPREAD, columns, identity_like, mlp
 from handful_training.parts.task import Prediction
@@ -53,8 +52,8 @@ class SetCriticConfig(CriticSection):
     guard: Guard | None = None
     """It acts outside training only."""
 
-    def usual_objective(self) -> OpenSetConfig:
-        return OpenSetConfig(balance=self.balance)
+    def usual_objective(self) -> dict[str, Any]:
+        return {"kind": "open-set", "balance": self.balance}
 
     def usual_temperature(self) -> float:
         return self.temperature

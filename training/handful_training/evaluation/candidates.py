@@ -14,7 +14,7 @@ from handful.bundle.manifest import Accepts
 from handful.runtime import Embedder, Head, Model
 from handful.settings import Settings
 from handful_training.data.episodes import Rows
-from handful_training.fitting.distributed import pick_device
+from handful_training.devices import pick_device
 from handful_training.model.ensemble import Ensemble
 from handful_training.model.learner import Learner
 from handful_training.runs.run import Run, is_run

@@ -34,9 +34,10 @@ from handful_training.export.check import check_graphs
 from handful_training.export.graphs import export_graphs
 from handful_training.messages import warn
 from handful_training.model.ensemble import Ensemble
+from handful_training.model.weights import load_weights
 from handful_training.parts.component import Tensors
 from handful_training.recipes.config import Config, validate_config
-from handful_training.runs.checkpoint import Checkpoint, load_weights, serialize
+from handful_training.runs.checkpoint import Checkpoint, serialize
 from handful_training.runs.run import Run
 from handful_training.runs.stored_learner import stored_learner
 

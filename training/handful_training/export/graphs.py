@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from handful.bundle.manifest import ADAPT_FILE, PREDICT_FILE, RECONSIDER_FILE
 from handful_training.export.trace import trace
 from handful_training.model.ensemble import Ensemble
-from handful_training.model.state import DOUBT, under
 from handful_training.parts.component import Tensors
+from handful_training.parts.state import DOUBT, under
 
 STATE, WEIGHTS = "state.", "weights."
 GREY, CONTRAST = 128, 40

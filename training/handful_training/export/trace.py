@@ -10,7 +10,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv, StatelessSymbolicContext
 
 from handful_training.export.decompositions import decompositions
-from handful_training.export.onnx_graph import export_module
+from handful_training.onnx_graph import export_module
 
 
 def trace(

@@ -1,6 +1,5 @@
-"""The device, and the processes that `torchrun` starts. Each takes its share of the same seeded tasks."""
+"""The processes that `torchrun` starts. Each takes its share of the same seeded tasks."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from handful.errors import ModelError
+from handful_training.devices import pick_device
 
 Item = TypeVar("Item")
 
@@ -55,14 +54,6 @@ class World:
         yield
         if self.leads and self.size > 1:
             dist.barrier()
-
-
-def pick_device(name: str) -> torch.device:
-    if name == "cuda" and not torch.cuda.is_available():
-        raise ModelError("PyTorch sees no CUDA device: install a CUDA build of torch, or use --device cpu")
-    if name == "cpu" or not torch.cuda.is_available():
-        return torch.device("cpu")
-    return torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))
 
 
 @contextmanager

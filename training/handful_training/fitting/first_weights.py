@@ -13,9 +13,9 @@ from handful.errors import ModelError
 from handful.settings import Settings
 from handful.terminal import say
 from handful_training.model.learner import Learner
+from handful_training.model.weights import load_weights, stored_weights
 from handful_training.parts.component import Tensors
 from handful_training.recipes.config import Config
-from handful_training.runs.checkpoint import load_weights, stored_weights
 from handful_training.runs.run import Run
 
 CALIBRATED = ("backbone.mean", "backbone.scale", "backbone.damping.directions", "backbone.damping.gain")

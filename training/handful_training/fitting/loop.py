@@ -16,7 +16,8 @@ from handful.terminal import progress_bar, say
 from handful_training.fitting.collapse import collapses
 from handful_training.fitting.trainer import DivergedError, Trainer
 from handful_training.messages import warn
-from handful_training.runs.checkpoint import Checkpoint, stored_weights
+from handful_training.model.weights import stored_weights
+from handful_training.runs.checkpoint import Checkpoint
 from handful_training.runs.run import LAST_FILE, Run
 
 CHECKPOINT_SECONDS = 60

@@ -22,10 +22,10 @@ from handful_training.fitting.distributed import World
 from handful_training.fitting.optimizer import Optimizer
 from handful_training.fitting.replay import Replay
 from handful_training.model.learner import Learner
+from handful_training.model.weights import stored_weights
 from handful_training.parts.component import Tensors
 from handful_training.parts.task import Stage, TaskTensors, stack, target_accuracy, target_loss, unstack
 from handful_training.recipes.config import Config
-from handful_training.runs.checkpoint import stored_weights
 
 VALIDATION_BATCH = 16
 DIAGNOSED_TASKS = 120

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from handful_training.model.learner import Learner
-from handful_training.model.state import DOUBT, under
+from handful_training.model.weights import stored_weights
 from handful_training.parts.component import Tensors
+from handful_training.parts.state import DOUBT, under
 from handful_training.parts.task import Prediction, Revision
-from handful_training.runs.checkpoint import stored_weights
 
 
 class Ensemble(nn.Module):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from pydantic import PositiveFloat, field_validator
+from pydantic import PositiveFloat, TypeAdapter, field_validator
 from torch import Tensor, nn
 
 from handful.bundle.manifest import Accepts, Outputs
@@ -15,16 +15,17 @@ from handful_training.critics import CriticConfig
 from handful_training.critics.base import Critic, NoCriticConfig, Targets
 from handful_training.inner import InnerConfig
 from handful_training.inner.base import InnerLoop
-from handful_training.model.state import Adaptation, from_state, to_state
 from handful_training.modulators import ModulatorConfig
 from handful_training.modulators.base import Modulator, NoModulatorConfig, Support
 from handful_training.objectives import ObjectiveConfig
 from handful_training.objectives.base import Objective
 from handful_training.parts.component import Layout, Section, Tensors
 from handful_training.parts.modulation import Modulation
+from handful_training.parts.state import Adaptation, from_state, to_state
 from handful_training.parts.task import Prediction, Revision, Stage, TaskTensors
 
 PARTS = ("backbone", "modulator", "inner", "critic", "objective")
+_OBJECTIVES: TypeAdapter[ObjectiveConfig] = TypeAdapter(ObjectiveConfig)
 
 
 class LearnerConfig(Section):
@@ -45,12 +46,13 @@ class LearnerConfig(Section):
         """A learner with new weights, drawn from torch's global generator."""
         critic_passes = self.critic.steps + 1 if self.critic.steps else 0
         backbone = self.backbone.build(layout, max(1, self.inner.steps + critic_passes))
+        objective = self.objective or _OBJECTIVES.validate_python(self.critic.usual_objective())
         return Learner(
             backbone,
             self.modulator.build(backbone.standard_layout(layout), backbone),
             self.inner.build(backbone.adapted),
             self.critic.build(layout, backbone),
-            (self.objective or self.critic.usual_objective()).build(layout, backbone),
+            objective.build(layout, backbone),
             layout,
             self.temperature or self.critic.usual_temperature(),
         )

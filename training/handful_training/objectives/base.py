@@ -1,20 +1,33 @@
-"""The part of a learner that only training uses. A bundle holds nothing of it."""
+"""The part of a learner that only training uses. The exported graphs do not contain it."""
 
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from torch import Tensor
 
+from handful_training.backbones.base import Backbone
+from handful_training.critics.base import Critic, Targets
+from handful_training.inner.base import InnerLoop
+from handful_training.modulators.base import Modulator
 from handful_training.parts.component import Component, Tensors
+from handful_training.parts.state import Adaptation
 from handful_training.parts.task import Stage, TaskTensors
 
-if TYPE_CHECKING:
-    from handful_training.model.learner import Learner
+
+class LearnerParts(Protocol):
+    """What an objective may use of the learner that it trains."""
+
+    backbone: Backbone
+    modulator: Modulator
+    inner: InnerLoop
+    critic: Critic
+
+    def rehearse(self, task: TaskTensors, second_order: bool) -> tuple[Adaptation, Targets]: ...
 
 
 class Objective(Component):
     most_classes: int | None = None
     """How many training classes it can tell apart, if it reads a task's `identities`."""
 
-    def forward(self, learner: "Learner", task: TaskTensors, stage: Stage) -> tuple[Tensor, Tensors]:
-        """The outer loss of one task, and figures to log, of which `accuracy` is one."""
+    def forward(self, learner: LearnerParts, task: TaskTensors, stage: Stage) -> tuple[Tensor, Tensors]:
+        """The outer loss of one task, and the metrics to log, which include `accuracy`."""
         raise NotImplementedError

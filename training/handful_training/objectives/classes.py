@@ -1,6 +1,6 @@
 """Ordinary training, as for Baseline and Baseline++: tell all the training classes apart. Tasks only supply images."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import torch
 from pydantic import PositiveInt
@@ -9,12 +9,9 @@ from torch.nn import functional
 
 from handful.errors import SettingsError
 from handful_training.backbones.base import Backbone
-from handful_training.objectives.base import Objective
+from handful_training.objectives.base import LearnerParts, Objective
 from handful_training.parts.component import Layout, Section, Tensors
 from handful_training.parts.task import Stage, TaskTensors
-
-if TYPE_CHECKING:
-    from handful_training.model.learner import Learner
 
 
 class ClassesConfig(Section):
@@ -34,7 +31,7 @@ class Classes(Objective):
         self.classifier = nn.ParameterDict(list(classifier.items()))
         self.most_classes = most_classes
 
-    def forward(self, learner: "Learner", task: TaskTensors, stage: Stage) -> tuple[Tensor, Tensors]:
+    def forward(self, learner: LearnerParts, task: TaskTensors, stage: Stage) -> tuple[Tensor, Tensors]:
         backbone = learner.backbone
         embeddings = backbone.encode(backbone.standardise(torch.cat([task.support, task.target])))
         logits = backbone(dict(self.classifier), backbone.context_type(), embeddings, 0)

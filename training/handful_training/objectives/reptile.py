@@ -1,18 +1,15 @@
 """Reptile (Nichol et al. 2018): train on all of a task's images, and move the initial weights towards the result."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import torch
 from torch import Tensor
 
 from handful.errors import SettingsError
 from handful_training.backbones.base import Backbone
-from handful_training.objectives.base import Objective
+from handful_training.objectives.base import LearnerParts, Objective
 from handful_training.parts.component import Layout, Section, Tensors
 from handful_training.parts.task import Stage, TaskTensors, target_accuracy, target_truth
-
-if TYPE_CHECKING:
-    from handful_training.model.learner import Learner
 
 
 class ReptileConfig(Section):
@@ -28,7 +25,7 @@ class ReptileConfig(Section):
 
 
 class Reptile(Objective):
-    def forward(self, learner: "Learner", task: TaskTensors, stage: Stage) -> tuple[Tensor, Tensors]:
+    def forward(self, learner: LearnerParts, task: TaskTensors, stage: Stage) -> tuple[Tensor, Tensors]:
         """Half the squared distance, whose gradient is the paper's update. The accuracy is on images trained on."""
         labels = torch.cat([task.support_labels, target_truth(task).to(task.support_labels.dtype)])
         whole = task._replace(support=torch.cat([task.support, task.target]), support_labels=labels)

@@ -1,17 +1,14 @@
 """Meta-learning proper: adapt to the support, and be judged on the targets."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from torch import Tensor
 from torch.nn import functional
 
 from handful_training.backbones.base import Backbone
-from handful_training.objectives.base import Objective
+from handful_training.objectives.base import LearnerParts, Objective
 from handful_training.parts.component import Layout, Section, Tensors
 from handful_training.parts.task import Prediction, Stage, TaskTensors, target_accuracy, target_loss
-
-if TYPE_CHECKING:
-    from handful_training.model.learner import Learner
 
 DOUBT_WEIGHT = 0.1
 MISSED_MISLABEL_COST = 3
@@ -38,7 +35,7 @@ class TargetObjective(Objective):
     def score(self, prediction: Prediction, task: TaskTensors, stage: Stage) -> Tensor:
         return target_loss(prediction.after, task)
 
-    def forward(self, learner: "Learner", task: TaskTensors, stage: Stage) -> tuple[Tensor, Tensors]:
+    def forward(self, learner: LearnerParts, task: TaskTensors, stage: Stage) -> tuple[Tensor, Tensors]:
         adapted, targets = learner.rehearse(task, learner.inner.second_order(stage))
         prediction = learner.critic(adapted.path[-1], targets)
 

@@ -6,14 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
 from handful.errors import ModelError
 from handful.files import write_whole
-from handful_training.model.learner import Learner
 
 FORMAT_VERSION = 1
 HEADER_KEY = "handful"
@@ -55,24 +53,6 @@ class Checkpoint:
             return cls(groups["weights"], groups["optimizer"], header["updates"], header["seconds"], header["history"])
         except (OSError, SafetensorError, KeyError, TypeError, ValueError) as error:
             raise ModelError(f"the checkpoint {path} is missing or damaged: {error}") from error
-
-
-def stored_weights(learner: Learner) -> dict[str, Tensor]:
-    """The learner's own parameters and buffers, by stored name."""
-    names = learner.stored_names()
-    return {names[key]: weight for key, weight in learner.state_dict(keep_vars=True).items()}
-
-
-@torch.no_grad()
-def load_weights(learner: Learner, weights: Mapping[str, Tensor], source: str | Path) -> None:
-    """Fill every tensor of the learner. `weights` may hold others too."""
-    for name, own in stored_weights(learner).items():
-        if name not in weights or weights[name].shape != own.shape:
-            found = f"one of shape {list(weights[name].shape)}" if name in weights else "none"
-            raise ModelError(
-                f"{source} does not fit the config, which needs a tensor {name} {list(own.shape)}: it has {found}"
-            )
-        own.copy_(weights[name])
 
 
 def serialize(tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:

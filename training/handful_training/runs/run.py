@@ -14,9 +14,10 @@ from handful.runtime import Embedder
 from handful.settings import Settings
 from handful_training.model.ensemble import Ensemble
 from handful_training.model.learner import Learner
+from handful_training.model.weights import load_weights
 from handful_training.parts.component import Tensors
 from handful_training.recipes.config import Config, validate_config
-from handful_training.runs.checkpoint import FORMAT_VERSION, Checkpoint, load_weights, refuse_newer
+from handful_training.runs.checkpoint import FORMAT_VERSION, Checkpoint, refuse_newer
 
 RUN_FILE = "run.json"
 LAST_FILE = "last.safetensors"

@@ -5,8 +5,8 @@ from safetensors.torch import load_file
 from handful.bundle import Bundle
 from handful.bundle.manifest import MANIFEST_FILE, WEIGHTS_FILE
 from handful_training.model.learner import Learner
+from handful_training.model.weights import load_weights
 from handful_training.recipes.config import Config, validate_config
-from handful_training.runs.checkpoint import load_weights
 
 
 def stored_learner(bundle: Bundle, input_shape: tuple[int, ...], config: Config | None = None) -> Learner:

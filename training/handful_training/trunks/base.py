@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from handful.bundle.manifest import Trunk, TrunkOutput
 from handful.errors import ModelError
 from handful.runtime.graph import Graph
-from handful_training.export.onnx_graph import export_module
 from handful_training.messages import first_line
+from handful_training.onnx_graph import export_module
 from handful_training.parts.component import Section
 
 TOLERANCE = 1e-4

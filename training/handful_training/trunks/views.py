@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from handful.bundle.manifest import Trunk
 from handful.bundle.trunk import weight_prefix
 from handful.bundle.weights import fetch_weights
-from handful_training.export.onnx_graph import export
+from handful_training.onnx_graph import export
 from handful_training.trunks.base import TrunkSection
 from handful_training.trunks.records import DINOV2_SMALL, RECORDS, TrunkRecord
 from handful_training.trunks.transformer import Weights, part
