@@ -4,7 +4,7 @@ import logging
 import threading
 
 from handful.bundle import Bundle, find_bundles, open_bundle, read_bundle
-from handful.bundle.trunk import embed_graph
+from handful.bundle.trunk import download_bytes, embed_graph
 from handful.errors import ModelError
 from handful.protocol import Catalog, ServedModel, unknown_model
 from handful.runtime import Model
@@ -82,4 +82,5 @@ class Shelf:
             outputs=manifest.outputs,
             device=model.device if model else None,
             embedder=self.fingerprint(bundle.name),
+            download_bytes=0 if model else download_bytes(bundle, self._settings, cuda=self._settings.device != "cpu"),
         )

@@ -11,6 +11,7 @@ import handful
 from handful.bundle import read_bundle
 from handful.bundle.manifest import Trunk
 from handful_serving.settings import ServerSettings
+from handful_serving.shelf import Shelf
 from tests import toy
 from tests.live_server import ROOT, LiveServer, bentoml_environment, live_server
 
@@ -40,6 +41,13 @@ def test_usage_reports_are_off_even_though_the_command_has_looked_already(monkey
         "print(do_not_track()); from handful_serving import Handful; print(do_not_track())"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["False", "True"]
+
+
+def test_the_catalog_says_what_a_model_would_still_download(toy_bundle, tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+    catalog = Shelf(ServerSettings(model=str(toy_bundle), cache=tmp_path, device="cpu")).catalog()
+    assert catalog.served("default").download_bytes == 0
+    assert 80e6 < catalog.served("fast").download_bytes < 100e6  # DINOv2-S has 22 million float32 weights.
 
 
 def test_workers_divide_the_cores(monkeypatch):
