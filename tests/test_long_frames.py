@@ -99,12 +99,27 @@ def test_a_server_gives_the_same_answers(task, result, tmp_path):
     assert_allclose(served.maps, result.maps, atol=1e-3)
 
 
-def test_an_export_takes_the_examples_shape(classifier, task, result, tmp_path):
-    classifier.export_onnx(tmp_path / "cloth.onnx")
-    session = onnxruntime.InferenceSession(tmp_path / "cloth.onnx", providers=["CPUExecutionProvider"])
-    size = [int(session.get_modelmeta().custom_metadata_map[side]) for side in ("width", "height")]
-    pixels = np.stack([image.resize(size, Image.Resampling.BICUBIC).convert("RGB") for image in task[1]])
-    assert_allclose(session.run(["unknown"], {"pixels": pixels})[0], result.unknown, atol=1e-3)
+def exported_unknown(classifier, images, path, size=None):
+    classifier.export_onnx(path)
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    size = size or [int(session.get_modelmeta().custom_metadata_map[side]) for side in ("width", "height")]
+    pixels = np.stack([image.resize(size, Image.Resampling.BICUBIC).convert("RGB") for image in images])
+    return session.run(["unknown"], {"pixels": pixels})[0]
+
+
+@pytest.mark.parametrize("from_features", [False, True])
+def test_an_export_takes_the_examples_shape(model, task, result, tmp_path, from_features):
+    good = task[0]["good"]
+    classifier = model.adapt({"good": model.embed(good) if from_features else good})
+    assert_allclose(exported_unknown(classifier, task[1], tmp_path / "cloth.onnx"), result.unknown, atol=1e-3)
+
+
+def test_an_export_of_examples_of_several_shapes_takes_each_shape(model, task, tmp_path):
+    tall = [strip(seed).rotate(90, expand=True) for seed in (20, 21, 22)]
+    classifier = model.adapt({"good": model.embed([task[0]["good"][0], *tall[:2]])})
+    for image, size in [(tall[2], None), (task[1][0], (1792, 112))]:
+        expected = classifier.predict([image], transductive=False).unknown
+        assert_allclose(exported_unknown(classifier, [image], tmp_path / "cloth.onnx", size), expected, atol=1e-3)
 
 
 def test_a_gpus_batch_may_mix_shapes(monkeypatch):

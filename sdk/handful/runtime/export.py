@@ -18,7 +18,7 @@ from handful.errors import TaskError
 from handful.features.rows import row_digest
 from handful.files import saving
 from handful.inputs import Support
-from handful.inputs.decoder import DRAFT_MARGIN, REDUCING_GAP
+from handful.inputs.decoder import DRAFT_MARGIN, LONG_FROM, REDUCING_GAP
 from handful.runtime.adaptation import Adaptation
 from handful.runtime.embedder import Progress
 from handful.runtime.head import Adapted
@@ -52,7 +52,7 @@ def export_onnx(
     model = model.answering(support.saved_by)
     with saving(path, "an ONNX file that handful exported", SIGNATURE) as draft:
         features, adaptation = model.embed_and_adapt(support, progress)
-        height, width = frame = _usual_frame(model, support)
+        height, width = frame = _usual_frame(model, features)
         exported = _compose(model, features, adaptation.adapted, frame)
         metadata = {
             "classes": json.dumps(adaptation.classes),
@@ -65,12 +65,11 @@ def export_onnx(
     return adaptation, frame
 
 
-def _usual_frame(model: "Model", support: Support) -> tuple[int, int]:
-    """An export's height and width: those at which the model reads most of the examples."""
-    embedder = model.embedder
-    images = [source for source in support.sources if embedder.long_frames and source.content is not None]
-    height, width, _ = mode([embedder.decode(image).shape for image in images] or [(embedder.size, embedder.size, 3)])
-    return height, width
+def _usual_frame(model: "Model", features: np.ndarray) -> tuple[int, int]:
+    """The height and width at which most examples were read. With long frames, a row's last value is its fold."""
+    size, most = model.embedder.size, len(LONG_FROM)
+    stretch = 2.0 ** mode(features[:, -1].round().clip(-most, most).tolist()) if model.embedder.long_frames else 1
+    return int(size / stretch), int(size * stretch)
 
 
 def _compose(model: "Model", support: np.ndarray, adapted: Adapted, frame: tuple[int, int]) -> ModelProto:
@@ -91,10 +90,13 @@ def _compose(model: "Model", support: np.ndarray, adapted: Adapted, frame: tuple
     first = _image_by_image(parts[1].graph) if trunk else helper.make_node("Identity", ["pixels"], ["head/target"])
     last = _with_known_examples(support, adapted, has_unknown="unknown_before" in outputs)
     shapes: dict[str, list[str | int]] = {"probabilities": ["n", adapted.ways], "unknown": ["n"]}
+    # Examples of several shapes need the caller to choose a shape for each image, as the decoder does.
+    is_mixed = model.embedder.long_frames and len(set(support[:, -1].round())) > 1
+    sides: tuple[str | int, ...] = ("height", "width") if is_mixed else frame
     graph = helper.make_graph(
         [first, *head.node, *last.node],
         "classifier",
-        [helper.make_tensor_value_info("pixels", TensorProto.UINT8, ["n", *frame, 3])],
+        [helper.make_tensor_value_info("pixels", TensorProto.UINT8, ["n", *sides, 3])],
         [helper.make_tensor_value_info(OUTPUTS[name], TensorProto.FLOAT, shapes[OUTPUTS[name]]) for name in outputs],
         [*head.initializer, *last.initializer],
     )
