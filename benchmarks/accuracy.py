@@ -53,9 +53,7 @@ class Benchmark:
     def __init__(self, options: argparse.Namespace) -> None:
         self.options = options
         self.sets = tasks.sets_in(options.data)
-        models = [
-            handful.load(name, cache=True) for name in options.model or ["default", "fast", "accurate", "default-1"]
-        ]
+        models = [handful.load(name, cache=True) for name in options.model or ["default", "fast", "accurate"]]
         self.first_model, self.first = models[0], f"`{models[0].name}`"
         # The first model stands last in each table, where its lead is given.
         self.models = {f"`{model.name}`": methods.through_public_call(model) for model in reversed(models)}
@@ -120,9 +118,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--work", type=Path, required=True)
     parser.add_argument("--table", action="append", choices=Benchmark.TABLES, help="default: all")
-    parser.add_argument(
-        "--model", action="append", help="a name or a folder (default: default, fast, accurate, default-1)"
-    )
+    parser.add_argument("--model", action="append", help="a name or a folder (default: default, fast, accurate)")
     parser.add_argument("--peer", action="append", choices=PEERS, help="in the main table (default: all)")
     parser.add_argument("--no-peers", action="store_true", help="leave them out of the main table")
     parser.add_argument("--peer-precision", choices=["float32", "int8"], default="int8", help="of their trunks")

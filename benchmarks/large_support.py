@@ -37,11 +37,11 @@ def peak_megabytes() -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--model", action="append", help="default: default, default-1")
+    parser.add_argument("--model", action="append", help="default: default")
     options = parser.parse_args()
 
     print("| Model | Classes | CPU seconds | Peak MB | Accuracy on the other images, % |\n|---|---|---|---|---|")
-    for name in options.model or ["default", "default-1"]:
+    for name in options.model or ["default"]:
         features = handful.load(name, "cpu", cache=True).embed(options.data)
         features = features[np.random.default_rng(0).permutation(len(features))]
         labels = np.array([each.rpartition("/")[0] for each in features.names])

@@ -34,7 +34,6 @@ from benchmarks.speed_bench import (
     seconds,
     spread,
 )
-from handful.bundle.first_release import FIRST_DEFAULT
 from handful.features.file import save_rows
 from handful.features.rows import HeldRow
 from handful.inputs import decode, read_support, read_targets
@@ -73,16 +72,16 @@ def small(bench: Bench) -> None:
 
 
 def models(bench: Bench) -> None:
-    task, first = bench.task, FIRST_DEFAULT
+    task = bench.task
 
     def label(model: handful.Model) -> None:
         task.renew()  # Models with one trunk would share its features.
         model.adapt_and_predict(task.support, task.target)
 
-    loaded = {name: handful.load(name, bench.options.device) for name in (first, "fast", "default", "accurate")}
+    loaded = {name: handful.load(name, bench.options.device) for name in ("default", "fast", "accurate")}
     times = bench.take_turns(task, {name: partial(label, model) for name, model in loaded.items()})
-    for name, aim in {"fast": "2.5x", "default": "1.3x", "accurate": "0.2x"}.items():
-        report(f"The same with `{name}`", times, name, first, aim)
+    for name in ("fast", "accurate"):
+        report(f"The same with `{name}`", times, name, "default", "")
 
 
 def lone(bench: Bench) -> None:

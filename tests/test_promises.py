@@ -31,7 +31,9 @@ def answer(release, name):
 
 
 def facts_of(release):
-    return (release / "surface.txt").read_text().splitlines()
+    """Without the files that the shipped configs were put together from, which no page of the manual showed."""
+    facts = (release / "surface.txt").read_text().splitlines()
+    return [fact for fact in facts if not fact.startswith("config shared/")]
 
 
 @cache

@@ -16,13 +16,19 @@ from safetensors.torch import load_file
 from transformers import AutoModel
 
 import handful
-from handful.bundle.first_release import RETIRED
+from handful.bundle import open_bundle
 from handful.bundle.manifest import WEIGHTS_FILE
 from handful.inputs import decode, read_support, read_targets
 from handful.runtime import Embedder
-from handful_training.fitting.first_weights import starting_bundle
-from handful_training.model.weights import load_weights
+from handful_training.fitting.starting_weights import (
+    CALIBRATED,
+    needs_calibration,
+    open_starting_weights,
+    starting_learner,
+)
+from handful_training.model.weights import load_weights, stored_weights
 from handful_training.recipes.config import Config, load_config
+from handful_training.runs.run import Run, RunRecord
 from handful_training.trunks.records import DINOV2_SMALL
 from tests.live_server import live_server
 
@@ -30,7 +36,7 @@ ROOT = Path(__file__).parents[1]
 SUPPORT, TARGET = ROOT / "examples/clothing/support", ROOT / "examples/clothing/target"
 with (SUPPORT.parent / "truth.csv").open(newline="") as file:
     TRUTH = {row["image"]: row["label"] for row in csv.DictReader(file)}
-ANY_SHAPE = ["default", "fast", "accurate", "default-1", "sca", "caml", "sca-1", "caml-1"]
+ANY_SHAPE = ["default", "fast", "accurate", "sca", "caml"]
 load = cache(partial(handful.load, device="cpu"))
 
 
@@ -138,30 +144,38 @@ def test_siglips_outlying_tokens_survive_int8(settings):
     assert np.linalg.norm(ours - exact) < 0.35 * np.linalg.norm(exact)
 
 
-@pytest.mark.parametrize(("name", "model_id"), RETIRED)
-def test_a_classifier_from_the_first_model_of_a_name_keeps_its_answers(name, model_id):
-    first = load(RETIRED[name, model_id])
-    assert first.model_id == model_id != load(name).model_id
-    classifier = first.adapt(SUPPORT)
-    expected, result = classifier.predict(TARGET), load(name).adapt_and_predict(classifier, TARGET)
-    np.testing.assert_allclose(result.probabilities, expected.probabilities, atol=1e-5)
+@pytest.mark.parametrize("name", [*ANY_SHAPE, "detail", "sca-omniglot-5w1s"])
+def test_the_config_of_a_models_name_is_the_one_that_built_it(name, settings):
+    manifest, config = open_bundle(name, settings).manifest, load_config(name)
+    assert Config.model_validate(manifest.config | {"init": config.init}) == config
+    started_from = open_starting_weights(config.init, settings).model_id if config.init else None
+    assert manifest.data.get("init", {}).get("model_id") == started_from
 
 
 @pytest.mark.parametrize(
-    ("config", "start"),
+    ("name", "init", "untrained", "calibrates"),
     [
-        ("own-images", "default"),
-        ("own-data", "default-1"),
-        ("sca", "sca-1"),
-        ("caml", "caml-1"),
-        ("sca-dinov2", "sca"),
-        ("caml-dinov2", "caml"),
+        ("default", "base", set(), True),
+        ("fast", "base", set(), True),
+        ("accurate", "base", set(), True),
+        ("own-data", "base", set(), False),
+        ("own-images", "default", set(), False),
+        ("own-data", "default", {"modulator", "inner"}, True),
+        ("sca", "sca", set(), False),
+        ("caml", "caml", set(), False),
     ],
 )
-def test_training_starts_from_the_model_of_that_name_which_fits_the_config(config, start, settings):
-    bundle, config = starting_bundle(start.removesuffix("-1"), load_config(config), settings), load_config(config)
-    assert bundle.name == start
-    load_weights(config.new_learner((18 * 384,)), load_file(bundle.folder / WEIGHTS_FILE), start)
+def test_training_starts_from_the_named_weights(name, init, untrained, calibrates, settings, tmp_path):
+    config, start = load_config(name), open_starting_weights(init, settings)
+    trunk = open_bundle("accurate" if name == "accurate" else "default", settings).manifest.trunk
+    shape = (sum(output.width for output in trunk.outputs),)
+    run = Run(tmp_path, config, RunRecord(config={}, data={}, trunk=trunk, input_shape=shape))
+    weights = stored_weights(starting_learner(run, start))
+    assert needs_calibration(run, start) == calibrates
+    assert {key.split(".")[0] for key in weights.keys() - start.weights.keys() - set(CALIBRATED)} == untrained
+    for key in weights.keys() & start.weights.keys() - set(CALIBRATED if calibrates else ()):
+        given = start.weights[key]
+        assert torch.equal(weights[key][: len(given)] if given.ndim else weights[key], given), key
 
 
 def test_reordering_only_reorders_the_answer(model, result):

@@ -2,8 +2,9 @@
 
     python -m benchmarks.default_model WORK [--model NAME]... [--weights BUNDLE] [--set KEY=VALUE]...
 
-The bundles appear in WORK/bundles. Run it again to resume. It trains `default-1`, and carries its weights over to
-`default`, `fast` and `accurate`. `--weights default-1` takes the released ones, as the shipped models do.
+The bundles appear in WORK/bundles. Run it again to resume. Each model is built from the config of its name.
+`default`, `fast` and `accurate` start from the weights that the config `base` trains. `--weights base` takes the copy
+of those in the package, as the shipped models do.
 """
 
 import argparse
@@ -13,15 +14,14 @@ from pathlib import Path
 
 from benchmarks.default_model.sets import build, names_of
 from benchmarks.default_model.turns import learned_turns
-from handful.bundle import open_bundle, read_bundle
-from handful.bundle.first_release import FIRST_DEFAULT
-from handful.settings import Settings
+from handful.bundle import read_bundle
 from handful_training.export.bundle import export_reconfigured, export_untrained
+from handful_training.fitting.starting_weights import BASE
 from handful_training.recipes.config import load_config
 
 MODELS = ("default", "fast", "accurate", "detail", "sca", "caml")
 UNCORRECTED = ("--set=critic.guard=", "--set=critic.temperature=1")
-"""These act outside training, so changing them costs only a new export."""
+"""These act only outside training. The run leaves them out, so that changing them needs a new export and no new run."""
 
 
 def training_sets(work: Path) -> Path:
@@ -30,20 +30,17 @@ def training_sets(work: Path) -> Path:
     return work / "train"
 
 
-def trained(name: str, work: Path, config: str, *options: str | Path) -> Path:
+def trained(name: str, work: Path, *options: str | Path) -> Path:
     if not (bundle := work / "trained" / name).exists():
-        handful_train("fit", config, *options, "--data", training_sets(work), "--out", work / "runs" / name)
+        handful_train("fit", name, *options, "--data", training_sets(work), "--out", work / "runs" / name)
         handful_train("export", work / "runs" / name, bundle)
     return bundle
 
 
-def first_weights(work: Path, given: str | None) -> Path:
-    """What the default design starts from. They take a short run to its end, so they need no validation sets."""
-    if given:
-        return open_bundle(given, Settings.from_environment()).folder
+def trained_base(work: Path) -> Path:
     for name in names_of("validation"):
         build(name, work)
-    return trained(FIRST_DEFAULT, work, "default", "--validation", work / "validation")
+    return trained(BASE, work, "--validation", work / "validation")
 
 
 def handful_train(*arguments: str | Path) -> None:
@@ -54,7 +51,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("work", type=Path, help="a folder for the data, the runs and the bundles")
     parser.add_argument("--model", action="append", choices=MODELS, help="default: all")
-    parser.add_argument("--weights", metavar="BUNDLE", help="to start from, in place of training default-1")
+    parser.add_argument("--weights", metavar="BUNDLE", help="to start from, in place of training `base`")
     parser.add_argument("--sets", choices=["train", "validation", "wide", "test"], help="only build these, in WORK")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="change a served setting")
     options = parser.parse_args()
@@ -64,19 +61,13 @@ def main() -> None:
             build(name, options.work)
         return
     for model in options.model or MODELS:
-        out = options.work / "bundles" / model
+        config, out = load_config(model, options.set), options.work / "bundles" / model
         if model == "detail":
-            detail = load_config(Path(__file__).with_name("detail.toml"), options.set)
-            export_untrained(
-                detail, {"backbone.turns": learned_turns(detail, training_sets(options.work))}, out, force=True
-            )
-        elif model in ("sca", "caml"):
-            bundle = read_bundle(trained(model, options.work, f"{model}-dinov2"))
-            export_reconfigured(bundle, load_config(f"{model}-dinov2", options.set), out, force=True)
-        else:
-            config, start = f"shipped-{model}", first_weights(options.work, options.weights)
-            bundle = read_bundle(trained(model, options.work, config, *UNCORRECTED, "--init", start))
-            export_reconfigured(bundle, load_config(config, options.set), out, force=True)
+            rotations = learned_turns(config, training_sets(options.work))
+            export_untrained(config, {"backbone.turns": rotations}, out, force=True)
+            continue
+        from_base = (*UNCORRECTED, "--init", options.weights or trained_base(options.work)) if config.init else ()
+        export_reconfigured(read_bundle(trained(model, options.work, *from_base)), config, out, force=True)
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from handful_training.export.card import markdown_table
 from handful_training.model.learner import Learner
 from handful_training.model.weights import stored_weights
 from handful_training.recipes.config import Config
-from handful_training.recipes.files import merge
+from handful_training.recipes.tables import merge
 from handful_training.runs.stored_learner import stored_learner
 
 PARTS = {  # a change to the config, and the weights that are zeroed

@@ -19,7 +19,7 @@ from handful_serving.responses import STATUSES
 from handful_serving.settings import ServerSettings
 from handful_training.cli import app as training_app
 from handful_training.recipes.config import Config
-from handful_training.recipes.files import SHIPPED
+from handful_training.recipes.files import shipped_names
 from tests import toy
 
 INTERNAL = {
@@ -38,7 +38,7 @@ def facts(model):
         *http_facts(),
         *(f"HANDFUL_{name.upper()} is a setting" for name in ServerSettings.model_fields),
         *config_facts("config ", Config),
-        *(f"config {path.relative_to(SHIPPED).as_posix()} is shipped" for path in SHIPPED.rglob("*.toml")),
+        *(f"config {name}.toml is shipped" for name in shipped_names()),
     ]
     return list(dict.fromkeys(found))
 

@@ -45,7 +45,9 @@ def fit(
     validation: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Validate on these sets, not on a share of the data's classes.")
     ] = None,
-    init: Annotated[str | None, typer.Option(metavar="BUNDLE", help="Start from this model's weights.")] = None,
+    init: Annotated[
+        str | None, typer.Option(metavar="BUNDLE", help="Start from this model's weights, or from `base`.")
+    ] = None,
     overrides: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting of the config.")
     ] = None,
@@ -119,9 +121,9 @@ def evaluate(
 @app.command()
 def configs() -> None:
     """List the shipped configs."""
-    from handful_training.recipes.files import SHIPPED, read_table, shipped_names
+    from handful_training.recipes.files import shipped_names, shipped_table
 
-    rows = [(name, read_table(SHIPPED / f"{name}.toml").get("description", "")) for name in shipped_names()]
+    rows = [(name, shipped_table(name).get("description", "")) for name in shipped_names()]
     print(*aligned(rows), sep="\n")
 
 

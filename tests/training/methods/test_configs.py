@@ -1,6 +1,8 @@
 """The papers' configs."""
 
+import json
 import re
+from pathlib import Path
 
 import pytest
 import torch
@@ -9,7 +11,7 @@ from torch.nn.utils import parameters_to_vector
 from handful_training.data.pool import Pool
 from handful_training.fitting.distributed import World
 from handful_training.fitting.trainer import Trainer
-from handful_training.recipes.config import load_config
+from handful_training.recipes.config import load_config, validate_config
 from handful_training.recipes.files import shipped_names
 
 NAMES = [name for name in shipped_names() if re.search(r"-\d+w\d+s", name)]
@@ -20,6 +22,13 @@ SMALLER = {
     "matching": ["backbone.filters=2"],
     "transfer": ["backbone.filters=2"],
 }
+
+
+def test_each_is_the_config_that_was_released_under_its_name():
+    released = json.loads(Path(__file__).with_name("paper_configs.json").read_bytes())
+    assert released
+    for name, table in released.items():
+        assert load_config(name) == validate_config(table, name), name
 
 
 @pytest.mark.parametrize("name", NAMES)

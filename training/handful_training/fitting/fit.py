@@ -15,8 +15,8 @@ from handful_training.data.pool import place
 from handful_training.data.sets import ImageSet
 from handful_training.data.splits import split_corpus
 from handful_training.fitting.distributed import join_world
-from handful_training.fitting.first_weights import first_learner, reads_other_features, starting_bundle
 from handful_training.fitting.loop import Loop
+from handful_training.fitting.starting_weights import needs_calibration, open_starting_weights, starting_learner
 from handful_training.fitting.trainer import Trainer
 from handful_training.messages import listing
 from handful_training.recipes.config import Config
@@ -36,7 +36,7 @@ def fit(
 ) -> bool:
     """Train into `out`, from its last checkpoint if it has one. Returns whether the run is finished."""
     deadline = math.inf if minutes is None else time.monotonic() + 60 * minutes
-    settings = Settings.from_environment()
+    settings, init = Settings.from_environment(), init or config.init
     with join_world(device) as world, ExitStack() as stack:
         if world.size > (tasks := min(config.train.tasks_per_update, config.train.validation_tasks)):
             raise SettingsError(f"{world.size} processes cannot share {tasks} tasks: raise train.tasks_per_update")
@@ -45,7 +45,7 @@ def fit(
         embed_on = "auto" if world.device.type == "cuda" else "cpu"
         with world.leader_first():
             corpus = split_corpus(data, validation, config.data, config.tasks)
-            start = starting_bundle(init, config, settings) if init else None
+            start = open_starting_weights(init, settings) if init else None
             if world.leads:
                 stack.enter_context(claimed(out))
                 if (out / LAST_FILE).exists():
@@ -54,7 +54,9 @@ def fit(
                     create_run(out, config, corpus, start, settings, embed_on)
             run = Run.open(out)
             last = run.last() if (out / LAST_FILE).exists() else None
-            learner = run.learner(last.weights) if last else first_learner(run, start)
+            learner = run.learner(last.weights) if last else starting_learner(run, start)
+            if not any(weight.requires_grad for weight in learner.parameters()):
+                raise SettingsError(f"{config.method} has no weight for `fit` to learn: choose another backbone")
             say(f"{config.method} on {world.device.type}: trains on {_size(corpus.train)}")
             say(f"validates on {_size(corpus.validation)}" if corpus.validation else "without validation")
             embedder = run.embedder(settings, embed_on)
@@ -63,7 +65,7 @@ def fit(
             )
 
         training = pools[: len(corpus.train)]
-        if not last and (not start or reads_other_features(run, start)):
+        if not last and (not start or needs_calibration(run, start)):
             learner.backbone.calibrate(pool.inputs[rows] for pool in training for rows in pool.classes)
         trainer = Trainer(config, learner, training, pools[len(corpus.train) :], world)
         if last:

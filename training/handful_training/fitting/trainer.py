@@ -58,8 +58,6 @@ class Trainer:
         self.diagnosed = self.validation or Supply(config.tasks, train)
 
         self.parameters = {name: weight for name, weight in stored_weights(learner).items() if weight.requires_grad}
-        if not self.parameters:
-            raise SettingsError(f"{config.method} has no weight to learn: choose another backbone")
         self.gradients: dict[str, list[Tensor]] = {}
         """By part."""
         for name, parameter in self.parameters.items():

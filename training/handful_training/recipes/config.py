@@ -15,7 +15,8 @@ from handful_training.data.fixed_shape import FixedTasks
 from handful_training.data.splits import DataConfig
 from handful_training.model.learner import Learner, LearnerConfig
 from handful_training.parts.component import Section
-from handful_training.recipes.files import find_config, merge, parse_override, read_table
+from handful_training.recipes.files import find_config, read_table
+from handful_training.recipes.tables import merge, parse_override
 from handful_training.trunks import TrunkConfig
 
 TasksConfig = Annotated[FixedTasks | AnyShapeTasks, Field(discriminator="kind")]
@@ -63,6 +64,8 @@ class Config(LearnerConfig):
     description: str = ""
     notes: str = ""
     """Markdown for the model card: credits, licences and limits."""
+    init: str | None = None
+    """The weights that a run starts from, unless `--init` names others."""
     trunk: TrunkConfig | None = None
     condensing: CondensingConfig | None = None
     data: DataConfig
@@ -93,11 +96,11 @@ class Config(LearnerConfig):
 
 def load_config(name: str | Path, overrides: Sequence[str] = ()) -> Config:
     """Read a file or a shipped name, and apply each `KEY=VALUE`."""
-    path = find_config(name)
-    table = read_table(path)
+    found = find_config(name)
+    table = read_table(found)
     for override in overrides:
         table = merge(table, parse_override(override))
-    return validate_config(table, path.name)
+    return validate_config(table, found.name)
 
 
 def validate_config(table: Mapping[str, Any], source: str | Path) -> Config:

@@ -1,92 +1,45 @@
-"""Reading TOML configs: shipped names, `extends` and `--set`."""
+"""Finding a config by its name or path, and following its `extends`."""
 
-import tomllib
-from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
 
 from handful.errors import SettingsError
-
-Table = dict[str, Any]
-
-_PACKAGE = Path(__file__).parents[1]
-# The wheel holds the configs inside the package; a checkout holds them beside it.
-SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+from handful_training.recipes.papers import Experiment, experiments
+from handful_training.recipes.tables import SHIPPED, Table, merge, read_toml
 
 
 def shipped_names() -> list[str]:
-    return sorted(path.stem for path in SHIPPED.glob("*.toml"))
+    return sorted([*(path.stem for path in SHIPPED.glob("*.toml")), *experiments()])
 
 
-def find_config(name: str | Path, named_in: Path | None = None) -> Path:
+def find_config(name: str | Path, named_in: Path | None = None) -> Path | Experiment:
     """A file, with or without `.toml`, or else a shipped config. A file may extend the shipped one of its own name."""
     beside = named_in.parent if named_in else Path()
     for folder in (beside, SHIPPED):
         for path in (folder / f"{name}.toml", folder / name):
             if path.is_file() and path != named_in:
                 return path
+    if experiment := experiments().get(str(name).removesuffix(".toml")):
+        return experiment
     close = get_close_matches(str(name), shipped_names(), n=3)
     hint = f"did you mean {' or '.join(close)}?" if close else "`handful-train configs` lists the shipped ones"
     raise SettingsError(f"there is no config {beside / name}: {hint}")
 
 
-def read_table(path: Path, extended_by: tuple[Path, ...] = ()) -> Table:
-    """The file's settings, over those of the files that it extends."""
-    if path.resolve() in extended_by:
-        raise SettingsError(f"{path} extends itself: take it out of an `extends`")
-    try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise SettingsError(f"{path} cannot be read as UTF-8 TOML: {error}") from error
+def shipped_table(name: str) -> Table:
+    """The settings of a shipped config, whatever files the working directory holds."""
+    return read_table(experiments().get(name) or SHIPPED / f"{name}.toml")
+
+
+def read_table(config: Path | Experiment, extended_by: tuple[Path, ...] = ()) -> Table:
+    """The config's settings, over those of the configs that it extends."""
+    if isinstance(config, Experiment):
+        return config.table()
+    if config.resolve() in extended_by:
+        raise SettingsError(f"{config} extends itself: take it out of an `extends`")
+    table = read_toml(config)
     parents = table.pop("extends", [])
     inherited: Table = {}
     for parent in parents if isinstance(parents, list) else [parents]:
-        inherited = merge(inherited, read_table(find_config(str(parent), path), (*extended_by, path.resolve())))
+        inherited = merge(inherited, read_table(find_config(str(parent), config), (*extended_by, config.resolve())))
     return merge(inherited, table)
-
-
-def parse_override(text: str) -> Table:
-    """`a.b=1` as nested tables. A value that is not TOML is text, and an empty one takes the key out."""
-    key, equals, literal = (part.strip() for part in text.partition("="))
-    if not key or not equals:
-        raise SettingsError(f"--set {text} has no value: write KEY=VALUE, such as train.epochs=10")
-    try:
-        value = tomllib.loads(f"value = {literal}")["value"]
-    except tomllib.TOMLDecodeError:
-        value = literal or None
-    for name in reversed(key.split(".")):
-        value = {name: value}
-    return value
-
-
-def merge(base: Mapping[str, Any], over: Mapping[str, Any]) -> Table:
-    """Tables merge key by key, but a table that names another `kind` starts afresh: its keys differ.
-
-    A kind alone, as in `inner = "none"`, counts as a table with only that key.
-    """
-    merged = dict(base)
-    for key, value in over.items():
-        old = merged.get(key)
-        if isinstance(old, dict) and "kind" in old and isinstance(value, str):
-            value = {"kind": value}
-        elif isinstance(old, str) and isinstance(value, dict):
-            old = {"kind": old}
-        if value is None:
-            merged.pop(key, None)
-        elif isinstance(value, dict):
-            kept = old if isinstance(old, dict) else {}
-            same_kind = "kind" not in kept or kept["kind"] == value.get("kind", kept["kind"])
-            merged[key] = merge(kept if same_kind else {}, value)
-        else:
-            merged[key] = value
-    return merged
-
-
-def flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Each setting under its dotted key."""
-    for key, value in table.items():
-        if isinstance(value, dict):
-            yield from flatten(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value

@@ -4,10 +4,10 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
-from handful.bundle import Bundle
 from handful.bundle.manifest import EMBED_FILE, Trunk
 from handful.errors import OutputError, SettingsError
 from handful.files import writing
@@ -16,12 +16,14 @@ from handful.settings import Settings
 from handful.terminal import say
 from handful_training.data.splits import Corpus
 from handful_training.messages import listing
+from handful_training.parts.component import Tensors
 from handful_training.recipes.config import Config
-from handful_training.recipes.files import flatten
+from handful_training.recipes.tables import flatten
 from handful_training.runs.run import Run, RunRecord, is_run
 
 LOCK_FILE = ".lock"
-TEXT_SETTINGS = ("method", "description", "notes")
+UNCHECKED_SETTINGS = ("method", "description", "notes", "init")
+"""They have no effect on a run that has started."""
 CHANGEABLE_SETTINGS = (
     "train.epochs",
     "train.learning_rate",
@@ -33,6 +35,21 @@ CHANGEABLE_SETTINGS = (
     "train.cuda_graph",
     "train.bfloat16",
 )
+
+
+class StartingWeights(NamedTuple):
+    """The weights that `--init` names, and what they were trained on."""
+
+    name: str
+    model_id: str
+    weights: Tensors
+    data: dict[str, Any]
+    """Their class split, so that an evaluation can leave out the classes that they have seen."""
+    size: int
+    trunk: Trunk | None
+    trunk_config: dict[str, Any] | None = None
+    trunk_graph: Path | None = None
+    """A run with the same trunk config and image size copies this graph, and so shares its cached features."""
 
 
 @contextmanager
@@ -57,25 +74,24 @@ def claimed(out: Path) -> Iterator[None]:
 
 
 def create_run(
-    out: Path, config: Config, corpus: Corpus, start: Bundle | None, settings: Settings, device: str
+    out: Path, config: Config, corpus: Corpus, start: StartingWeights | None, settings: Settings, device: str
 ) -> None:
     data = corpus.record()
     if start:
-        start.verify()
-        data["init"] = {"name": start.name, "model_id": start.model_id, "data": start.manifest.data}
+        data["init"] = {"name": start.name, "model_id": start.model_id, "data": start.data}
     trunk = _write_trunk(out, config, start)
     embedder = Embedder(out, trunk, config.data.size, settings, device=device, disk_cache=True)
     input_shape = embedder.embed(corpus.train[0].images[:1]).shape[1:]
     Run.write(out, RunRecord(config=config.model_dump(mode="json"), data=data, trunk=trunk, input_shape=input_shape))
 
 
-def _write_trunk(out: Path, config: Config, start: Bundle | None) -> Trunk | None:
+def _write_trunk(out: Path, config: Config, start: StartingWeights | None) -> Trunk | None:
     if config.trunk is None:
         return None
-    same_size = start and start.manifest.preprocessing.size == config.data.size
-    if start and same_size and start.manifest.config.get("trunk") == config.trunk.model_dump(mode="json"):
-        shutil.copyfile(start.folder / EMBED_FILE, out / EMBED_FILE)
-        return start.manifest.trunk
+    wanted = (config.data.size, config.trunk.model_dump(mode="json"))
+    if start and start.trunk_graph and (start.size, start.trunk_config) == wanted:
+        shutil.copyfile(start.trunk_graph, out / EMBED_FILE)
+        return start.trunk
     say("exporting the trunk")
     return config.trunk.write(config.data.size, out / EMBED_FILE)
 
@@ -85,7 +101,7 @@ def revise_run(run: Run, config: Config, corpus: Corpus) -> None:
     old, new = (dict(flatten(each.model_dump(mode="json"))) for each in (run.config, config))
     changed = sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key))
     advice = "repeat the first command to resume it, or give --out another folder"
-    if fixed := [key for key in changed if key not in (*TEXT_SETTINGS, *CHANGEABLE_SETTINGS)]:
+    if fixed := [key for key in changed if key not in (*UNCHECKED_SETTINGS, *CHANGEABLE_SETTINGS)]:
         was = listing([f"{key} = {old.get(key)!r}" for key in fixed])
         raise SettingsError(f"{run.folder} was started with other settings ({was}): {advice}")
     if any(run.record.data[part] != sets for part, sets in corpus.record().items()):
