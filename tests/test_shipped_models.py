@@ -197,18 +197,34 @@ def test_photos_of_a_missing_class_are_unknown(model):
     assert np.median(result.unknown[shoes]) > 0.5 > np.median(result.unknown[~shoes])
 
 
+@cache
+def from_few_examples(name, ways, shots, order):
+    """A classifier of the first or the last examples, and the share of its own classes' targets that it flags."""
+    support = {label: images[::order][:shots] for label, images in list(examples().items())[::order][:ways]}
+    classifier, members = load(name).adapt(support), [TARGET / file for file in TRUTH if TRUTH[file] in support]
+    return classifier, np.mean(classifier.predict(members).unknown > 0.5)
+
+
 @pytest.mark.parametrize("name", ["default", "accurate"])
 @pytest.mark.parametrize(("ways", "shots"), [(5, 1), (2, 2)])
 def test_a_pile_from_another_world_is_unknown_with_very_few_examples(name, ways, shots):
     rng = np.random.default_rng(0)
     mosaics = [Image.fromarray(rng.integers(256, size=(side, side, 3), dtype=np.uint8)) for side in range(8, 28)]
-    false_alarms = []
-    for order in (1, -1):  # The limit on members is one on the mean, which a single example can pass.
-        support = {label: images[::order][:shots] for label, images in list(examples().items())[::order][:ways]}
-        classifier, members = load(name).adapt(support), [TARGET / file for file in TRUTH if TRUTH[file] in support]
+    classifiers, false_alarms = zip(*(from_few_examples(name, ways, shots, order) for order in (1, -1)), strict=True)
+    for classifier in classifiers:
         assert np.mean(classifier.predict(mosaics).unknown > 0.5) >= 0.8
-        false_alarms.append(np.mean(classifier.predict(members).unknown > 0.5))
     assert np.mean(false_alarms) <= 0.1
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("name", ["default", "accurate"])
+@pytest.mark.parametrize(("ways", "shots"), [(5, 1), (2, 2)])
+def test_no_support_of_very_few_examples_flags_over_a_tenth_of_its_own_classes(name, ways, shots, order, request):
+    if (name, ways, shots, order) == ("default", 5, 1, 1):
+        reason = "the model flags 4 of 36 (11.1%), with an `unknown` of 0.51 to 0.54, on an AMD EPYC"
+        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
+    _, false_alarms = from_few_examples(name, ways, shots, order)
+    assert false_alarms <= 0.1
 
 
 def test_bursts_of_the_examples_change_little(model, result):
