@@ -9,9 +9,9 @@ from starlette.responses import JSONResponse, Response
 
 from handful.errors import TaskError
 from handful.inputs import Source
-from handful.inputs.class_folders import find_classes
 from handful.inputs.class_names import class_key
 from handful.inputs.folders import Listing, list_entries
+from handful.inputs.layouts import find_classes
 from handful.settings import Settings
 from handful.spool import Upload
 from handful_serving.job import Job

@@ -36,7 +36,7 @@ class TaskReader:
             support = read_zipped_support(files[0].open(), files[0].name, self._settings)
         elif len(files) == 1 and not labels and _is_features(files[0]):
             listing = Listing(files[0].name, self._features(files[0], SUPPORT))
-            return Support.from_pairs(embedded_pairs(listing), self._settings)
+            return Support.from_pairs(embedded_pairs(listing, self._settings), self._settings)
         else:
             return self._labelled(files, labels)
         self._count_images(len(support.sources))

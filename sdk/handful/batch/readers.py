@@ -12,7 +12,7 @@ from handful.errors import TaskError
 from handful.files import expand_home
 from handful.inputs.folders import is_clutter
 from handful.inputs.paths import path_text
-from handful.inputs.table import Row, read_table
+from handful.inputs.table import TableRow, read_table
 
 TasksLike: TypeAlias = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 
@@ -93,7 +93,7 @@ def _table_tasks(path: Path) -> Iterator[Task]:
             raise TaskError(f"{path}, line {row.line}: the task is empty; name it on every row")
         last_lines[row.cells["task"]] = row.line
 
-    waiting: dict[str, list[Row]] = defaultdict(list)
+    waiting: dict[str, list[TableRow]] = defaultdict(list)
     ids = iter(last_lines)
     next_id = next(ids, None)
     for row in read_table(path, COLUMNS):
@@ -103,7 +103,7 @@ def _table_tasks(path: Path) -> Iterator[Task]:
             next_id = next(ids, None)
 
 
-def _task_from_rows(task_id: str, rows: list[Row], path: Path) -> Task:
+def _task_from_rows(task_id: str, rows: list[TableRow], path: Path) -> Task:
     support, target, truth, faults = [], [], [], []
     for row in rows:
         role, image, label = row.cells["role"], row.cells["image"], row.cells["label"]

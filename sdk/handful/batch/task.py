@@ -11,12 +11,13 @@ from pathlib import Path, PurePosixPath
 from handful.errors import ImageError, TaskError
 from handful.inputs import Source, Support, read_support, read_targets
 from handful.inputs.class_names import class_key
+from handful.inputs.columns import IMAGE_COLUMNS, LABEL_COLUMNS
 from handful.inputs.folders import Keep, list_folder
 from handful.inputs.paths import is_folder
 from handful.inputs.readers import KEPT_BY_COMMANDS, list_targets
 from handful.inputs.saved_features import holds_features, list_features
 from handful.inputs.source import SUPPORT, TARGET
-from handful.inputs.table import IMAGE_COLUMNS, read_table, resolve_path
+from handful.inputs.table import read_table, resolve_path
 from handful.settings import Settings
 
 
@@ -87,7 +88,7 @@ class Task:
     def _match_truth(self, support: Support, targets: list[Source]) -> tuple[dict[str, str], list[str]]:
         pairs = self.truth
         if isinstance(pairs, str):
-            rows = read_table(resolve_path(pairs, self.folder), [IMAGE_COLUMNS, "label"])
+            rows = read_table(resolve_path(pairs, self.folder), [IMAGE_COLUMNS, LABEL_COLUMNS])
             pairs = [(image, label) for image, label in (row.cells.values() for row in rows) if label]
         if not pairs:
             return {}, []

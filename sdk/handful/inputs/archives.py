@@ -5,20 +5,19 @@ import zipfile
 from pathlib import Path
 from typing import IO
 
-from handful.errors import HandfulError, TaskError
-from handful.inputs.zip_names import restore_names
+from handful.errors import HandfulError, SettingsError, TaskError
 from handful.settings import Settings
 
 SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")
+SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers")
 ENCRYPTED_FLAG = 0x1
 # The other methods are unpacked with no bound on memory.
 METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 TYPICAL_ENTRY_BYTES = 200
-
-
-class Archive(zipfile.ZipFile):
-    has_known_encoding = True
-    """If not, its names were read in the DOS code page."""
+ENCODING_ADVICE = (
+    "unpack it and pass the folder, or set HANDFUL_ZIP_ENCODING to the code page of the computer that made it, such as"
+    " cp850 (Western European), cp932 (Japanese), gbk or big5 (Chinese), cp949 (Korean) or cp866 (Russian)"
+)
 
 
 def is_zip(path: Path) -> bool:
@@ -29,23 +28,33 @@ def is_zip(path: Path) -> bool:
         return False
 
 
+def is_packed(path: Path) -> bool:
+    """A ZIP or a classifier file, whole or not. A spreadsheet is a ZIP too, and is not meant as one."""
+    return path.suffix.lower() in (".zip", ".handful") or (path.suffix.lower() not in SPREADSHEETS and is_zip(path))
+
+
 def is_named_zip(path: Path) -> bool:
     """Among targets the ending decides, since a spreadsheet or a document is a ZIP too."""
     return path.suffix.lower() == ".zip"
 
 
-def open_zip(file: Path | IO[bytes], name: str, settings: Settings) -> Archive:
+def open_zip(file: Path | IO[bytes], name: str, settings: Settings) -> zipfile.ZipFile:
     """Check the limits, and open it. It closes when the last source that reads from it is gone."""
+    encoding = settings.zip_encoding or "utf-8"  # macOS and Linux write UTF-8 without saying so.
     try:
         if isinstance(file, Path):
             with file.open("rb") as stream:
                 packed = _check_index(stream, name, settings)
         else:
             packed = _check_index(file, name, settings)
-        archive = Archive(file)
+        archive = zipfile.ZipFile(file, metadata_encoding=encoding)
     except HandfulError:
         raise
-    except Exception as error:  # zipfile lets struct, Unicode and OS errors through.
+    except UnicodeError as error:
+        raise TaskError(f"the names in {name} are not in the encoding {encoding}: {ENCODING_ADVICE}") from error
+    except LookupError as error:
+        raise SettingsError(f"HANDFUL_ZIP_ENCODING={encoding} is not an encoding: name one such as cp932") from error
+    except Exception as error:  # zipfile lets struct and OS errors through.
         raise TaskError(f"{name} is not a ZIP, or is damaged or cut short: make or copy it again") from error
 
     members = archive.infolist()
@@ -56,7 +65,6 @@ def open_zip(file: Path | IO[bytes], name: str, settings: Settings) -> Archive:
         raise TaskError(f"{name} needs a password: unpack it and pass the folder")
     if any(member.compress_type not in METHODS for member in members):
         raise TaskError(f"{name} is compressed by another method than deflate: unpack it and pass the folder")
-    archive.has_known_encoding = restore_names(members, name, settings.zip_encoding)
     return archive
 
 

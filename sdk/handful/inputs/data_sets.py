@@ -5,8 +5,9 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
+from handful.inputs.columns import image_column, label_column
 from handful.inputs.labels import label_list
-from handful.inputs.rows import Rows, Stored, image_column, label_column
+from handful.inputs.rows import Rows, Stored
 from handful.inputs.torch_data import is_torch_data, torch_rows
 
 

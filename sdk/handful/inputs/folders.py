@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from enum import Flag, auto
 from functools import partial
 from pathlib import Path
+from zipfile import ZipFile
 
 from handful.errors import TaskError
-from handful.inputs.archives import Archive
+from handful.inputs.companions import find_companions
 from handful.inputs.formats import is_image, unreadable_kind
 from handful.inputs.paths import path_text
-from handful.inputs.source import TARGET, Opener, Source
-from handful.inputs.zip_names import ENCODING_ADVICE, is_garbled
+from handful.inputs.source import Opener, Source
 from handful.wording import counted, some
 
 logger = logging.getLogger(__name__)
@@ -42,8 +42,11 @@ class Listing:
     all_folders: set[str] = field(default_factory=set)
     """At any depth, empty ones too."""
     left_out: dict[str, str] = field(default_factory=dict)
-    """What each thing that cannot be read is, by name."""
-    has_known_encoding: bool = True
+    """What each mask, thumbnail or thing that cannot be read is, by name."""
+    other_files: list[Source] = field(default_factory=list)
+    """Tables, notes, masks and thumbnails."""
+    wrapper: str = ""
+    """The folder around a ZIP's images, which names leave out. A file beside it is named `../labels.csv`."""
     notes: list[str] = field(default_factory=list)
     """The warnings that reading it gave."""
 
@@ -58,6 +61,8 @@ class Listing:
             self.left_out[file.name] = kind
         elif kind or is_image(file):
             self.images.append(file)
+        else:
+            self.other_files.append(file)
 
     def describe_left_out(self, folder: str = "") -> str:
         """The names below `folder` by kind, so that many files of one kind do not hide another."""
@@ -71,17 +76,14 @@ class Listing:
         self.notes.append(note)
         logger.warning("%s", note)
 
-    def warn_of_left_out(self) -> None:
+    def finish(self) -> None:
+        """Set masks and thumbnails aside, and say what was left out."""
+        companions = find_companions(self.images)
+        self.images = [image for image in self.images if image not in companions]
+        self.other_files += companions
+        self.left_out |= {image.name: kind for image, kind in companions.items()}
         if self.left_out:
-            count = counted(len(self.left_out), "item")
-            self.warn(f"left out {count} in {self.name} that handful cannot read: {self.describe_left_out()}")
-
-    def check_names(self, names: Iterable[str]) -> None:
-        """Refuse to answer with names that a ZIP's unknown encoding has garbled."""
-        if not self.has_known_encoding and (garbled := next(filter(is_garbled, names), None)):
-            raise TaskError(
-                f"{self.name} does not state the encoding of its names, and one reads {garbled!r}: {ENCODING_ADVICE}"
-            )
+            self.warn(f"left out {counted(len(self.left_out), 'item')} in {self.name}: {self.describe_left_out()}")
 
 
 def list_images(folder: Path, role: str = "image") -> list[Source]:
@@ -121,19 +123,13 @@ def list_folder(folder: Path, role: str, keep: Keep = Keep.NOTHING, *, without: 
         walk(folder, "", (folder.resolve(),))
     except OSError as error:
         raise TaskError(f"the folder {folder} cannot be read: {str(error.strerror).lower()}") from error
-    listing.warn_of_left_out()
+    listing.finish()
     return listing
 
 
-def list_zip(archive: Archive, name: str, role: str, keep: Keep = Keep.NOTHING) -> Listing:
-    members = [(member.filename, partial(archive.open, member)) for member in archive.infolist()]
-    listing = list_entries(((path, None if path.endswith("/") else file) for path, file in members), name, role, keep)
-    listing.has_known_encoding = archive.has_known_encoding
-    if role == TARGET:
-        listing.check_names(image.name for image in listing.images)
-    if not listing.has_known_encoding and (odd := [image.name for image in listing.images if not image.name.isascii()]):
-        listing.warn(f"{name} does not state the encoding of its names. If {odd[0]!r} is wrong, {ENCODING_ADVICE}")
-    return listing
+def list_zip(archive: ZipFile, name: str, role: str, keep: Keep = Keep.NOTHING) -> Listing:
+    members = [(member.filename.replace("\\", "/"), partial(archive.open, member)) for member in archive.infolist()]
+    return list_entries(((path, None if path.endswith("/") else file) for path, file in members), name, role, keep)
 
 
 def list_entries(
@@ -154,9 +150,10 @@ def list_entries(
         is_image(file) and not unreadable_kind(file) for file in loose
     )
     listing = Listing(name, all_folders={"/".join(parts[is_wrapped:]) for parts in folders} - {""})
+    listing.wrapper = min(folders)[0] if is_wrapped else ""
     for parts, opener in sorted(files, key=lambda file: file[0]):
-        listing.add_file(Source("/".join(parts[is_wrapped:] or parts), opener, role), keep)
-    listing.warn_of_left_out()
+        listing.add_file(Source("/".join(parts[is_wrapped:] or ("..", *parts)), opener, role), keep)
+    listing.finish()
     return listing
 
 

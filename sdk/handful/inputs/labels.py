@@ -13,13 +13,15 @@ Label: TypeAlias = str | int
 LabelsLike: TypeAlias = Iterable[Any]
 
 
-def checked_label(given: object, source: Source) -> Label:
+def checked_label(given: object, source: Source | str) -> Label:
     label = unboxed(given)
     if is_missing(label):
         raise TaskError(f"the label of {source} is missing ({label}): name its class, or leave the image out")
     if isinstance(label, list):
+        if any(isinstance(each, str) or (isinstance(each, int) and each > 1) for each in label):
+            raise several_labels(source, label)
         raise TaskError(
-            f"the label of {source} is a row of {len(label)} values: an image has one class, so turn one-hot rows"
+            f"the label of {source} is a row of {len(label)} values: an image has one label, so turn one-hot rows"
             " into numbers with argmax"
         )
     if not isinstance(label, str | int):
@@ -27,6 +29,10 @@ def checked_label(given: object, source: Source) -> Label:
     if not str(label).strip():
         raise TaskError(f"the label of {source} is empty: name its class")
     return label
+
+
+def several_labels(image: object, labels: Iterable[object]) -> TaskError:
+    return TaskError(f"{image} has the labels {' and '.join(map(repr, labels))}, but an image has one label: keep one")
 
 
 def unboxed(given: object) -> object:

@@ -8,13 +8,14 @@ from typing import Any
 
 from handful.errors import TaskError
 from handful.inputs.arrays import as_array
+from handful.inputs.columns import LABEL_COLUMNS, usual_column
 from handful.inputs.data_sets import as_rows, is_data_set
+from handful.inputs.folder_names import split_kind
 from handful.inputs.items import ItemReader, as_items, is_named, is_one_item
 from handful.inputs.labels import label_list, unboxed
 from handful.inputs.paths import as_path, exists, hint_for_missing
-from handful.inputs.rows import LABEL_COLUMNS, Rows, image_in, is_slice, usual_column
+from handful.inputs.rows import Rows, image_in, is_slice
 from handful.inputs.source import Source
-from handful.inputs.splits import split_kind
 from handful.inputs.support import Pair
 from handful.inputs.torch_data import is_batch
 from handful.wording import counted, some

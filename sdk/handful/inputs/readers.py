@@ -8,14 +8,13 @@ from pathlib import Path
 from typing import IO, Any, SupportsBytes, TypeAlias
 
 from handful.errors import ImageError, TaskError
-from handful.inputs.archives import is_named_zip, is_zip, open_zip
-from handful.inputs.class_folders import folder_pairs
+from handful.inputs.archives import is_named_zip, is_packed, open_zip
 from handful.inputs.classifier_file import classifier_support, is_classifier
-from handful.inputs.folders import Keep, list_folder, list_zip
+from handful.inputs.folders import Keep, list_zip
 from handful.inputs.formats import is_image, unreadable_kind
 from handful.inputs.items import ItemReader, NamedImages, as_items, is_one_item, read_file
-from handful.inputs.label_table import table_pairs
 from handful.inputs.labels import Label, LabelsLike
+from handful.inputs.layouts import read_entries, read_listing, support_pairs
 from handful.inputs.pairs import SUPPORT_FORMS, held_pairs, labelled_pairs
 from handful.inputs.paths import as_path, exists, hint_for_missing
 from handful.inputs.rows import is_slice
@@ -117,24 +116,21 @@ def _examples(support: object, settings: Settings) -> Support | Iterable[Pair]:
 def _examples_at(path: Path, settings: Settings) -> Support | Iterable[Pair]:
     if not exists(path):
         raise TaskError(f"the support {path} does not exist: {hint_for_missing(path)}")
-    if path.is_dir():
-        return folder_pairs(list_folder(path, SUPPORT))
     if holds_features(path):
-        return embedded_pairs(list_features(path, SUPPORT))
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
-        raise TaskError(f"the support {path} is a spreadsheet: save it as 'CSV UTF-8', with the columns image,label")
-    if is_zip(path) or path.suffix.lower() in (".zip", ".handful"):
-        return _zipped_examples(path, str(path), settings)
-    if is_image(Source(path.name, path)):
-        raise TaskError(f"the support {path} is a single image: pass {SUPPORT_FORMS}")
-    return table_pairs(path, settings)
+        return embedded_pairs(list_features(path, SUPPORT), settings)
+    if not path.is_dir():
+        if is_packed(path):
+            return _zipped_examples(path, str(path), settings)
+        if is_image(Source(path.name, path)):
+            raise TaskError(f"the support {path} is a single image: pass {SUPPORT_FORMS}")
+    return support_pairs(read_entries(path, settings), settings)
 
 
 def _zipped_examples(file: Path | IO[bytes], name: str, settings: Settings) -> Support | Iterable[Pair]:
     archive = open_zip(file, name, settings)
     if is_classifier(archive):
         return classifier_support(archive, name, settings)
-    return folder_pairs(list_zip(archive, name, SUPPORT))
+    return support_pairs(read_listing(list_zip(archive, name, SUPPORT)), settings)
 
 
 def _existing_target(given: str | os.PathLike[str]) -> Path:

@@ -5,12 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from handful.errors import TaskError
+from handful.inputs.columns import LABEL_COLUMNS, image_column, usual_column
 from handful.inputs.labels import label_list
-from handful.inputs.table import IMAGE_COLUMNS
-from handful.wording import some
-
-LABEL_COLUMNS = ("label", "labels", "class", "class_name", "category", "target")
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,33 +22,6 @@ class Rows:
     images: list[object]
     labels: Callable[[str | None], Iterable[object]]
     """Given a column's name, or None for the usual one. Targets never need them, and reading them may be slow."""
-
-
-def usual_column(columns: Iterable[Any], usual: Iterable[str]) -> Any | None:
-    by_name = {str(column).strip().lower(): column for column in columns}
-    return next((by_name[name] for name in usual if name in by_name), None)
-
-
-def image_column(columns: list[Any]) -> Any:
-    """The one that is named so, or else the first of two that is not the label."""
-    if (column := usual_column(columns, (*IMAGE_COLUMNS, "pixel_values"))) is not None:
-        return column
-    others = [column for column in columns if column != usual_column(columns, LABEL_COLUMNS)]
-    if not others or len(columns) > 2:
-        raise TaskError(f"none of the columns {some(columns)} is called image or path: pass the column of images")
-    return others[0]
-
-
-def label_column(columns: list[Any], images: Any, wanted: str | None) -> Any:
-    """The one that is wanted or named so, or else the only other one."""
-    if wanted is not None:
-        if wanted not in columns:
-            raise TaskError(f"labels is {wanted!r}, and the support has no such column: it has {some(columns)}")
-        return wanted
-    others = [column for column in columns if column != images]
-    if (column := usual_column(others, LABEL_COLUMNS)) is None and len(others) != 1:
-        raise TaskError(f"none of the columns {some(columns)} is called label: give the labels with labels=")
-    return others[0] if column is None else column
 
 
 def image_in(item: Any) -> Any:

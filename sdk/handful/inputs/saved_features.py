@@ -6,12 +6,13 @@ from pathlib import Path
 
 from handful.errors import TaskError
 from handful.features.file import is_features_file, open_rows
-from handful.inputs.class_folders import folder_pairs
 from handful.inputs.folders import Listing
 from handful.inputs.formats import IMAGE_SUFFIXES
+from handful.inputs.layouts import read_listing, support_pairs
 from handful.inputs.paths import path_text
 from handful.inputs.source import Source
 from handful.inputs.support import Pair
+from handful.settings import Settings
 from handful.wording import counted, some
 
 
@@ -37,11 +38,11 @@ def list_features(path: Path, role: str) -> Listing:
     return listing
 
 
-def embedded_pairs(listing: Listing) -> Iterable[Pair]:
+def embedded_pairs(listing: Listing, settings: Settings) -> Iterable[Pair]:
     """The names in a features file tell the class folders that it was made from."""
     if not any("/" in image.name for image in listing.images):
         raise TaskError(
             f"the support {listing.name} holds features without classes: embed a folder of class folders, or in Python"
             " give labels="
         )
-    return folder_pairs(listing)
+    return support_pairs(read_listing(listing), settings)

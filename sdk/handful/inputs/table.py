@@ -1,16 +1,22 @@
 """CSV files as people and spreadsheets save them."""
 
 import csv
+import io
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, tee
 from pathlib import Path
 from typing import TextIO, TypeAlias
+from zipfile import BadZipFile
+from zlib import error as DeflateError
 
 from handful.errors import TaskError
 from handful.files import expand_home
+from handful.inputs.columns import column_key, usual_column
 from handful.inputs.paths import exists
+from handful.inputs.source import Source
 
 DELIMITERS = ",;\t|"
 # Exports put a title or a `sep=` line above the header.
@@ -21,26 +27,58 @@ GUARD = "'"
 
 Column: TypeAlias = str | tuple[str, ...]
 """A name, or several of which the first that a table has is used."""
+Chooser: TypeAlias = Callable[[list[str]], dict[str, str | None] | None]
+"""From a line's cells to {key: the column that is read under it, if any}, or to None if that line is no header."""
 
-IMAGE_COLUMNS = ("image", "img", "image_path", "path", "file_path", "filepath", "file_name", "filename", "file", "name")
+
+class NoHeaderError(TaskError):
+    """The file is some other table than the one that was looked for."""
 
 
 @dataclass(frozen=True)
-class Row:
+class TableRow:
     line: int
     cells: dict[str, str]
     """The text under each column that was asked for, stripped and unguarded. A missing cell is empty."""
+    text: str
+    """As it is written, with its quotes."""
 
 
-def read_table(path: Path, required: Sequence[Column], optional: Sequence[str] = ()) -> Iterator[Row]:
+def read_table(table: Path | Source, required: Sequence[Column], optional: Sequence[str] = ()) -> Iterator[TableRow]:
     """Stream the rows that are not blank. Columns may come in any order and letter case, among others."""
+    choices = [(column,) if isinstance(column, str) else column for column in required]
+
+    def choose(header: list[str]) -> dict[str, str | None] | None:
+        keys = set(map(column_key, header))
+        names = [next((name for name in choice if column_key(name) in keys), "") for choice in choices]
+        return {name: usual_column(header, [name]) for name in (*names, *optional)} if all(names) else None
+
+    file = Source(str(table), table) if isinstance(table, Path) else table
+    return read_columns(file, choose, ",".join(choice[0] for choice in choices))
+
+
+def read_columns(table: Source, choose: Chooser, usual_header: str) -> Iterator[TableRow]:
+    with open_text(table) as file:
+        for line, text in enumerate(islice(file, HEADER_SEARCH_LINES), start=1):
+            for delimiter in DELIMITERS:
+                cells = next(csv.reader([text[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True))
+                if columns := choose(header := [_unguarded(cell.strip()) for cell in cells]):
+                    yield from _rows(file, table.name, line, delimiter, header, columns)
+                    return
+    raise NoHeaderError(f"{table.name} has no header that names its columns: start it with the line {usual_header}")
+
+
+@contextmanager
+def open_text(table: Source) -> Iterator[TextIO]:
     try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            yield from _rows(file, path, required, optional)
+        with table.open() as stream:
+            yield io.TextIOWrapper(stream, encoding="utf-8-sig", newline="")
     except UnicodeDecodeError as error:
-        raise TaskError(f"{path} is not UTF-8 text: save it as 'CSV UTF-8'") from error
+        raise TaskError(f"{table.name} is not UTF-8 text: save it as 'CSV UTF-8', or as UTF-8") from error
     except OSError as error:
-        raise TaskError(f"{path} cannot be read: {str(error.strerror).lower()}") from error
+        raise TaskError(f"{table.name} cannot be read: {str(error.strerror).lower()}") from error
+    except (BadZipFile, DeflateError, EOFError) as error:
+        raise TaskError(f"{table.name} is damaged or cut short: make or copy its ZIP again") from error
 
 
 def resolve_path(text: str, folder: Path) -> Path:
@@ -50,52 +88,35 @@ def resolve_path(text: str, folder: Path) -> Path:
     return paths[0] if len(paths) == 1 else next(filter(exists, paths), paths[0])
 
 
-def _rows(file: TextIO, path: Path, required: Sequence[Column], optional: Sequence[str]) -> Iterator[Row]:
-    header_line, delimiter, header = _find_header(file, path, required)
-    columns = [*_present(required, header), *optional]
-    for column in columns:
-        if header.count(column) > 1:
-            raise TaskError(f"{path}, line {header_line}: two columns are called {column}; rename one")
+def _rows(
+    file: TextIO, name: str, header_line: int, delimiter: str, header: list[str], columns: dict[str, str | None]
+) -> Iterator[TableRow]:
+    lowered = [cell.lower() for cell in header]
+    for column in filter(None, columns.values()):
+        if lowered.count(column.lower()) > 1:
+            raise TaskError(f"{name}, line {header_line}: two columns are called {column.lower()}; rename one")
 
-    reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
+    lines, copies = tee(file)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     line = header_line + 1
     try:
         for raw_cells in reader:
             cells = [cell.strip() for cell in raw_cells]
             if any(cells[len(header) :]):
                 raise TaskError(
-                    f"{path}, line {line}: there are more cells than columns; quote text that holds {delimiter!r}"
+                    f"{name}, line {line}: there are more cells than columns; quote text that holds {delimiter!r}"
                 )
-            named = dict(zip(header, cells, strict=False))
-            wanted = {column: _unguarded(named.get(column, "")) for column in columns}
+            named: dict[str | None, str] = dict(zip(header, cells, strict=False))
+            wanted = {key: _unguarded(named.get(column, "")) for key, column in columns.items()}
             if any("\n" in cell or "\r" in cell for cell in wanted.values()):
-                raise TaskError(f"{path}, line {line}: a cell runs over several lines; close its quotes")
-            repeats_header = [cell.lower() for cell in cells] == header
-            if any(wanted.values()) and not repeats_header:
-                yield Row(line, wanted)
-            line = header_line + reader.line_num + 1
+                raise TaskError(f"{name}, line {line}: a cell runs over several lines; close its quotes")
+            next_line = header_line + reader.line_num + 1
+            text = "".join(islice(copies, next_line - line))
+            if any(wanted.values()) and [cell.lower() for cell in cells] != lowered:
+                yield TableRow(line, wanted, text)
+            line = next_line
     except csv.Error as error:
-        raise TaskError(f"{path}, line {line}: {error}; close its quotes") from error
-
-
-def _find_header(file: TextIO, path: Path, required: Sequence[Column]) -> tuple[int, str, list[str]]:
-    """The first line that names the required columns, and the delimiter with which it does."""
-    for line, text in enumerate(islice(file, HEADER_SEARCH_LINES), start=1):
-        for delimiter in DELIMITERS:
-            cells = next(csv.reader([text[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True))
-            header = [cell.strip().lower() for cell in cells]
-            if len(_present(required, header)) == len(required):
-                return line, delimiter, header
-    usual = ",".join(_names(column)[0] for column in required)
-    raise TaskError(f"{path} has no header that names its columns: start it with the line {usual}")
-
-
-def _present(columns: Sequence[Column], header: Sequence[str]) -> list[str]:
-    return [found[0] for column in columns if (found := [name for name in _names(column) if name in header])]
-
-
-def _names(column: Column) -> tuple[str, ...]:
-    return (column,) if isinstance(column, str) else column
+        raise TaskError(f"{name}, line {line}: {error}; close its quotes") from error
 
 
 def _unguarded(cell: str) -> str:

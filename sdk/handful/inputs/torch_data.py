@@ -11,9 +11,10 @@ import numpy as np
 
 from handful.errors import TaskError
 from handful.inputs.arrays import as_array
+from handful.inputs.columns import image_column, label_column
 from handful.inputs.labels import plain
 from handful.inputs.paths import path_text
-from handful.inputs.rows import Rows, Stored, image_column, image_in, label_column
+from handful.inputs.rows import Rows, Stored, image_in
 
 # A data set may share one open file between its items, since PyTorch never reads it from two threads.
 _READING = threading.Lock()
@@ -116,5 +117,14 @@ def _label(data_set: Any, index: int, column: str | None) -> object:
         label = plain(item[1])
     else:
         raise TaskError("the data set's items are not (image, label) pairs: give the labels with labels=")
-    names = () if is_renumbered else getattr(data_set, "classes", ())
-    return names[label] if isinstance(label, int) and 0 <= label < len(names) else label
+    return label if is_renumbered or not isinstance(label, int) else _class_name(data_set, label)
+
+
+def _class_name(data_set: Any, number: int) -> object:
+    """`class_to_idx` made the numbers, and `classes` may be in another order. Folders that share a number keep it."""
+    if numbers := getattr(data_set, "class_to_idx", None):
+        names = [name for name, its_number in numbers.items() if its_number == number]
+        if len(names) == 1 or len(numbers) == len(getattr(data_set, "classes", numbers)):
+            return names[0] if len(names) == 1 else number
+    classes = getattr(data_set, "classes", ())
+    return classes[number] if 0 <= number < len(classes) else number

@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from handful.files import write_whole
 from handful.inputs import Label, Source
-from handful.inputs.class_folders import UNKNOWN_FOLDER, UNSURE_FOLDER
+from handful.inputs.folder_names import UNKNOWN_FOLDER, UNSURE_FOLDER
 from handful.inputs.formats import IMAGE_SUFFIXES
 from handful.render.sorting import Places, put
 from handful.render.spreadsheet import csv_text, excel_mark

@@ -9,10 +9,12 @@ from pathlib import Path
 
 from handful.errors import ImageError, TaskError
 from handful.inputs import Source
-from handful.inputs.class_folders import UNKNOWN_FOLDER, find_classes
+from handful.inputs.columns import IMAGE_COLUMNS
+from handful.inputs.folder_names import UNKNOWN_FOLDER
 from handful.inputs.folders import list_folder
+from handful.inputs.layouts import find_classes
 from handful.inputs.paths import exists, hint_for_missing, is_folder
-from handful.inputs.table import IMAGE_COLUMNS, read_table, resolve_path
+from handful.inputs.table import read_table, resolve_path
 from handful.project.catalog import Catalog, Image
 from handful.project.formats import MANIFEST_FILE
 from handful.project.journal import Step

@@ -13,7 +13,7 @@ from uuid import uuid4
 from handful.errors import OutputError, TaskError
 from handful.files import replacing, writing
 from handful.inputs import Source
-from handful.inputs.class_folders import UNKNOWN_FOLDER, UNSURE_FOLDER
+from handful.inputs.folder_names import UNKNOWN_FOLDER, UNSURE_FOLDER
 from handful.inputs.folders import is_clutter
 from handful.predictions import Predictions
 from handful.render.review import Review

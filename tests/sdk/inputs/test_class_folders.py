@@ -56,13 +56,13 @@ def test_the_classes_are_inside_the_splits_and_held_out_images_are_spoken_of(rea
         ("train/cat, train/dog", None),
         ("train/cat, train/dog, labels", None),
         ("test/cat, test/dog", "the images in test are examples too"),
-        ("train/cat, train/dog, test", "left out test/1.png"),
-        ("train/cat, train/dog, test/images", "left out test/images/1.png"),
-        ("train/cat, train/dog, val/cat, extra/pile", "left out extra/pile/1.png"),
+        ("train/cat, train/dog, test", "no class folder: test/1.png"),
+        ("train/cat, train/dog, test/images", "no class folder: test/images/1.png"),
+        ("train/cat, train/dog, val/cat, extra/pile", "no class folder: extra/pile/1.png"),
         ("train/cat, val/dog", "the images in val are"),
         ("cat/train, cat/val, dog/train, dog/val", "the images in cat/val, dog/val are examples too"),
-        ("cat, dog, _unsure/cat, _unknown", "left out 2 images in _unknown, _unsure"),
-        ("train/cat, train/dog, train/_unsure/cat", "left out 1 image in train/_unsure"),
+        ("cat, dog, _unsure/cat, _unknown", "no class folder: _unknown/1.png, _unsure/cat/1.png"),
+        ("train/cat, train/dog, train/_unsure/cat", "no class folder: train/_unsure/cat/1.png"),
     ],
 )
 def test_other_layouts_give_the_same_classes(read, caplog, folders, warning):

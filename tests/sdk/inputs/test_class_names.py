@@ -16,8 +16,8 @@ def as_folders(labels, folder):
 
 
 def as_table(labels, folder):
-    toy.write(folder / "1.png", IMAGE)
-    return toy.write(folder / "a.csv", "\n".join(["image,label", *(f"1.png,{label}" for label in labels)]).encode())
+    rows = [f"{toy.write(folder / f'{n}.png', IMAGE).name},{label}" for n, label in enumerate(labels)]
+    return toy.write(folder / "a.csv", "\n".join(["image,label", *rows]).encode())
 
 
 @pytest.mark.parametrize("form", [as_folders, as_table, lambda labels, _: dict.fromkeys(labels, IMAGE)])

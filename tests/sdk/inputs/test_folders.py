@@ -146,7 +146,7 @@ def test_a_class_or_pile_of_other_media_alone_says_what_they_are(toy_task, setti
 def test_an_image_outside_the_class_folders_is_left_out_with_a_warning(toy_task, settings, caplog):
     toy.write(toy_task.support / "cover.png", toy.png("red"))
     assert len(read_support(toy_task.support, settings).sources) == 9
-    assert "left out cover.png" in caplog.text
+    assert "left out 1 image" in caplog.text and "no class folder: cover.png" in caplog.text
 
 
 def test_an_empty_class_is_named_in_a_folder_and_in_a_zip(toy_task, settings):

@@ -6,7 +6,7 @@ from handful import ImageError, TaskError
 from handful.inputs import read_support
 from tests import toy
 
-OURS = "name,label,source,confidence\n1.png,red,person,\nday 2/2.png,blue,model,0.91\n"
+OURS = "name,label,source,confidence\n1.png,red,person,\nday 2/2.png,blue,person,\n"
 
 
 def write_pile(folder, seed=0):
@@ -34,7 +34,7 @@ def test_a_csv_gives_the_support_of_the_folder(toy_task, settings):
 
 @pytest.mark.parametrize(
     ("row", "error", "cause"),
-    [("gone.png,red", ImageError, "line 2: there is no file"), ("a.png,", TaskError, "line 2: the label is empty")],
+    [("gone.png,red", ImageError, "line 2: there is no file"), (",red", TaskError, "line 2: the image is empty")],
 )
 def test_a_bad_row_is_named_by_its_line(tmp_path, settings, row, error, cause):
     with pytest.raises(error, match=cause):

@@ -1,7 +1,5 @@
 import io
-import struct
 import zipfile
-import zlib
 
 import pytest
 
@@ -18,6 +16,7 @@ CLASSES = {
     "big5": ["功", "許"],
     "cp949": ["개", "고양이"],
     "cp866": ["кот", "пёс"],
+    "cp437": ["Größe", "café"],
     "cp850": ["cão", "maçã"],
 }
 
@@ -25,22 +24,19 @@ CLASSES = {
 class Unmarked(zipfile.ZipInfo):
     """Python would write the name as UTF-8, and say so."""
 
-    def __init__(self, name, encoding, unicode_path=False):
+    def __init__(self, name, encoding):
         super().__init__(name)
         self.raw = name.encode(encoding)
-        if unicode_path:
-            data = b"\1" + struct.pack("<I", zlib.crc32(self.raw)) + name.encode()
-            self.extra = struct.pack("<HH", 0x7075, len(data)) + data
 
     def _encodeFilenameFlags(self):
         return self.raw, self.flag_bits
 
 
-def zipped(names, encoding, **options):
+def zipped(names, encoding):
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:
         for name in names:
-            archive.writestr(Unmarked(name, encoding, **options), IMAGE if name.endswith(".png") else b"notes")
+            archive.writestr(Unmarked(name, encoding), IMAGE if name.endswith(".png") else b"notes")
     return file.getvalue()
 
 
@@ -50,30 +46,17 @@ def test_a_code_page_is_asked_for_and_never_guessed(settings, tmp_path, encoding
     names = [f"{label}{separator}1.png" for label in classes]
     path = toy.write(tmp_path / "photos.zip", zipped(names, encoding))
     for read in (read_support, read_targets):
-        with pytest.raises(TaskError, match=r"does not state the encoding .* HANDFUL_ZIP_ENCODING"):
+        with pytest.raises(TaskError, match=r"not in the encoding utf-8: .* HANDFUL_ZIP_ENCODING"):
             read(path, settings)
     support = read_support(path, settings.model_copy(update={"zip_encoding": encoding}))
     assert support.classes == classes and support.sources[0].open().read() == IMAGE
-    assert read_support(zipped(names, encoding, unicode_path=True), settings).classes == classes
 
 
 @pytest.mark.parametrize("separator", "/\\")
-@pytest.mark.parametrize("encoding", ["utf-8", "cp437"])
-def test_utf8_and_the_dos_code_page_need_no_setting(settings, caplog, encoding, separator):
-    classes = ["25°C", "Größe", "ÉTÉ", "boîte à thé", "café"]
-    data = zipped([f"{label}{separator}1.png" for label in classes], encoding)
-    assert set(read_support(data, settings).classes) == set(classes)
-    assert ("HANDFUL_ZIP_ENCODING" in caplog.text) == (encoding == "cp437")
-
-
-def test_names_that_are_no_part_of_the_answer_may_be_in_any_encoding(settings):
-    data = zipped(["写真/cat/ソ.png", "写真/dog/1.png", "写真/説明.txt"], "cp932")
-    assert read_support(data, settings).labels == ["cat", "dog"]
-
-
-def test_a_unicode_path_from_before_a_rename_is_ignored(settings):
-    data = zipped(["café/1.png", "tea/1.png"], "cp437", unicode_path=True).replace(b"caf\x82/", b"pur\x82/")
-    assert read_support(data, settings).classes == ["puré", "tea"]
+def test_utf8_needs_no_setting(settings, caplog, separator):
+    classes = ["25°C", "Größe", "ÉTÉ", "boîte à thé", "猫"]
+    data = zipped([f"{label}{separator}1.png" for label in classes], "utf-8")
+    assert set(read_support(data, settings).classes) == set(classes) and not caplog.text
 
 
 @pytest.mark.parametrize(

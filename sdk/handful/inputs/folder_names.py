@@ -1,7 +1,8 @@
-"""Telling the `train` and `val` folders of a published data set from classes that are called so."""
+"""What a folder's name says: that it is a split, that it only holds the images, or that they have no label."""
 
 import re
 from collections.abc import Collection, Mapping
+from functools import lru_cache
 from typing import Literal
 
 HELD_OUT_WORDS = frozenset(
@@ -10,6 +11,25 @@ HELD_OUT_WORDS = frozenset(
 TRAINING_WORDS = frozenset({"train", "training", "trainval"})
 # As in `test_set` and `Training Images`.
 FILLERS = re.compile("(data)?(sets?)?$|^(images?|imgs?|split|seg|dir|folder)$")
+CONTAINERS = re.compile(
+    r"((all|raw|jpe?g|png)[_ -]?)?(images?|imgs?|photos|pictures|files|data|datasets?)|voc(devkit|\d+)|obj(_\w+_data)?",
+    re.IGNORECASE,
+)
+UNKNOWN_FOLDER = "_unknown"
+UNSURE_FOLDER = "_unsure"
+# What `--sort-into`, CVAT, FiftyOne and Roboflow write in place of a class.
+NO_LABEL_NAMES = frozenset({UNKNOWN_FOLDER, UNSURE_FOLDER, "no_label", "_unlabeled", "unlabeled", "unlabelled"})
+
+
+@lru_cache(maxsize=1 << 12)
+def is_container(name: str) -> bool:
+    """Such as `images` or `train`: it says nothing of what the images show."""
+    return bool(CONTAINERS.fullmatch(name) or split_kind(name))
+
+
+def telling_folders(path: str) -> tuple[str, ...]:
+    """The folders on an image's path that might name its class."""
+    return tuple(folder for folder in path.split("/")[:-1] if not is_container(folder))
 
 
 def split_kind(name: str) -> Literal["training", "held out"] | None:

@@ -1,0 +1,81 @@
+"""From a data set's entries to a support's examples."""
+
+import logging
+import os
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+from handful.errors import ImageError, TaskError
+from handful.inputs.class_names import class_key
+from handful.inputs.labels import several_labels
+from handful.inputs.layouts.data_set import DataSet, Entry
+from handful.inputs.layouts.pile_finder import PileFinder
+from handful.inputs.layouts.provenance import persons_entries
+from handful.inputs.source import SUPPORT, Source
+from handful.inputs.support import Pair
+from handful.inputs.table import resolve_path
+from handful.settings import Settings
+from handful.wording import counted, some
+
+logger = logging.getLogger(__name__)
+
+
+def support_pairs(data_set: DataSet, settings: Settings) -> list[Pair]:
+    entries = _labelled(persons_entries(data_set.entries), data_set.name)
+    for label, instead in data_set.empty_classes.items():
+        but = f" but {instead}" if instead else ""
+        raise TaskError(f"the class {label!r} in {data_set.name} has no images{but}: add some, or remove its folder")
+    if not data_set.entries and not data_set.table:
+        raise TaskError(f"the support {data_set.name} has no class folders: put each class's images in its own folder")
+    settings.enforce("max_support_images", len(entries), f"the support has {len(entries):,} images")
+    if data_set.table and not all(entry.image for entry in entries):
+        entries = _from_piles(entries, data_set.entries, data_set.table, settings)
+
+    firsts: dict[object, Entry] = {}
+    pairs: list[Pair] = []
+    for entry in entries:
+        if not entry.image:
+            raise ImageError(f"{entry.where}: there is no file {entry.name}; paths start from the table's folder")
+        content = entry.image.content
+        file = os.path.normpath(content) if isinstance(content, Path) else content if callable(content) else entry.image
+        first = firsts.setdefault(file, entry)
+        if class_key(str(first.label)) != class_key(str(entry.label)):
+            raise several_labels(f"{entry.name} ({first.where}, and {entry.where})", [first.label, entry.label])
+        pairs.append((entry.image, entry.label))
+    return pairs
+
+
+def _labelled(entries: list[Entry], name: str) -> list[Entry]:
+    if blank := [entry.name or entry.where for entry in entries if entry.label is None]:
+        logger.warning("left out %s of %s with no label: %s", counted(len(blank), "row"), name, some(blank))
+    entries = [entry for entry in entries if entry.label is not None]
+    if unknown := [entry.name for entry in entries if entry.cells.get("review") == "unknown"]:
+        logger.warning("%s marks %s as unknown: clear the label to leave an image out", name, some(unknown))
+    return entries
+
+
+def _from_piles(entries: list[Entry], all_rows: list[Entry], table: Path, settings: Settings) -> list[Entry]:
+    """A `name` starts from the folder or ZIP that was labelled. Each task of a batch has its own."""
+    finder = PileFinder(table, settings)
+    names: dict[str, list[str]] = defaultdict(list)
+    for entry in filter(_needs_pile, all_rows):
+        names[entry.cells.get("task", "")].append(entry.cells["name"])
+    piles = {task: finder.find(its_names, task) for task, its_names in names.items()}
+    if found := sorted(map(str, set(piles.values()) - {table.parent})):
+        logger.warning("the names in %s start from another folder, so its images are read from %s", table, some(found))
+
+    def in_pile(entry: Entry) -> Entry:
+        path = resolve_path(entry.cells["name"], piles[entry.cells.get("task", "")])
+        if content := finder.content(path):
+            return replace(entry, image=Source(entry.name, content, SUPPORT))
+        raise ImageError(
+            f"{entry.where}: there is no file {path}; save the table in the folder of its images, or name that folder"
+            " in a column called folder"
+        )
+
+    return [in_pile(entry) if _needs_pile(entry) else entry for entry in entries]
+
+
+def _needs_pile(entry: Entry) -> bool:
+    return "folder" not in entry.cells and entry.name.endswith(entry.cells.get("name", "\0").replace("\\", "/"))
