@@ -155,17 +155,15 @@ def test_saving_replaces_features_and_no_other_file(features, saved, tmp_path):
             handful.Features.load(path)
 
 
-def test_damage_anywhere_is_refused_or_changes_no_value(toy_model, features, saved):
+def test_a_changed_bit_or_a_cut_anywhere_is_refused(features, saved):
+    features[:2].save(saved)
     whole = saved.read_bytes()
-    for place in range(0, len(whole), 13):
-        for damaged in (whole[:place], whole[:place] + bytes([whole[place] ^ 4]) + whole[place + 1 :]):
-            saved.write_bytes(damaged)
-            try:
-                values = np.array([row.values() for row in handful.Features.load(saved).rows])
-            except handful.TaskError as error:
-                assert str(saved) in str(error)
-            else:
-                assert_array_equal(values, features)
+    flips = [bytes([byte ^ 1 << bit]) for byte in whole for bit in range(8)]
+    changed = [whole[: number // 8] + flip + whole[number // 8 + 1 :] for number, flip in enumerate(flips)]
+    for damaged in changed + [whole[:place] for place in range(len(whole))]:
+        saved.write_bytes(damaged)
+        with pytest.raises(handful.TaskError, match=saved.name):
+            np.asarray(handful.Features.load(saved))
 
 
 def test_a_newer_format_is_refused_by_name(saved):
@@ -174,8 +172,9 @@ def test_a_newer_format_is_refused_by_name(saved):
         handful.Features.load(saved)
 
 
-def test_a_file_of_version_1_still_opens():
-    stored = handful.Features.load(FIXTURES / "features-v1.features")
+@pytest.mark.parametrize("name", ["features-v1.features", "features-v1-checksum.features"])
+def test_a_file_of_version_1_still_opens(name):
+    stored = handful.Features.load(FIXTURES / name)
     assert stored.names == list("012345")
     assert handful.load(FIXTURES / "toy-bundle-v1", "cpu").adapt_and_predict(SUPPORT, stored).labels == TRUTH
 

@@ -1,8 +1,9 @@
-"""The features file: a NumPy `.npy` array, then a seal for each row, then a JSON index."""
+"""The features file: a NumPy `.npy` array, then a seal for each row, then a JSON index that ends in a checksum."""
 
 import json
 import os
 import re
+import zlib
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import IO, TypeAlias
@@ -21,6 +22,7 @@ HEADER_BYTES = 128
 # NumPy reads its header as Python, so a comment there is ours to use.
 MARK = "# handful features"
 SIGNATURE = re.compile(rb"\x93NUMPY.*" + MARK.encode() + rb" (?P<version>\d+)", re.DOTALL)
+CHECKSUM_KEY = b', "crc32": '
 REPLACES_OPEN_FILES = os.name != "nt"
 
 _open_files: WeakSet[RowFile] = WeakSet()
@@ -29,10 +31,12 @@ Admit: TypeAlias = Callable[[int, int], None]
 """Told the number of rows and the bytes of the index before either is read. It raises to refuse them."""
 
 
-class Index(BaseModel):
+class Index(BaseModel, extra="forbid"):
     embedder: EmbedderRecord
     names: list[StrictStr]
     errors: dict[str, str]
+    crc32: int | None = None
+    """Of all that comes before it but the rows, which have their seals. Early files have none."""
 
 
 def is_features_file(path: Path) -> bool:
@@ -71,13 +75,19 @@ def write_rows(
         file.write(values.tobytes())
         names.append(name)
         seals += seal(values, row.digest())
-    file.write(seals)
-    file.write(json.dumps({"embedder": embedder.model_dump(), "names": names, "errors": dict(errors)}).encode())
+    index = json.dumps({"embedder": embedder.model_dump(), "names": names, "errors": dict(errors)}).encode()
 
     layout = {"descr": FEATURE_TYPE.str, "fortran_order": False, "shape": (len(names), embedder.width)}
     text = f"{layout} {MARK} {FORMAT_VERSION}".ljust(HEADER_BYTES - npy.MAGIC_LEN - 3) + "\n"
+    header = npy.magic(1, 0) + len(text).to_bytes(2, "little") + text.encode()
+    file.write(_with_checksum(header, bytes(seals) + index.removesuffix(b"}")))
     file.seek(0)
-    file.write(npy.magic(1, 0) + len(text).to_bytes(2, "little") + text.encode())
+    file.write(header)
+
+
+def _with_checksum(header: bytes, tail: bytes) -> bytes:
+    """`tail` is the seals and the index up to its closing brace."""
+    return tail + CHECKSUM_KEY + b"%d}" % zlib.crc32(tail, zlib.crc32(header))
 
 
 def open_rows(file: IO[bytes], name: str) -> tuple[Index, list[Row]]:
@@ -105,7 +115,7 @@ def _open(kind: type[RowFile], file: IO[bytes], name: str, admit: Admit | None) 
 
 def _read_index(file: IO[bytes], name: str, admit: Admit | None) -> tuple[Index, bytes]:
     file.seek(0)
-    if not (start := SIGNATURE.match(file.read(HEADER_BYTES))):
+    if not (start := SIGNATURE.match(header := file.read(HEADER_BYTES))):
         raise TaskError(f"{name} is not a features file: make one with `handful embed` or Features.save")
     if (version := int(start["version"])) > FORMAT_VERSION:
         raise TaskError(
@@ -122,12 +132,14 @@ def _read_index(file: IO[bytes], name: str, admit: Admit | None) -> tuple[Index,
         if admit:
             admit(count, size - end_of_rows)
         file.seek(end_of_rows)
-        seals = file.read(count * SEAL_BYTES)
-        index = Index.model_validate(json.load(file))
+        tail = file.read()
+        index = Index.model_validate(json.loads(tail[count * SEAL_BYTES :]))
     except (HandfulError, MemoryError):
         raise
     except Exception as error:  # Whichever of NumPy, json and pydantic meets the damage first.
         raise damaged(name) from error
     if (len(index.names), index.embedder.width) != (count, width):
         raise damaged(name)
-    return index, seals
+    if index.crc32 is not None and tail != _with_checksum(header, tail.rpartition(CHECKSUM_KEY)[0]):
+        raise damaged(name)
+    return index, tail[: count * SEAL_BYTES]

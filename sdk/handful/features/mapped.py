@@ -139,6 +139,8 @@ def shared_window(rows: Sequence[Row]) -> np.ndarray | None:
         isinstance(row, FileRow) and row.file is first.file and row.number == number
         for number, row in enumerate(rows, start=first.number)
     ):
+        for row in rows:
+            row.values()  # Checks its seal, which a map cannot do as it is read.
         return first.file.window(first.number, len(rows))
     return None
 
