@@ -16,7 +16,16 @@ class _BytesOnly(diskcache.Disk):
 
 class DiskStore:
     def __init__(self, folder: Path, max_bytes: int) -> None:
-        self._entries = diskcache.Cache(folder, disk=_BytesOnly, size_limit=max_bytes, disk_min_file_size=1 << 30)
+        self._entries = diskcache.Cache(
+            folder,
+            disk=_BytesOnly,
+            size_limit=max_bytes,
+            disk_min_file_size=1 << 30,
+            # A write-ahead log and memory maps do not work across the machines that share a network home.
+            sqlite_journal_mode="truncate",
+            sqlite_mmap_size=0,
+            sqlite_synchronous=0,  # A cache need not outlive a power cut, so no write waits for the disk.
+        )
 
     def get(self, key: bytes) -> bytes | None:
         entry = self._entries.get(key, retry=True)

@@ -5,6 +5,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import diskcache
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -94,6 +95,17 @@ def test_a_damaged_or_pickled_entry_is_a_miss(tmp_path, damage):
     with closing(sqlite3.connect(tmp_path / "cache.db")) as database, database:
         database.execute(f"UPDATE Cache SET {damage}")
     assert store.get(b"key") is None
+
+
+@pytest.mark.parametrize("was_logged", [False, True])
+def test_the_disk_needs_no_shared_memory_which_a_network_home_lacks(tmp_path, was_logged):
+    if was_logged:  # As earlier releases left it.
+        diskcache.Cache(tmp_path, sqlite_journal_mode="wal").close()
+    store = DiskStore(tmp_path, 1 << 20)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda key: DiskStore(tmp_path, 1 << 20).put(key, key), [bytes([n]) for n in range(20)]))
+    assert all(store.get(bytes([n])) == bytes([n]) for n in range(20))
+    assert not list(tmp_path.glob("*-shm")) and not list(tmp_path.glob("*-wal"))
 
 
 def test_the_disk_is_bounded(tmp_path):
