@@ -10,7 +10,7 @@ from handful.batch.readers import TasksLike, read_tasks
 from handful.batch.records import Record
 from handful.batch.scorer import Options, Scorer
 from handful.batch.task import Task
-from handful.errors import ModelError, SettingsError
+from handful.errors import ModelError, SettingsError, TaskError
 from handful.settings import Settings
 
 
@@ -48,7 +48,7 @@ def run_batch(
         workers=workers,
         cache=cache,
     )
-    return _in_order(open_scorer(options, Settings.from_environment()), read_tasks(tasks))
+    return _in_order(open_scorer(options, Settings.from_environment()), tasks)
 
 
 def open_scorer(options: Options, settings: Settings) -> Scorer:
@@ -85,14 +85,17 @@ def from_one_model(scorer: Scorer, tasks: Iterable[Task]) -> Generator[Record]:
             yield record
 
 
-def _in_order(scorer: Scorer, tasks: Iterable[Task]) -> Generator[Record]:
+def _in_order(scorer: Scorer, tasks: TasksLike) -> Generator[Record]:
     awaited: deque[str] = deque()
     early: dict[str, Record] = {}
 
     def noted() -> Iterator[Task]:
-        for task in tasks:
+        task = None
+        for task in read_tasks(tasks):
             awaited.append(task.id)
             yield task
+        if task is None and isinstance(tasks, str | os.PathLike):
+            raise TaskError(f"{tasks} holds no tasks")
 
     with closing(from_one_model(scorer, noted())) as records:
         for record in records:

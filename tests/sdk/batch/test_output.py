@@ -145,3 +145,14 @@ def test_options_that_cannot_go_together(job):
     assert job.run("--workers", "0").status == 2
     with pytest.raises(handful.SettingsError, match="leave out ray"):
         handful.run_batch(job.file, server="http://127.0.0.1:1", ray="local")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("a.jsonl", ""), ("a.jsonl", "\n \n"), ("a.csv", "task,role,image,label\n"), ("folder", None)]
+)
+def test_the_function_refuses_a_path_without_tasks(toy_bundle, tmp_path, name, text):
+    path = tmp_path / name
+    path.mkdir() if text is None else path.write_text(text)
+    with pytest.raises(handful.TaskError, match=name):
+        list(handful.run_batch(path, model=toy_bundle))
+    assert list(handful.run_batch([], model=toy_bundle)) == []
