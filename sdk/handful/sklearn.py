@@ -15,13 +15,17 @@ from handful.runtime.model import Model, shared_model
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
     from sklearn.utils.multiclass import check_classification_targets
-    from sklearn.utils.validation import check_is_fitted, column_or_1d
+    from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 except ImportError as error:
     raise ImportError("handful.sklearn needs scikit-learn: pip install scikit-learn") from error
 
 __all__ = ["FewShotClassifier", "ImageEmbedder"]
 
 ALL_FEATURES, VECTORS = "all", "vectors"
+
+
+class _BadInput(TaskError, ValueError):
+    """scikit-learn's callers catch ValueError."""
 
 
 class _ReadsImages(BaseEstimator):
@@ -34,6 +38,7 @@ class _ReadsImages(BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.one_d_array = tags.input_tags.string = True
+        tags.input_tags.two_d_array = False  # As for a text vectorizer: an arbitrary table of numbers is no input.
         return tags
 
     def _model(self) -> Model:
@@ -41,20 +46,28 @@ class _ReadsImages(BaseEstimator):
 
     def _features(self, X: Any) -> Features:
         model = self._model()
-        if isinstance(X, Features) or not hasattr(X, "__array__"):
-            return model.embed(X)
-        dimensions = len(X.shape)
-        if dimensions != 2:  # The first axis counts the samples, also of grey images.
-            return model.embed(list(X) if dimensions == 3 else X)
-        table = np.asarray(X)
-        if table.dtype.kind in "OU" and table.shape[1] == 1:  # As a ColumnTransformer hands over a column of paths.
-            return model.embed(table[:, 0])
-        record = model.embedder_record()
+        is_nested_list = isinstance(X, list) and X and isinstance(X[0], list)
+        if is_nested_list or (hasattr(X, "__array__") and not hasattr(X, "shape")):
+            X = np.asarray(X)
+        dimensions = len(getattr(X, "shape", ()))
+        is_lone_row = dimensions == 1 and isinstance(X, np.ndarray) and X.dtype.kind in "fiu"
+        if isinstance(X, Features) or not (dimensions == 2 or is_lone_row):
+            return model.embed(list(X) if dimensions == 3 else X)  # The first axis counts grey images too.
+        if X.shape[1:] == (1,) and (table := np.asarray(X)).dtype.kind in "OU" and table.ndim == 2:
+            return model.embed(table[:, 0])  # As a ColumnTransformer hands over a column of paths.
+        try:
+            return self._table_features(check_array(X, input_name="X"))
+        except ValueError as error:
+            record = model.embedder_record()
+            raise _BadInput(
+                f"the features of the embedder {record.name} are {record.width:,} finite floats a row: pass images,"
+                f" Features, or numpy.asarray of Features. {error}"
+            ) from error
+
+    def _table_features(self, table: np.ndarray) -> Features:
+        record = self._model().embedder_record()
         if table.dtype.kind != "f" or table.shape[1] != record.width or not are_plausible(table):
-            raise TaskError(
-                f"X is a table of {table.dtype} {table.shape}, and the features of the embedder {record.name} are"
-                f" {record.width:,} finite floats a row: pass images, Features, or numpy.asarray of Features"
-            )
+            raise ValueError(f"X is a table of {table.dtype} {table.shape}.")
         rows = [HeldRow(values, record) for values in table.astype(FEATURE_TYPE, copy=False)]
         return Features(record, [str(number) for number in range(len(rows))], rows)
 
@@ -68,6 +81,7 @@ class FewShotClassifier(ClassifierMixin, _ReadsImages):
 
     Attributes:
         classes_: the sorted labels, in the order of the columns of `predict_proba`.
+        n_features_in_: the number of columns of X or, if it was no table, of its images' features.
         classifier_: the `handful.Classifier`, to save or export. It holds the examples' features, and no images.
     """
 
@@ -81,16 +95,25 @@ class FewShotClassifier(ClassifierMixin, _ReadsImages):
     ) -> None:
         self.model, self.transductive, self.device, self.cache = model, transductive, device, cache
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.non_deterministic = self.transductive  # scikit-learn's tag for answers that depend on the other rows.
+        return tags
+
     def fit(self, X: Any, y: Any) -> Self:
         y = column_or_1d(y, warn=True)
         check_classification_targets(y)
         classes, first_places = np.unique(y, return_index=True)
         labels = [label if isinstance(label, str | int) else str(label) for label in y.tolist()]
-        classifier = self._model().adapt(self._features(X), labels=labels)
+        features = self._features(X)
+        if len(features) != len(y):
+            raise _BadInput(f"X has {len(features):,} samples and y has {len(y):,}: give one label for each")
+        classifier = self._model().adapt(features, labels=labels)
         if len(classifier.classes) != len(classes):
-            raise TaskError(f"y spells one class in several ways, among {classes.tolist()}: spell each in one way")
+            raise _BadInput(f"y spells one class in several ways, among {classes.tolist()}: spell each in one way")
         # A classifier has its classes in the order in which they first appear.
         self.classes_, self.classifier_, self._columns = classes, classifier, first_places.argsort().argsort()
+        self.n_features_in_ = (X if len(getattr(X, "shape", ())) == 2 else features).shape[1]
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -144,5 +167,5 @@ class ImageEmbedder(TransformerMixin, _ReadsImages):
             return np.array(features) if self.output == ALL_FEATURES else features.vectors
         if self.output not in features.outputs:
             choices = ", ".join([ALL_FEATURES, VECTORS, *features.outputs])
-            raise TaskError(f"the embedder {features.embedder} has no output {self.output!r}: choose from {choices}")
+            raise _BadInput(f"the embedder {features.embedder} has no output {self.output!r}: choose from {choices}")
         return features.outputs[self.output]

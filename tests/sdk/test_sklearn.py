@@ -10,6 +10,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
+from sklearn.utils import get_tags
+from sklearn.utils.estimator_checks import check_estimator
 
 import handful
 from handful.sklearn import FewShotClassifier, ImageEmbedder
@@ -47,6 +49,7 @@ FORMS = {
     "pixels": lambda model, paths: np.array([toy.pixels(colour, seed) for seed, colour in enumerate(Y)]),
     "features": lambda model, paths: model.embed(paths),
     "array": lambda model, paths: np.asarray(model.embed(paths), float),
+    "lists": lambda model, paths: np.asarray(model.embed(paths)).tolist(),
 }
 
 
@@ -56,6 +59,7 @@ def test_every_form_of_x_gives_the_models_answer_in_sorted_columns(toy_model, pa
     expected = toy_model.adapt_and_predict(paths[:6], paths[6:], labels=Y[:6])
     fitted = clone(FewShotClassifier(toy_model)).fit(x[:6], Y[:6])
     assert fitted.classes_.tolist() == ["blue", "green", "red"]
+    assert fitted.n_features_in_ == (1 if form == "frame" else 48)
     assert_allclose(fitted.predict_proba(x[6:]), expected.probabilities[:, [1, 2, 0]], atol=1e-6)
     assert cross_val_score(fitted, x, Y, cv=2, error_score="raise").tolist() == [1, 1]
 
@@ -77,8 +81,34 @@ def test_the_embedder_fits_a_frame(toy_model, paths):
 def test_mistakes_are_named(toy_model, paths):
     with pytest.raises(NotFittedError):
         FewShotClassifier(toy_model).predict(paths)
-    for table in (np.ones((12, 5)), np.full((12, 48), np.nan)):
-        with pytest.raises(handful.TaskError, match="48 finite floats a row"):
+    for table in (np.ones((12, 5)), np.full((12, 48), np.nan), np.ones(48)):
+        with pytest.raises(handful.TaskError, match="48 finite floats a row") as caught:
             FewShotClassifier(toy_model).fit(table, Y)
+        assert isinstance(caught.value, ValueError)
     with pytest.raises(handful.TaskError, match="choose from all, vectors, features"):
         ImageEmbedder(toy_model, output="class").transform(paths)
+
+
+class OnAnyTable(FewShotClassifier):
+    """scikit-learn's checks bring narrow tables of numbers, which this pads to the width of the toy's features."""
+
+    def __sklearn_tags__(self):
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array, tags.input_tags.one_d_array = True, False
+        return tags
+
+    def _table_features(self, table):
+        return super()._table_features(np.pad(table.astype(float), [(0, 0), (0, 48 - table.shape[1])]))
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.parametrize("transductive", [True, False])
+def test_scikit_learns_estimator_checks(toy_bundle, transductive):
+    checks = check_estimator(
+        OnAnyTable(toy_bundle, transductive=transductive),
+        expected_failed_checks={"check_n_features_in_after_fitting": "the width must be the embedder's, not fit's"},
+    )
+    passed = {check["check_name"] for check in checks if check["status"] == "passed"}
+    assert {"check_classifiers_train", "check_n_features_in"} <= passed
+    assert ("check_methods_subset_invariance" in passed) != transductive
+    assert get_tags(FewShotClassifier(transductive=transductive)).non_deterministic == transductive
