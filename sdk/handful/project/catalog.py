@@ -1,8 +1,8 @@
-"""The project's images. Each keeps its id, and so its label, when its file is moved, edited, deleted or put back."""
+"""The project's images. An id stands for a content, and stays with it when its file is moved, deleted or put back."""
 
 import hashlib
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -56,8 +56,17 @@ class Images:
         images = (self.by_id[number] for number in ids)
         return {image.name: image for image in images if image.present or image.name not in self.present}
 
+    def displaced(self, ids: Collection[int]) -> list[Image]:
+        """Those of these images that `named` leaves out."""
+        named = {image.id for image in self.named(ids).values()}
+        return [self.by_id[number] for number in ids if number not in named]
+
     def source(self, image: Image) -> Source:
         return Source(image.name, self.folder / image.path)
+
+    def files(self, images: Iterable[Image]) -> list[tuple[bytes, Source]]:
+        """The digest and file of those that are there and have been read."""
+        return [(image.digest, self.source(image)) for image in images if image.digest and image.present]
 
 
 class Catalog:

@@ -16,13 +16,15 @@ class Decisions:
     """By image id. None is "none of these"."""
     confirmed: set[int] = field(default_factory=set)
     """The images that were given the label that they already had."""
+    originals: dict[int, int] = field(default_factory=dict)
+    """For each image that a label was carried to or from, the first version of its picture."""
 
     def copy(self) -> "Decisions":
-        return Decisions(list(self.classes), dict(self.labels), set(self.confirmed))
+        return Decisions(list(self.classes), dict(self.labels), set(self.confirmed), dict(self.originals))
 
     def apply(self, action: str, details: dict[str, Any]) -> None:
         match action:
-            case "label":
+            case "label" | "import":
                 self._add(details["labels"])
                 for image, label in zip(details["images"], details["labels"], strict=True):
                     is_repeat = image in self.labels and self.labels[image] == label
@@ -31,6 +33,10 @@ class Decisions:
             case "unlabel":
                 for image in details["images"]:
                     self.labels.pop(image, None)
+            case "carry":
+                self._carry(details["origins"], details["images"], details["gone"])
+            case "undo":
+                self._keep_order(details.get("classes", []))
             case "add":
                 self._add(details["labels"])
             case "rename" | "merge":
@@ -42,6 +48,22 @@ class Decisions:
 
     def _add(self, labels: list[Label | None]) -> None:
         self.classes = [label for label in dict.fromkeys([*self.classes, *labels]) if label is not None]
+
+    def _carry(self, origins: list[int], images: list[int], gone: list[int]) -> None:
+        for origin, image in zip(origins, images, strict=True):
+            self.originals[image] = self.originals.setdefault(origin, origin)
+            if origin in self.labels:
+                self.labels[image] = self.labels[origin]
+            if origin in self.confirmed:
+                self.confirmed.add(image)
+        for origin in gone:
+            self.labels.pop(origin, None)
+
+    def _keep_order(self, order: list[Label]) -> None:
+        """Leaving out an early step changes which class comes first, and people know classes by their place."""
+        kept = [label for label in order if label in self.classes]
+        in_order = iter(kept)
+        self.classes = [next(in_order) if label in kept else label for label in self.classes]
 
     def _move(self, old: Label, new: Label) -> None:
         if old not in self.classes:

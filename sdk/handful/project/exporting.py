@@ -82,7 +82,7 @@ def check_file(path: Path, database: Database) -> None:
 
 def write_file(path: Path, content: bytes, database: Database) -> None:
     check_file(path, database)
-    with suppress(OutputError):
+    with suppress(OutputError), database.transaction():
         database.run("INSERT OR IGNORE INTO exports VALUES (?)", hashlib.sha256(content).digest())
     write_whole(path, content)
 

@@ -64,7 +64,7 @@ class Journal:
                 if entry.id not in undone:
                     decisions.apply(entry.action, entry.details)
         except (KeyError, TypeError, ValueError) as error:
-            raise TaskError(f"{self._database.path} has a damaged step: restore it from a backup") from error
+            raise self._database.damaged("a step cannot be read") from error
         self.entries, self.decisions, self._undone, self.last = self.entries | fresh, decisions, undone, max(fresh)
 
     @contextmanager
@@ -115,6 +115,10 @@ class Journal:
                 return f"labelled {images} as {'none of these' if labels[0] is None else repr(labels[0])}"
             case "label":
                 return f"labelled {images}"
+            case "import":
+                return f"imported the labels of {images}"
+            case "carry":
+                return f"carried the labels of {images} over to other versions of the same pictures"
             case "unlabel":
                 return f"took the label off {images}"
             case "add":

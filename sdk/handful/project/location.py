@@ -11,18 +11,10 @@ from handful.errors import ModelError, TaskError
 from handful.files import writing
 from handful.inputs.folders import is_clutter
 from handful.inputs.paths import exists, hint_for_missing, is_folder
-from handful.project import catalog, journal
 from handful.project.catalog import Image, Images
+from handful.project.checked_database import BACKUP_FILE, DECISIONS_FILE
 from handful.project.database import Database
 from handful.runtime import Model, load
-
-DECISIONS_FILE = "project.sqlite"
-TABLES = (
-    "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
-    "CREATE TABLE exports (digest BLOB PRIMARY KEY)",
-    journal.TABLE,
-    *catalog.TABLES,
-)
 
 
 def check_folders(folder: Path, images: Path | None) -> None:
@@ -33,6 +25,8 @@ def check_folders(folder: Path, images: Path | None) -> None:
         raise TaskError(f"{images} is not a folder: pass the folder of images, unpacked if it is a ZIP")
     if exists(folder / DECISIONS_FILE):
         return
+    if exists(folder / BACKUP_FILE):
+        raise TaskError(f"{folder / DECISIONS_FILE} is missing: copy {folder / BACKUP_FILE} to that name")
     if images is None:
         raise TaskError(f"there is no project at {folder}: check the path, or pass images= to start one")
     with writing(folder):
@@ -40,12 +34,6 @@ def check_folders(folder: Path, images: Path | None) -> None:
     is_being_made = DECISIONS_FILE in names
     if not is_being_made and (not all(map(is_clutter, names)) or (exists(folder) and not is_folder(folder))):
         raise TaskError(f"{folder} is in use, and is not a project: choose a new or empty folder")
-
-
-def open_database(folder: Path) -> Database:
-    with writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-    return Database(folder / DECISIONS_FILE, TABLES, if_damaged="restore it from a backup")
 
 
 def stored_settings(database: Database) -> dict[str, str]:

@@ -47,6 +47,8 @@ class Status:
     """What the folder holds besides images, such as videos."""
     missing: list[str]
     """Labelled images whose files are gone."""
+    replaced: list[str]
+    """Names that another picture has taken from a labelled one. That label is kept, in case its picture returns."""
     audit_open: list[str]
     """Drawn, and not labelled yet."""
 
@@ -86,7 +88,7 @@ class Project:
         self._work.close()
 
     def refresh(self) -> None:
-        """Look at every file again. Only a file that was rewritten in place needs this while the project is open."""
+        """Look at every file again now. An open project also notices changes by itself, a large one within seconds."""
         self._work.refresh()
 
     def wait(self) -> None:
@@ -132,6 +134,7 @@ class Project:
             unreadable=work.errors(images),
             left_out=dict(work.scanner.left_out),
             missing=[image.name for image in labelled if not image.present],
+            replaced=[image.name for image in images.displaced(decisions.labels)],
             audit_open=self._open_audit(images, decisions),
         )
 
@@ -153,14 +156,21 @@ class Project:
         if not hasattr(labels, "items"):
             raise TaskError(f"the labels are of type {type(labels).__name__}: pass {{name: label}}")
         given = dict(labels.items())
-        if not (images := self._work.catalog.identify(self._find(given))):
+        if self._work.has_changed(images := self._find(given)):
+            images = self._find(given)
+        return self._record("label", self._work.catalog.identify(images), list(given.values()), author)
+
+    def _record(self, action: str, images: list[Image], labels: list[Label | None], author: str) -> Step | None:
+        if not images:
             return None
         with self._journal.turn() as decisions:
             spellings = Spellings(decisions.classes)
-            pairs = zip(images, given.values(), strict=True)
+            pairs = zip(images, labels, strict=True)
             settled = [None if label is None else spellings.settle(label, image.name) for image, label in pairs]
             self._check_classes(spellings, decisions)
-            return self._journal.write(author, "label", images=[image.id for image in images], labels=settled)
+            step = self._journal.write(author, action, images=[image.id for image in images], labels=settled)
+        self._work.keep_thumbnails(image.id for image in images)
+        return step
 
     def unlabel(self, names: Iterable[str], *, author: str = PYTHON) -> Step | None:
         """Put these images back in the pile."""
@@ -211,13 +221,13 @@ class Project:
 
     def undo(self, *, author: str = PYTHON, step: int | None = None) -> Step | None:
         """Take back this author's last step, or the step with this id. Returns it, or None if there is none left."""
-        with self._journal.turn():
+        with self._journal.turn() as decisions:
             if step is None:
                 if (last := self._journal.last_of(author)) is None:
                     return None
                 step = last.id
             entry = self._journal.undoable(step)
-            self._journal.write(author, "undo", step=entry.id)
+            self._journal.write(author, "undo", step=entry.id, classes=decisions.classes)
             return replace(self._journal.describe(entry), undone=True)
 
     # What to label.

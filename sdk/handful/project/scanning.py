@@ -11,65 +11,64 @@ from handful.inputs import Source
 from handful.inputs.folders import list_folder
 from handful.project.catalog import Catalog, Image, Images, stamp_of
 from handful.project.database import Database
+from handful.project.edits import carry_labels, find_edits
 from handful.project.journal import Journal
+from handful.project.thumbnails import Thumbnails
+from handful.project.watching import Watcher
 from handful.wording import some
 
 logger = logging.getLogger(__name__)
 
 NEW = 0
 """The id of a file that has not been matched yet."""
-REST = 20
-"""While a person waits for answers, a scan is followed by this many times its length without one."""
 
 
 class Scanner:
-    def __init__(self, database: Database, catalog: Catalog, journal: Journal) -> None:
+    def __init__(self, database: Database, catalog: Catalog, journal: Journal, thumbnails: Thumbnails) -> None:
         self.left_out: dict[str, str] = {}
         """What the folder holds that is not read as an image, such as a video."""
-        self._database, self._catalog, self._journal = database, catalog, journal
-        self._folder_times: dict[Path, int | None] = {}
-        self._rested_at = 0.0
-
-    def is_due(self, *, rested: bool) -> bool:
-        """Whether a file has come or gone. One that is rewritten in place leaves its folder's time alone."""
-        if rested and time.monotonic() < self._rested_at:
-            return False
-        return any(_time_of(folder) != then for folder, then in self._folder_times.items())
+        self.watcher = Watcher()
+        self._database, self._catalog, self._journal, self._thumbnails = database, catalog, journal, thumbnails
 
     def scan(self, check: Callable[[Images, Sequence[Image]], None] | None = None) -> None:
         """`check` sees the files, read, before anything is stored, and may refuse them."""
         start = time.monotonic()
         while not self._try_scan(check):
             pass
-        self._rested_at = time.monotonic() + REST * (time.monotonic() - start)
+        self.watcher.rest_after_scan(start)
 
     def _try_scan(self, check: Callable[[Images, Sequence[Image]], None] | None) -> bool:
         """Files are read with no lock held, so another scan may come first."""
         with self._database.lock:
             self._catalog.catch_up()
             self._journal.catch_up()
-            known, labelled = self._catalog.images, self._journal.decisions.labels
-        times = {folder: _time_of(folder) for folder in (known.folder, *self._folder_times)}
+            known, decisions = self._catalog.images, self._journal.decisions
+        folders = self.watcher.look_at_folders(known.folder)
         # The project may lie among its images. To open its database as a file would drop this process's locks on it.
         listing = list_folder(known.folder, "image", without=self._database.path.parent)
-        folders = [known.folder, *(known.folder / name for name in listing.all_folders)]
-        self._folder_times = {folder: times.get(folder) or _time_of(folder) for folder in folders}
+        seen = self.watcher.look_at(known.folder, listing, folders)
         self.left_out = listing.left_out
         files = self._files(known, listing.images)
         if check:
             check(known, files)
-        if not (changes := reconcile(list(known.by_id.values()), files, labelled)):
-            return True
-
-        with self._database.transaction():
-            self._catalog.catch_up()
-            now = self._catalog.images
-            if now is not known and _places(now) != _places(known):
-                return False
-            self._catalog.write(changes)
-            if any(_without_stamp(image) != _without_stamp(known.by_id.get(image.id)) for image in changes):
-                self._database.run("INSERT INTO scans DEFAULT VALUES")
-        _report([(known.by_id[image.id], image) for image in changes if image.id in labelled])
+        if changes := reconcile(list(known.by_id.values()), files, decisions.labels):
+            moves = [image for image in changes if _without_stamp(image) != _without_stamp(known.by_id.get(image.id))]
+            after = Images(known.folder, known.by_id | {image.id: image for image in changes}, known.version)
+            edits = find_edits(after, moves, decisions, self._thumbnails)
+            with self._journal.turn():
+                self._catalog.catch_up()
+                now = self._catalog.images
+                if now is not known and _places(now) != _places(known):
+                    return False
+                self._catalog.write(changes)
+                if moves:
+                    self._database.run("INSERT INTO scans DEFAULT VALUES")
+                carried = carry_labels(edits, self._journal)
+            self._thumbnails.keep(after.files(edit.image for edit in carried), wait=False)
+            unlabelled = {edit.origin.id for edit in carried}
+            if gone := [i.name for i in moves if not i.present and i.id in decisions.labels and i.id not in unlabelled]:
+                logger.warning("these pictures are gone, and their labels are kept in case they return: %s", some(gone))
+        self.watcher.accept(seen)
         return True
 
     def _files(self, known: Images, sources: Sequence[Source]) -> list[Image]:
@@ -93,7 +92,7 @@ class Scanner:
 def reconcile(known: Sequence[Image], files: Sequence[Image], labelled: Container[int]) -> list[Image]:
     """Give each file the id of the image that it is, and return the records that change.
 
-    Content counts for more than a name, since names are reused and swapped.
+    Content decides, since names are reused and swapped. A file with new content is a new image.
     """
     unmatched = {file.path: file for file in files}
     matched: dict[int, Image] = {}
@@ -112,19 +111,12 @@ def reconcile(known: Sequence[Image], files: Sequence[Image], labelled: Containe
         match(group, lambda image: (image.digest, image.path))
         match(group, lambda image: (image.digest, image.path.rpartition("/")[2]))
         match(group, lambda image: image.digest)
-    match((image for image in known if image.present), lambda image: image.path)  # Edited, or not read yet.
+    match((image for image in known if image.present and not image.digest), lambda image: image.path)  # Not read yet.
 
     first_id = max((image.id for image in known), default=NEW) + 1
     added = [file._replace(id=number) for number, file in enumerate(unmatched.values(), first_id)]
     updated = ((image, matched.get(image.id) or image._replace(present=False)) for image in known)
     return [new for old, new in updated if new != old] + added
-
-
-def _report(changes: Sequence[tuple[Image, Image]]) -> None:
-    if gone := [new.name for _, new in changes if not new.present]:
-        logger.warning("these files are gone, and their labels are kept in case they return: %s", some(gone))
-    if edited := [new.name for old, new in changes if old.digest and new.digest != old.digest]:
-        logger.warning("these files have changed since they were labelled, and keep their labels: %s", some(edited))
 
 
 def _places(images: Images) -> list[tuple[int, str, bool]]:
@@ -139,9 +131,3 @@ def _has_stamp(source: Source, stamp: bytes | None) -> bool:
     with suppress(ImageError):
         return stamp is not None and stamp_of(source) == stamp
     return False
-
-
-def _time_of(folder: Path) -> int | None:
-    with suppress(OSError):
-        return folder.stat().st_mtime_ns
-    return None

@@ -9,17 +9,21 @@ from handful.errors import TaskError
 from handful.features.rows import FEATURE_TYPE, EmbedderRecord, HeldRow, Row, row_digest
 from handful.features.value import Features
 from handful.inputs import decoder
+from handful.project import thumbnails
 from handful.project.database import Database
 
 FEATURES_FILE = "features.sqlite"
 VECTOR_TYPE = np.dtype("<f2")
 # Apart, so that opening a project reads the small vectors without passing over the large rows.
-TABLES = (
-    """CREATE TABLE vectors (
-        id INTEGER PRIMARY KEY, embedder TEXT NOT NULL, digest BLOB NOT NULL, row_digest BLOB NOT NULL,
-        vector BLOB NOT NULL, UNIQUE (digest, embedder)
-    )""",
-    "CREATE TABLE rows (id INTEGER PRIMARY KEY, row BLOB NOT NULL)",
+SCHEMA = (
+    (
+        """CREATE TABLE vectors (
+            id INTEGER PRIMARY KEY, embedder TEXT NOT NULL, digest BLOB NOT NULL, row_digest BLOB NOT NULL,
+            vector BLOB NOT NULL, UNIQUE (digest, embedder)
+        )""",
+        "CREATE TABLE rows (id INTEGER PRIMARY KEY, row BLOB NOT NULL)",
+    ),
+    (thumbnails.TABLE,),
 )
 IF_DAMAGED = "delete it, and the images are embedded again. It holds no labels."
 
@@ -28,7 +32,7 @@ class FeatureStore:
     """Thread-safe. It only grows. A digest is that of an image's file."""
 
     def __init__(self, folder: Path, record: EmbedderRecord) -> None:
-        self.database = Database(folder / FEATURES_FILE, TABLES, if_damaged=IF_DAMAGED)
+        self.database = Database(folder / FEATURES_FILE, SCHEMA, if_damaged=IF_DAMAGED)
         self.record = record
         self._embedder = f"{record.name} {decoder.VERSION}"
         self._rows: dict[bytes | None, StoredRow] = {}

@@ -3,6 +3,7 @@
 import logging
 import os
 import threading
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
@@ -10,7 +11,8 @@ from pathlib import Path
 from handful.errors import OutputError, TaskError
 from handful.inputs.paths import exists
 from handful.project import location
-from handful.project.catalog import Catalog, Images
+from handful.project.catalog import Catalog, Image, Images
+from handful.project.checked_database import DECISIONS_FILE, CheckedDatabase
 from handful.project.decisions import Decisions
 from handful.project.embedding import Embedding
 from handful.project.journal import Journal
@@ -18,6 +20,7 @@ from handful.project.scanning import Scanner
 from handful.project.snapshot import Snapshot
 from handful.project.space import Space
 from handful.project.store import FeatureStore
+from handful.project.thumbnails import Thumbnails
 from handful.runtime import Model
 from handful.wording import counted, some
 
@@ -31,14 +34,14 @@ class Workspace:
         self, folder: Path, images: Path | None, model: Model | str | os.PathLike[str] | None, *, background: bool
     ) -> None:
         location.check_folders(folder, images)
-        if not exists(folder / location.DECISIONS_FILE):  # A model that does not load should leave nothing behind.
+        if not exists(folder / DECISIONS_FILE):  # A model that does not load should leave nothing behind.
             model = location.load_model(model)
         self._background = background
         self._building = threading.Lock()
         self._snapshot: Snapshot | None = None
         with ExitStack() as opened:
             self.folder = folder.resolve()
-            self.database = location.open_database(self.folder)
+            self.database = CheckedDatabase(self.folder)
             opened.callback(self.database.close)
             stored = location.stored_settings(self.database)
             images = images.resolve() if images else location.find_images(self.folder, stored)
@@ -47,7 +50,9 @@ class Workspace:
             opened.callback(self.store.database.close)
             self.journal = Journal(self.database)
             self.catalog = Catalog(self.database, images, self.model.settings.threads)
-            self.scanner = Scanner(self.database, self.catalog, self.journal)
+            self.thumbnails = Thumbnails(self.store.database, self.model.settings)
+            opened.callback(self.thumbnails.close)
+            self.scanner = Scanner(self.database, self.catalog, self.journal, self.thumbnails)
             self.embedding = Embedding(
                 self.model, self.catalog, self.store, lambda: list(self.journal.decisions.labels)
             )
@@ -61,6 +66,8 @@ class Workspace:
                 if not self.journal.last:
                     raise
                 logger.warning("%s", error)  # The labels can still be read, and exported to another disk.
+            self.keep_thumbnails(self.journal.decisions.labels, until_closed=True)
+            opened.callback(self.database.back_up)
             self.close = opened.pop_all().close
 
     def refresh(self, *, scan: bool = True) -> None:
@@ -75,7 +82,7 @@ class Workspace:
 
     def current(self) -> tuple[Images, Decisions]:
         """With what any process has done since, and with files that have come or gone."""
-        if self.scanner.is_due(rested=self._background):
+        if self.scanner.watcher.sees_change(rested=self._background):
             with suppress(TaskError, OutputError):  # An unplugged drive or a full disk does not hide the labels.
                 self.scanner.scan()
         with self.database.lock:
@@ -85,6 +92,19 @@ class Workspace:
         if self._background:
             self.embedding.start()
         return state
+
+    def has_changed(self, images: Sequence[Image]) -> bool:
+        """Whether any of these files has other content than the last scan found. If so, it scans again."""
+        known = [image for image in images if image.present and image.digest]
+        if [image.digest for image in self.catalog.read(known)] == [image.digest for image in known]:
+            return False
+        self.scanner.scan()
+        return True
+
+    def keep_thumbnails(self, ids: Iterable[int], *, until_closed: bool = False) -> None:
+        images = self.catalog.images
+        files = images.files(images.by_id[number] for number in ids if number in images.by_id)
+        self.thumbnails.keep(files, wait=not self._background, until_closed=until_closed)
 
     def revision(self) -> int:
         self.current()

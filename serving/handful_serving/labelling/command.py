@@ -82,7 +82,7 @@ def label(
 
 def _folders(photos: Path, project: str | None) -> tuple[Path, Path | None]:
     """The project's and the images'. A project that is given in place of the images knows where they are."""
-    from handful.project.location import DECISIONS_FILE
+    from handful.project.checked_database import DECISIONS_FILE
 
     if project:
         return as_path(project), photos
