@@ -2,18 +2,16 @@
 
 import io
 import os
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from itertools import count
-from pathlib import PurePosixPath
+from collections.abc import Iterable
 from typing import Any, Generic, Protocol, TypeVar
 from zipfile import ZipFile
 
 from handful.errors import TaskError
 from handful.files import saving
-from handful.inputs import Label, LabelsLike, Support, SupportLike, TargetLike, read_support
+from handful.inputs import Label, LabelsLike, Source, Support, SupportLike, TargetLike, read_support
 from handful.inputs.class_names import class_key
-from handful.inputs.classifier_file import SIGNATURE, read_index, without_images
+from handful.inputs.classifier_file import SIGNATURE, file_digest, read_index, without_images
+from handful.inputs.support import NONE_OF_THESE
 from handful.predictions import OnError
 from handful.settings import Settings
 
@@ -46,6 +44,8 @@ class Classifier(Generic[Answer]):
         """The names of each class's examples."""
         for example in index.examples:
             self.examples.setdefault(example.label, []).append(example.name)
+        self.none_of_these = self.examples.pop(NONE_OF_THESE, [])
+        """The names of the examples that belong to no class."""
         self.classes = list(self.examples)
         self.model = index.model
         self.model_id = index.model_id
@@ -68,21 +68,26 @@ class Classifier(Generic[Answer]):
         return self._engine.predict(target, transductive=transductive, on_error=on_error)
 
     def add(self, support: SupportLike, *, labels: LabelsLike | None = None) -> "Classifier[Answer]":
-        """A new classifier with these examples too, of old classes or new ones. Only they are embedded."""
+        """A new classifier with these examples too, of old classes or new ones. Only they are embedded.
+
+        A picture that is already an example of another class moves.
+        """
         settings = self._engine.settings
         old, new = read_support(self._data, settings), read_support(support, settings, labels)
-        sources, taken = list(old.sources), {source.name for source in old.sources}
-        for source in new.sources:
-            sources.append(replace(source, name=next(name for name in _names_like(source.name) if name not in taken)))
-            taken.add(sources[-1].name)
         # A new spelling joins the class that it looks like, and classes that were stored apart stay apart.
         spelling = {(type(label), class_key(str(label))): label for label in old.classes}
         joined = [
             label if label in old.classes else spelling.get((type(label), class_key(str(label))), label)
             for label in new.labels
         ]
-        pairs = zip(sources, old.labels + joined, strict=True)
-        return self._engine.adapt(Support.from_pairs(pairs, settings, as_stored=True))
+        added = list(zip(new.sources, joined, strict=True))
+        latest = {content: label for source, label in added for content in _contents(source)}
+        pairs = [
+            (source, label)
+            for source, label in zip(old.sources, old.labels, strict=True)
+            if all(latest.get(content, label) == label for content in _contents(source))
+        ]
+        return self._engine.adapt(Support.from_pairs(pairs + added, settings, as_stored=True))
 
     def remove(self, names: str | Iterable[str]) -> "Classifier[Answer]":
         """A new classifier without the examples of those names. A class goes with its last example."""
@@ -110,11 +115,6 @@ class Classifier(Generic[Answer]):
         self._engine.export_onnx(path)
 
 
-def _names_like(name: str) -> Iterator[str]:
-    """The name itself, then others: `cat/0` counts on, and `cat/a.jpg` becomes `cat/a (2).jpg`."""
-    yield name
-    folder, slash, last = name.rpartition("/")
-    if last.isdecimal():
-        yield from (f"{folder}{slash}{number}" for number in count(int(last) + 1))
-    suffix = PurePosixPath(last).suffix
-    yield from (f"{name.removesuffix(suffix)} ({number}){suffix}" for number in count(2))
+def _contents(source: Source) -> set[object]:
+    """What two examples share if they are one picture."""
+    return {file_digest(source), source.features and source.features.digest()} - {None}

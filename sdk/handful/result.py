@@ -23,7 +23,7 @@ class Result(Predictions):
             raise HandfulError("to_pandas needs pandas: pip install pandas") from error
 
         # pandas would make floats of integer labels beside a skipped row's None.
-        kind = object if self.errors else None
+        kind = object if None in self.labels else None
         columns: dict[str, Any] = {
             "name": self.names,
             "label": pandas.Series(self.labels, dtype=kind),

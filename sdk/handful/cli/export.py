@@ -27,5 +27,5 @@ def export(
         adaptation, (height, width) = export_onnx(local, examples, out, progress)
     for name in adaptation.doubtful_support:
         say(f"warning: support image {name} looks mislabelled: check it")
-    classes = "1 class" if len(examples.classes) == 1 else f"{len(examples.classes)} classes"
+    classes = "1 class" if len(examples.real_classes) == 1 else f"{len(examples.real_classes)} classes"
     say(f"Wrote {out}: from uint8 pixels (n, {height}, {width}, 3) to the probabilities of {classes}")

@@ -89,7 +89,7 @@ def predict(
     examples, targets = read_support(support, settings), read_target_paths(target, settings)
     inputs = [Path(path) for path in (support, *target)]
     if sort_into is not None:
-        if max_unknown is None and len(examples.classes) == 1:
+        if max_unknown is None and len(examples.real_classes) == 1:
             max_unknown = UNLIKE_ABOVE
         sorting.check_targets(targets, "sort", "--sort-into")
         sorting.check_destination(sort_into, inputs)

@@ -16,7 +16,7 @@ from handful.errors import TaskError
 from handful.features.file import open_streamed_rows
 from handful.features.rows import EmbedderRecord, Row
 from handful.inputs import Source, Support
-from handful.inputs.classifier_file import Example, restored, stored_image
+from handful.inputs.classifier_file import examples_of, restored, stored_image
 from handful.predictions import OnError
 from handful.protocol import Catalog, from_reply
 from handful.result import Result
@@ -83,13 +83,13 @@ class PredictCall(Call[Result]):
 
     def answer(self, reply: bytes) -> Result:
         result, packer = from_reply(json.loads(reply)), self._packer
-        own_labels = dict(zip(result.classes, self._support.classes, strict=True))
+        own_labels = dict(zip(result.classes, self._support.real_classes, strict=True))
         errors = zip(self._targets, result.row_errors, strict=True)
         # Where every target was skipped, the reply cannot show which outputs there are.
         lacks_unknown = packer.served.outputs.unknown and result.unknown is None
         return replace(
             result,
-            classes=list(self._support.classes),
+            classes=self._support.real_classes,
             names=[target.name for target in self._targets],
             unknown=np.full(len(result), np.nan) if lacks_unknown else result.unknown,
             labels_before_critic=[
@@ -116,7 +116,6 @@ class AdaptCall(Call[bytes]):
 
     def answer(self, reply: bytes) -> bytes:
         support, packer, served = self._support, self._packer, self._packer.served
-        pairs = zip(support.sources, support.labels, strict=True)
         unsent_images = {
             number: stored_image(
                 source, served.preprocessing.size, served.embedder, self._shrinker.settings, served.long_frames
@@ -124,8 +123,7 @@ class AdaptCall(Call[bytes]):
             for number, source in enumerate(support.sources)
             if source in packer.spared
         }
-        examples = [Example(name=source.name, label=label) for source, label in pairs]
-        return restored(reply, examples, packer.own_names, unsent_images)
+        return restored(reply, examples_of(support), packer.own_names, unsent_images)
 
 
 class EmbedCall(Call[tuple[EmbedderRecord, list[Row | TaskError]]]):

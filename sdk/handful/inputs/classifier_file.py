@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import IO
 from zipfile import ZIP_STORED, ZipFile, ZipInfo
@@ -13,7 +13,7 @@ from zipfile import ZIP_STORED, ZipFile, ZipInfo
 import numpy as np
 from pydantic import BaseModel, StrictBool, StrictInt, StrictStr
 
-from handful.errors import TaskError
+from handful.errors import ImageError, TaskError
 from handful.features.mapped import damaged
 from handful.features.rows import FEATURE_TYPE, EmbedderRecord, Row, are_plausible
 from handful.inputs.archives import open_zip
@@ -34,6 +34,8 @@ MOST_BYTES_A_PIXEL = 8  # A PNG of ours takes about 3 at worst.
 class Example(BaseModel):
     name: StrictStr
     label: StrictStr | StrictInt | StrictBool
+    digest: str | None = None
+    """Of the file that the example was, which tells its picture from another of the same name."""
 
 
 class Index(BaseModel):
@@ -47,6 +49,26 @@ class Index(BaseModel):
     doubtful_support: list[str]
     examples: list[Example]
     """Example `n` is the file `images/n.png`, and row `n` of the features."""
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class _SavedSource(Source):
+    original: str | None = None
+    """The digest of the file from which its small image was made."""
+
+
+def file_digest(source: Source) -> str | None:
+    """None if the example is features alone, or its file cannot be read any more."""
+    if isinstance(source, _SavedSource):
+        return source.original
+    with suppress(ImageError):
+        return source.digest().hex()
+    return None
+
+
+def examples_of(support: Support) -> list[Example]:
+    pairs = zip(support.sources, support.labels, strict=True)
+    return [Example(name=source.name, label=label, digest=file_digest(source)) for source, label in pairs]
 
 
 class _SavedFeatures:
@@ -160,7 +182,7 @@ def classifier_support(archive: ZipFile, name: str, settings: Settings) -> Suppo
     for number, example in enumerate(index.examples):
         image = partial(archive.open, _image_file(number)) if _image_file(number) in members else None
         row = _SavedRow(saved, number) if index.embedder else None
-        pairs.append((Source(example.name, image, SUPPORT, row), example.label))
+        pairs.append((_SavedSource(example.name, image, SUPPORT, row, example.digest), example.label))
     return replace(Support.from_pairs(pairs, settings, as_stored=True), saved_by=index.model_id)
 
 

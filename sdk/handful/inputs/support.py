@@ -1,7 +1,9 @@
 """The labelled examples of a task, read and checked."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import count
+from pathlib import PurePosixPath
 from typing import Self, TypeAlias
 
 from handful.errors import TaskError
@@ -13,12 +15,16 @@ from handful.settings import Settings
 Pair: TypeAlias = tuple[Source, object]
 """An example with its label as it was given, not checked yet."""
 
+NONE_OF_THESE = "_none_of_these"
+"""The label of examples that belong to no class. The model learns them as a class, and reports it as `unknown`."""
+
 
 @dataclass(frozen=True, eq=False)
 class Support:
     classes: list[Label]
-    """In the order of their first appearance."""
+    """In the order of their first appearance, NONE_OF_THESE included."""
     sources: list[Source]
+    """No two have the same name."""
     class_numbers: list[int]
     """For each source, its place in `classes`."""
     saved_by: str | None = None
@@ -28,8 +34,10 @@ class Support:
     def from_pairs(cls, pairs: Iterable[Pair], settings: Settings, *, as_stored: bool = False) -> Self:
         """Spellings that nobody could tell apart are one class, unless the labels are `as_stored` in a classifier."""
         examples = [(source, checked_label(label, source)) for source, label in pairs]
-        sources = [source for source, _ in examples]
+        sources = list(_named_apart([source for source, _ in examples]))
         classes, class_numbers = number_classes([label for _, label in examples], as_stored=as_stored)
+        if classes == [NONE_OF_THESE]:
+            raise TaskError("the support's images are all of no class: give at least one for each class")
         if not classes:
             raise TaskError("the support has no images: give at least one for each class")
         settings.enforce("max_classes", len(classes), f"the support has {len(classes):,} classes")
@@ -40,3 +48,30 @@ class Support:
     def labels(self) -> list[Label]:
         """The label of each source."""
         return [self.classes[number] for number in self.class_numbers]
+
+    @property
+    def real_classes(self) -> list[Label]:
+        """Those that a target can get."""
+        return [label for label in self.classes if label != NONE_OF_THESE]
+
+
+def _named_apart(sources: list[Source]) -> Iterator[Source]:
+    """Results and `Classifier.remove` know an example by its name, so a name that is taken gets a number."""
+    taken = {source.name for source in sources}
+    spares: dict[str, Iterator[str]] = {}
+    for source in sources:
+        if source.name in spares:
+            taken.add(name := next(name for name in spares[source.name] if name not in taken))
+            yield replace(source, name=name)
+        else:
+            spares[source.name] = _names_like(source.name)
+            yield source
+
+
+def _names_like(name: str) -> Iterator[str]:
+    """`cat/0` counts on, and `cat/a.jpg` becomes `cat/a (2).jpg`."""
+    folder, slash, last = name.rpartition("/")
+    if last.isdecimal():
+        yield from (f"{folder}{slash}{number}" for number in count(int(last) + 1))
+    suffix = PurePosixPath(last).suffix
+    yield from (f"{name.removesuffix(suffix)} ({number}){suffix}" for number in count(2))

@@ -55,9 +55,8 @@ def collect(work: Workspace, *, person_only: bool) -> Labelled:
         snapshot = work.snapshot(whole=True)
         images, decisions = snapshot.space.catalog, snapshot.decisions
         if snapshot.has_classes:
-            result = snapshot.result()
-            guesses = zip(result.names, result.labels, result.confidence.tolist(), strict=True)
-            rows = [Row(name, label, "model", confidence) for name, label, confidence in guesses if label is not None]
+            guesses = (row for row in snapshot.result() if not row.error)
+            rows = [Row(row.name, row.label, "model", row.confidence, row.unknown) for row in guesses]
     rows += [Row(name, label, "person", None) for name, label in own_labels(images, decisions).items()]
     errors = work.errors(images)
     files = {name: images.source(image) for name, image in images.present.items() if name not in errors}

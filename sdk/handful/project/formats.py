@@ -34,10 +34,11 @@ MANIFEST_FILE = "handful-labels.csv"
 class Row:
     name: str
     label: Label | None
-    """None is a person's "none of these". The model always gives a class."""
+    """None stands for "none of these"."""
     source: Literal["person", "model"]
     confidence: float | None
     """The model's. A person's label has none."""
+    unknown: float | None = None
 
 
 @dataclass(frozen=True)

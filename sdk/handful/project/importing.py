@@ -30,6 +30,7 @@ class Imported:
     matched: int
     unmatched: list[str]
     """The labelled images that are not the project's."""
+    summary: str = ""
 
 
 def read_labels(path: Path, catalog: Catalog, project: Path) -> tuple[dict[str, str | None], list[str]]:

@@ -212,7 +212,7 @@ class Project:
         # A file holds text, which may stand for a class that is an integer.
         labels = {name: text and classes.get(class_key(text), text) for name, text in found.items()}
         fresh = {name: label for name, label in labels.items() if name not in known or known[name] != label}
-        return Imported(self.label(fresh, author=author), len(found), unmatched)
+        return Imported(self.label(fresh, author=author), len(found), unmatched, f"Imported {len(fresh)} labels")
 
     def next_undo(self, author: str = PYTHON) -> Step | None:
         self._work.current()

@@ -10,6 +10,8 @@ import numpy as np
 
 from handful.errors import TaskError
 from handful.inputs import Label, Support
+from handful.inputs.support import NONE_OF_THESE
+from handful.project.answers import ProjectResult
 from handful.project.decisions import Decisions
 from handful.project.estimate import Estimate, estimate, read_audit
 from handful.project.learner import WIDE_PASS, Guesses, Learner
@@ -91,7 +93,11 @@ class Snapshot:
 
     def proposals(self, names: Sequence[str]) -> list[Proposal]:
         rows = self.space.rows(names)
-        proposals = self._propose(self._quick(), rows) if len(rows) and self._answered.any() else []
+        proposals = []
+        if len(open_rows := rows[~self._answered[rows]]) and self._answered.any():
+            proposals += self._propose(self._quick_guesses(open_rows), open_rows)
+        if len(answered := rows[self._answered[rows]]):
+            proposals += self._propose(self._quick().guess(answered, transductive=False), answered)
         found = {proposal.name: proposal for proposal in proposals}
         return [found.get(name) or Proposal(name) for name in names]
 
@@ -101,13 +107,13 @@ class Snapshot:
         catalog, learner, model = self.space.catalog, self._full(), self._model
         images = [image for image in catalog.present.values() if image.id not in self.decisions.labels]
         errors = [None if image.id in self.space.row_of else self.errors[image.name] for image in images]
-        guesses = self._guesses().without(self._none)
-        classes = [self.decisions.classes[answer] for answer in guesses.answers]
+        guesses = self._guesses()
+        classes = [self._support_label(answer) for answer in guesses.answers]
         adaptation = Adaptation(
             model.name, model.model_id, classes, self.space.names(learner.examples), learner.adapted
         )
         result = adaptation.result(guesses.scores, [catalog.source(image) for image in images], errors)
-        return replace(result, doubtful_support=self.space.names(self._suspects()))
+        return ProjectResult(**vars(result) | {"doubtful_support": self.space.names(self._suspects())})
 
     @once
     def doubtful(self) -> list[Proposal]:
@@ -120,7 +126,7 @@ class Snapshot:
             suspects = np.concatenate([suspects, unused[np.argsort(own)][np.sort(own) < CONTRADICTED_BELOW]])
         if not len(suspects) or len(suspects) == self._answered.sum():
             return [Proposal(name) for name in self.space.names(suspects)]
-        return self._propose(self._learner(self._most, without=suspects), suspects)
+        return self._propose(self._learner(self._most, without=suspects).guess(suspects, transductive=False), suspects)
 
     @once
     def estimate(self) -> Estimate:
@@ -133,15 +139,18 @@ class Snapshot:
         return estimate(audits, self._answered[:present], self._is_wrong)
 
     def support(self) -> Support:
-        """The examples of each class whose files are there."""
+        """The examples whose files are there, those of no class too."""
         self._need_classes()
-        rows = self._sketch().examples(np.flatnonzero(self.space.present & self._has_class), self._most)
+        rows = self._sketch().examples(np.flatnonzero(self.space.present & self._answered), self._most)
         rows = rows[np.argsort(self._answers[rows], kind="stable")]
         sources = (
             replace(self.space.catalog.source(self.space.images[r]), features=self.space.features[r]) for r in rows
         )
-        labels = (self._labels[answer] for answer in self._answers[rows])
+        labels = map(self._support_label, self._answers[rows])
         return Support.from_pairs(zip(sources, labels, strict=True), self._model.settings)
+
+    def _support_label(self, answer: int) -> Label:
+        return NONE_OF_THESE if answer == self._none else self.decisions.classes[answer]
 
     def _need_classes(self) -> None:
         if not self.has_classes:
@@ -180,14 +189,13 @@ class Snapshot:
         images = (self.space.images[row] for row in rows)
         return rows[np.array([image.present and image.id not in self.decisions.confirmed for image in images], bool)]
 
-    def _propose(self, learner: Learner, rows: np.ndarray) -> list[Proposal]:
-        guesses = learner.guess(rows, transductive=False)
-        best, unknown = guesses.best, guesses.without(self._none).scores.unknown
+    def _propose(self, guesses: Guesses, rows: np.ndarray) -> list[Proposal]:
+        best, confidence, unknown = guesses.decided(self._none)
         return [
             Proposal(
                 self.space.images[row].name,
                 self._labels[best[place]],
-                float(guesses.scores.after[place].max()),
+                float(confidence[place]) if self.has_classes else None,
                 None if unknown is None else float(unknown[place]),
                 tuple(self.space.names(self._sketch().nearest(row, NEAREST))),
                 None if guesses.scores.maps is None else guesses.scores.maps[place],
@@ -204,5 +212,5 @@ class Snapshot:
                 # The critic reads the pile, so they go among others, as they would in `result`.
                 company = np.random.default_rng(fold).permutation(self._open)[: max(0, FOLD_TARGETS - len(held))]
                 guesses = self._learner(self._most, without=held).guess(np.concatenate([held, company]))
-                wrong[fold::FOLDS] = guesses.without(self._none).best[: len(held)] != self._answers[held]
+                wrong[fold::FOLDS] = guesses.decided(self._none)[0][: len(held)] != self._answers[held]
         return wrong

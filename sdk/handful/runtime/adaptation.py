@@ -1,6 +1,7 @@
 """A support set that a model has adapted to. A large one is adapted to once, however many calls bring it."""
 
 import hashlib
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import attrgetter
@@ -8,6 +9,7 @@ from operator import attrgetter
 import numpy as np
 
 from handful.inputs import Label, Source, Support
+from handful.inputs.support import NONE_OF_THESE
 from handful.result import Result
 from handful.runtime.device import gpu_number
 from handful.runtime.head import Adapted, Head
@@ -15,6 +17,8 @@ from handful.runtime.nearest import NOBODY
 from handful.runtime.scores import Scores
 from handful.runtime.shared_memory import shared_memory
 from handful.threads import Watch
+
+logger = logging.getLogger(__name__)
 
 REMEMBERED_FROM = 100
 """A smaller support takes hardly longer to adapt to than to recognise."""
@@ -37,6 +41,10 @@ class Adaptation:
         return [self.names[row] for row in self.adapted.doubtful]
 
     @property
+    def real_classes(self) -> list[Label]:
+        return [label for label in self.classes if label != NONE_OF_THESE]
+
+    @property
     def nbytes(self) -> int:
         return self.adapted.nbytes
 
@@ -48,16 +56,19 @@ class Adaptation:
             spread[[error is None for error in row_errors]] = values
             return spread
 
+        if NONE_OF_THESE in self.classes:
+            scores = scores.without(self.classes.index(NONE_OF_THESE))
+        classes = self.real_classes
         first_choices = iter(scores.before.argmax(axis=1).tolist())
         nearest = ([self.names[row] for row in rows.tolist() if row != NOBODY] for rows in scores.nearest)
         return Result(
             model=self.model,
             model_id=self.model_id,
-            classes=list(self.classes),
+            classes=classes,
             names=[target.name for target in targets],
             probabilities=with_skipped_rows(scores.after),
             unknown=None if scores.unknown is None else with_skipped_rows(scores.unknown),
-            labels_before_critic=[None if error else self.classes[next(first_choices)] for error in row_errors],
+            labels_before_critic=[None if error else classes[next(first_choices)] for error in row_errors],
             doubtful_support=self.doubtful_support,
             nearest=[[] if error else next(nearest) for error in row_errors],
             maps=None if scores.maps is None else with_skipped_rows(scores.maps, np.float32),
@@ -68,6 +79,8 @@ class Adaptation:
 
 def adapt_once(head: Head, support: Support, features: np.ndarray, watch: Watch) -> Adaptation:
     """If `watch` stops the call that is adapting, one that was waiting for it takes over."""
+    if len(support.classes) == 1 and (features == features[0]).all():
+        logger.warning("one example cannot show how its class varies, so unknown only ranks the targets: add more")
     if len(features) < REMEMBERED_FROM:
         adapted = head.adapt(features, support.class_numbers, watch)
     else:

@@ -19,10 +19,12 @@ from handful.features.rows import row_digest
 from handful.files import saving
 from handful.inputs import Support
 from handful.inputs.decoder import DRAFT_MARGIN, LONG_FROM, REDUCING_GAP
+from handful.inputs.support import NONE_OF_THESE
 from handful.runtime.adaptation import Adaptation
 from handful.runtime.embedder import Progress
 from handful.runtime.head import Adapted
 from handful.runtime.one_class import one_class_graph
+from handful.runtime.scores import LEAST_PROBABILITY
 from handful.threads import unwatched
 
 if TYPE_CHECKING:
@@ -53,9 +55,9 @@ def export_onnx(
     with saving(path, "an ONNX file that handful exported", SIGNATURE) as draft:
         features, adaptation = model.embed_and_adapt(support, progress)
         height, width = frame = _usual_frame(model, features)
-        exported = _compose(model, features, adaptation.adapted, frame)
+        exported = _compose(model, features, adaptation, frame)
         metadata = {
-            "classes": json.dumps(adaptation.classes),
+            "classes": json.dumps(adaptation.real_classes),
             "height": str(height),
             "width": str(width),
             "resize": RESIZE_RULE,
@@ -72,8 +74,8 @@ def _usual_frame(model: "Model", features: np.ndarray) -> tuple[int, int]:
     return int(size / stretch), int(size * stretch)
 
 
-def _compose(model: "Model", support: np.ndarray, adapted: Adapted, frame: tuple[int, int]) -> ModelProto:
-    bundle = model.bundle
+def _compose(model: "Model", support: np.ndarray, adaptation: Adaptation, frame: tuple[int, int]) -> ModelProto:
+    bundle, adapted = model.bundle, adaptation.adapted
     if model.head.is_stood_in_for(adapted.ways):
         predict = one_class_graph()
     else:
@@ -89,7 +91,10 @@ def _compose(model: "Model", support: np.ndarray, adapted: Adapted, frame: tuple
     head = _with_constants(parts[0].graph, {n: t.numpy() for n, t in (adapted.state | model.head.weights).items()})
     first = _image_by_image(parts[1].graph) if trunk else helper.make_node("Identity", ["pixels"], ["head/target"])
     last = _with_known_examples(support, adapted, has_unknown="unknown_before" in outputs)
-    shapes: dict[str, list[str | int]] = {"probabilities": ["n", adapted.ways], "unknown": ["n"]}
+    shapes: dict[str, list[str | int]] = {"probabilities": ["n", len(adaptation.real_classes)], "unknown": ["n"]}
+    if NONE_OF_THESE in adaptation.classes:
+        last = _without_class(last, adaptation.classes.index(NONE_OF_THESE), adapted.ways, "unknown_before" in outputs)
+        outputs = list(OUTPUTS)
     # Examples of several shapes need the caller to choose a shape for each image, as the decoder does.
     is_mixed = model.embedder.long_frames and len(set(support[:, -1].round())) > 1
     sides: tuple[str | int, ...] = ("height", "width") if is_mixed else frame
@@ -139,6 +144,26 @@ def _image_by_image(embed: GraphProto) -> onnx.NodeProto:
         trunk.initializer,
     )
     return helper.make_node("Scan", ["pixels"], ["head/target"], body=body, num_scan_inputs=1)
+
+
+def _without_class(last: GraphProto, column: int, ways: int, has_unknown: bool) -> GraphProto:
+    """`Scores.without`, after the nodes of `last`."""
+    for node in last.node:
+        node.output[:] = [f"all/{name}" if name in OUTPUTS.values() else name for name in node.output]
+    folding = parser.parse_graph(f"""folding () => () {{
+        columns = Constant <value_ints = {[other for other in range(ways) if other != column]}> ()
+        least = Constant <value_float = {LEAST_PROBABILITY}> ()
+        picked = Gather <axis = 1> ("all/probabilities", columns)
+        others = Add (picked, least)
+        total = ReduceSum (others, last)
+        probabilities = Div (others, total)
+        totals = Squeeze (total, last)
+        familiar = {'Sub (one, "all/unknown")' if has_unknown else "Identity (one)"}
+        known = Mul (totals, familiar)
+        unknown = Sub (one, known)
+    }}""")
+    last.node.extend(folding.node)
+    return last
 
 
 def _with_known_examples(support: np.ndarray, adapted: Adapted, *, has_unknown: bool) -> GraphProto:

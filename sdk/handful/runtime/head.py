@@ -1,6 +1,5 @@
 """From feature rows to probabilities: the bundle's adapt and predict graphs."""
 
-import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -25,8 +24,6 @@ from handful.runtime.pile import Pile
 from handful.runtime.scores import Scores, Summary
 from handful.settings import Settings
 from handful.threads import Watch, unwatched
-
-logger = logging.getLogger(__name__)
 
 DOUBTFUL_ABOVE = 0.5
 SMALL_IMAGES, SMALL_PAIRS = 128, 2000
@@ -100,8 +97,6 @@ class Head:
         self.check_shape(class_numbers)
         ways = int(max(class_numbers)) + 1
         digests = [row_digest(row) for row in features]
-        if len(set(digests)) == ways == 1:
-            logger.warning("one example cannot show how its class varies, so unknown only ranks the targets: add more")
         if self.is_stood_in_for(ways):
             return self._adapt_to_one_class(features, digests)
         groups = Groups.of_single_rows(len(features))

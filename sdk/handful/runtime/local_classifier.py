@@ -9,7 +9,7 @@ import numpy as np
 
 from handful.classifier import Classifier
 from handful.inputs import Support, TargetLike, read_support, read_targets
-from handful.inputs.classifier_file import Example, Index, stored_image, write_classifier
+from handful.inputs.classifier_file import Index, examples_of, stored_image, write_classifier
 from handful.predictions import OnError
 from handful.result import Result
 from handful.runtime.adaptation import Adaptation
@@ -67,8 +67,6 @@ def classifier_file(
         embedder=model.embedder.fingerprint,
         embedder_record=model.embedder.record,
         doubtful_support=adaptation.doubtful_support,
-        examples=[
-            Example(name=name, label=label) for name, label in zip(adaptation.names, support.labels, strict=True)
-        ],
+        examples=examples_of(support),
     )
     return write_classifier(index, images, features if index.embedder else None)

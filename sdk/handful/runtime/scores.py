@@ -7,6 +7,8 @@ import numpy as np
 
 from handful.features.rows import HeldRow
 
+LEAST_PROBABILITY = 1e-30
+
 
 @dataclass(frozen=True, eq=False)
 class Scores:
@@ -24,6 +26,22 @@ class Scores:
     def join(cls, parts: Sequence["Scores"]) -> "Scores":
         names = [name for name, values in vars(parts[0]).items() if values is not None]
         return replace(parts[0], **{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})
+
+    def at(self, places: np.ndarray) -> "Scores":
+        """Those of some of the targets."""
+        return replace(self, **{name: values[places] for name, values in vars(self).items() if values is not None})
+
+    def without(self, column: int) -> "Scores":
+        """Count that class's probability as `unknown`, and share the rest out among the other classes."""
+        before, unknown_before = _without(column, self.before, self.unknown_before)
+        after, unknown = _without(column, self.after, self.unknown)
+        return replace(self, before=before, after=after, unknown_before=unknown_before, unknown=unknown)
+
+
+def _without(column: int, probabilities: np.ndarray, unknown: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    others = np.delete(probabilities, column, axis=1).astype(float) + LEAST_PROBABILITY
+    known = others.sum(1) * (1 if unknown is None else 1 - unknown)
+    return others / others.sum(1, keepdims=True), (1 - known).clip(0, 1)
 
 
 class Summary(HeldRow):

@@ -18,7 +18,7 @@ def test_the_csv_keeps_people_and_the_model_apart_and_its_text_stays_text(starte
     started.label({"006.png": None, "008.png": "=1+1"})
     started.export(tmp_path / "labels.csv")
     rows = {row["name"]: row for row in read_csv(tmp_path / "labels.csv")}
-    assert rows["006.png"] == {"name": "006.png", "label": "", "source": "person", "confidence": ""}
+    assert list(rows["006.png"].values())[:5] == ["006.png", "", "person", "", ""]
     assert rows["008.png"]["label"] == "'=1+1"
     for guess in started.result():
         assert float(rows[guess.name]["confidence"]) == pytest.approx(guess.confidence, abs=1e-6)

@@ -33,7 +33,7 @@ def test_labels_follow_files_that_are_moved_swapped_and_edited(started, photos, 
     toy.write(photos / "000.png", toy.png("red", 555))  # A camera has used the name again.
     for old, new in [("001.png", "x"), ("002.png", "001.png"), ("x", "002.png")]:
         (photos / old).rename(photos / new)
-    toy.write(photos / "004.png", toy.png("green", 556))
+    toy.write(photos / "004.png", toy.encode(toy.pixels("green", 4), "JPEG", quality=80))
     with reopened(started) as project:
         assert project.labels == {
             **{"more/first.png": "blue", "002.png": "green", "001.png": "red"},
@@ -41,7 +41,7 @@ def test_labels_follow_files_that_are_moved_swapped_and_edited(started, photos, 
         }
         assert {row.name: row.label for row in project.result()}["000.png"] == "red"
     assert sorted(embedded) == ["000.png", "004.png"]
-    assert "changed since they were labelled, and keep their labels: 004.png" in caplog.text
+    assert "show the same pictures, so they keep their labels: 004.png" in caplog.text
 
 
 def test_a_deleted_file_keeps_its_label_until_it_returns(started, photos):
@@ -168,6 +168,6 @@ def test_a_closed_newer_or_damaged_project_says_so(started):
     with reopened(started) as project:
         assert len(project.result()) == 18
     with closing(sqlite3.connect(started.folder / "project.sqlite")) as database:
-        database.execute("PRAGMA user_version = 2")
-    with pytest.raises(TaskError, match=r"format version 2.*upgrade"):
+        database.execute("PRAGMA user_version = 3")
+    with pytest.raises(TaskError, match=r"format version 3.*upgrade"):
         reopened(started)

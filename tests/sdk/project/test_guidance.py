@@ -28,11 +28,14 @@ def test_no_class_one_class_and_no_image_left(project, truth):
     assert (len(project.suggest(5)), project.estimate().audited, project.doubtful()) == (5, 0, [])
     project.label({"000.png": "blue"})
     result = project.result()
-    assert set(result.labels) == {"blue"} and result.confidence == pytest.approx(1)
-    assert all(row.unknown > 0.9 for row in result if truth[row.name] == "red")
+    assert all(row.unknown > 0.9 and row.label is None for row in result if truth[row.name] == "red")
     assert np.median([row.unknown for row in result if truth[row.name] == "blue"]) < 0.5
-    project.undo(), project.undo(), project.label({"000.png": "blue"})
-    assert set(project.result().labels) == {"blue"} and len(project.suggest(5)) == 5
+    project.undo(), project.undo(), project.label({name: "blue" for name in list(truth)[:12:3]})
+    for row in project.result():
+        assert row.label == (None if row.unknown > 0.5 else "blue")
+        assert row.confidence == pytest.approx(max(row.unknown, 1 - row.unknown))
+        assert truth[row.name] == "blue" or row.label is None
+    assert "blue" in project.result().labels and len(project.suggest(5)) == 5
     project.label(truth)
     assert (len(project.result()), project.suggest(5), project.audit(5), project.estimate().audited) == (0, [], [], 0)
 

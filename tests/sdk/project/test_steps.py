@@ -127,7 +127,7 @@ def test_any_sequence_of_steps_agrees_with_a_stack_of_dicts_and_with_every_expor
             expected = {
                 name: (label if label is None else str(label), "person") for name, label in project.labels.items()
             }
-            expected |= {row.name: (str(row.label), "model") for row in project.result()}
+            expected |= {row.name: (None if row.label is None else str(row.label), "model") for row in project.result()}
             assert sorted(expected) == sorted(project.names)
             for format in FORMATS.keys() - {"classifier"}:
                 project.export(path := tmp_path / f"{turn}-{format}", format)
