@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 from urllib.parse import unquote
 
@@ -83,6 +83,7 @@ class ServedModel(BaseModel):
     device: str | None = Field(description="Null until the model's first use loads it.")
     embedder: str | None = Field(description="Names the features that it computes, once it is loaded.")
     download_bytes: int = Field(0, description="What the server would still have to download to load it.")
+    embed_images: int | None = Field(None, description="How many images' features fit in a reply from `/embed`.")
 
 
 class Limits(BaseModel):
@@ -135,14 +136,30 @@ def support_names(names: Sequence[str], labels: Sequence[object]) -> list[str]:
     return [f"{label}/{name}" if uses[name] > 1 else name for name, label in zip(names, labels, strict=True)]
 
 
-def as_reply(result: Result) -> Reply:
+def to_reply(result: Result) -> dict[str, Any]:
+    return _without_rows(result).model_dump() | {"predictions": [row.model_dump() for row in _rows(result)]}
+
+
+def reply_json(result: Result) -> Iterator[str]:
+    """The same reply as text, a row at a time: as Python objects, a large one would take gigabytes."""
+    yield _without_rows(result).model_dump_json().removesuffix("]}")
+    for number, row in enumerate(_rows(result)):
+        yield ("," if number else "") + row.model_dump_json()
+    yield "]}"
+
+
+def _without_rows(result: Result) -> Reply:
     return Reply(
         model=result.model,
         model_id=result.model_id,
         classes=[str(label) for label in result.classes],
         doubtful_support=result.doubtful_support,
-        predictions=[_as_row(row, None if result.maps is None else result.maps[n]) for n, row in enumerate(result)],
+        predictions=[],
     )
+
+
+def _rows(result: Result) -> Iterator[Row]:
+    return (_as_row(row, None if result.maps is None else result.maps[n]) for n, row in enumerate(result))
 
 
 def _as_row(prediction: Prediction, heat: np.ndarray | None) -> Row:
@@ -161,10 +178,6 @@ def _maps_of(rows: Sequence[Row]) -> np.ndarray | None:
         return None
     skipped = np.full(np.shape(maps[min(maps)]), np.nan)
     return np.array([maps.get(number, skipped) for number in range(len(rows))], np.float32)
-
-
-def to_reply(result: Result) -> dict[str, Any]:
-    return as_reply(result).model_dump()
 
 
 def from_reply(fields: dict[str, Any]) -> Result:

@@ -7,17 +7,18 @@ from tempfile import SpooledTemporaryFile, gettempdir
 from typing import Any, BinaryIO
 
 from handful.errors import OutputError
+from handful.threads import Watch, unwatched
 
 # A larger read is copied in blocks, since other threads stand still during each copy.
 BLOCK_BYTES = 1 << 20
 
 
 class Spool:
-    """Threads may read it at once."""
+    """Threads may read it at once. `watch` is called before each read."""
 
-    def __init__(self, memory_bytes: int) -> None:
+    def __init__(self, memory_bytes: int, watch: Watch = unwatched) -> None:
         self._file = SpooledTemporaryFile(memory_bytes)  # noqa: SIM115
-        self._lock = threading.Lock()
+        self._lock, self._watch = threading.Lock(), watch
         self.size = 0
 
     def append(self, data: bytes) -> None:
@@ -35,6 +36,7 @@ class Spool:
         return Upload(name, self, start, self.size - start)
 
     def read(self, start: int, size: int) -> bytes:
+        self._watch()
         with self._lock:
             self._file.seek(start)
             return self._file.read(size)

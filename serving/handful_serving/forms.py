@@ -1,6 +1,6 @@
 """The fields of the requests.
 
-BentoML's own parser would fetch a text value in a file field as a URL, so these forms parse themselves.
+BentoML's own parser would fetch a text value in a file field as a URL, so the gate parses requests in its place.
 """
 
 from contextlib import suppress
@@ -16,7 +16,7 @@ from starlette.requests import Request
 from handful.errors import TaskError
 from handful.predictions import OnError
 from handful.spool import Upload
-from handful_serving.uploads import Fields, read_fields
+from handful_serving.uploads import Fields
 
 File = Annotated[
     InstanceOf[Upload],
@@ -33,8 +33,8 @@ Fingerprint = Annotated[str, Field(description="Refuse with `model_changed` unle
 class Form(IODescriptor):
     @classmethod
     async def from_http_request(cls, request: Request, serde: object) -> Self:
-        job = request.state.job
-        return cls.from_fields(await read_fields(job.chunks(), request.state.boundary, job.spool, job.limits))
+        form: Self = request.state.form
+        return form
 
     @classmethod
     def from_fields(cls, fields: Fields) -> Self:

@@ -11,6 +11,7 @@ from starlette.requests import ClientDisconnect, Request
 from handful.errors import DeadlineError
 from handful.spool import Spool
 from handful_serving.metrics import Stopwatch
+from handful_serving.reply_file import ReplyFile
 from handful_serving.traffic import Traffic
 
 T = TypeVar("T")
@@ -19,17 +20,17 @@ SPOOL_MEMORY_BYTES = 1 << 20
 STALL_SECONDS = 60
 
 
+class _Stopped(BaseException):
+    """Not an Exception, so that no decoder takes it for a damaged file and carries on."""
+
+
 @contextmanager
 def open_job(request: Request, traffic: Traffic) -> Iterator["Job"]:
     """The block is cancelled at the deadline, or when the job is stopped, and the reason is raised."""
     traffic.check_room()
     seconds = traffic.settings.deadline_seconds
-    with closing(Spool(SPOOL_MEMORY_BYTES)) as spool, anyio.move_on_after(seconds) as scope:
-        job = Job(request, traffic, spool, scope)
-        try:
-            yield job
-        finally:
-            traffic.leave(job)
+    with anyio.move_on_after(seconds) as scope, closing(Job(request, traffic, scope)) as job:
+        yield job
     if scope.cancelled_caught:
         raise job.stopped_by or DeadlineError(
             f"the request ran past the server's deadline of {seconds:g} seconds (HANDFUL_DEADLINE_SECONDS):"
@@ -38,58 +39,75 @@ def open_job(request: Request, traffic: Traffic) -> Iterator["Job"]:
 
 
 class Job:
-    """Its work runs in threads, which stop at their next `stop_if_cancelled`."""
+    """Its work runs in threads. They stop at their next `watch`, read of an upload or write of the reply."""
 
-    def __init__(self, request: Request, traffic: Traffic, spool: Spool, scope: anyio.CancelScope) -> None:
-        self.spool, self.limits = spool, traffic.settings.limits
+    def __init__(self, request: Request, traffic: Traffic, scope: anyio.CancelScope) -> None:
+        self.traffic, self.limits = traffic, traffic.settings.limits
+        self.spool = Spool(SPOOL_MEMORY_BYTES, self.watch)
+        self.reply = ReplyFile(traffic.settings, self.watch)
         self.stopped_by: Exception | None = None
-        self._request, self._traffic, self._scope = request, traffic, scope
+        self._request, self._scope = request, scope
         self._stopwatch = Stopwatch()
+        self._listener: asyncio.Task[None] | None = None
 
     async def chunks(self) -> AsyncIterator[bytes]:
         """The body as it arrives. Only with its end does the request take a place in the queue."""
         self.limits.check_body(int(self._request.headers.get("content-length", 0)))
         stream, received = self._request.stream(), 0
-        self._traffic.note_upload(self, received)
+        self.traffic.note_upload(self, received)
         while chunk := await _next_chunk(stream):
             received += len(chunk)
             self.limits.check_body(received)
-            self._traffic.note_upload(self, received)
+            self.traffic.note_upload(self, received)
             yield chunk
-        self._traffic.enter_queue(self)
+        self.traffic.enter_queue(self)
+        self._listener = asyncio.create_task(self._stop_when_abandoned())
         self._stopwatch.end("upload")
 
     async def read(self, work: Callable[[], T]) -> T:
         """Run the light work that finds out how large the task is."""
-        task = await anyio.to_thread.run_sync(work, limiter=self._traffic.readers)
+        task = await _in_thread(work, self.traffic.readers(self.spool.size))
         self._stopwatch.end("read")
         return task
 
-    async def run(self, work: Callable[[], T], images: int) -> T:
-        """Run the model's work when its lane has room, unless the caller leaves first."""
-
-        def start() -> T:
+    async def run(self, work: Callable[[], T], images: int, memory: int = 0) -> T:
+        """Run the model's work, once there is room for that many images and bytes."""
+        async with self.traffic.turn(images, memory):
             self._stopwatch.end("queue")
-            return work()
-
-        watcher = asyncio.create_task(self._stop_when_abandoned())
-        try:
-            return await anyio.to_thread.run_sync(start, limiter=self._traffic.lane(images))
-        finally:
-            watcher.cancel()
+            return await _in_thread(work, self.traffic.runners)
 
     def stop(self, reason: Exception) -> None:
         self.stopped_by = reason
         self._scope.cancel()
 
-    def stop_if_cancelled(self, done: int, total: int) -> None:
-        """The model's progress callback."""
-        anyio.from_thread.check_cancelled()
+    def watch(self, *_: int) -> None:
+        """Raises in any thread, once the job is stopped. It is the model's progress callback too."""
+        if self._scope.cancel_called:
+            raise _Stopped
+
+    def end_work(self) -> None:
+        """Only the reply is left to send."""
+        if self._listener:
+            self._listener.cancel()
+        self.spool.close()
+
+    def close(self) -> None:
+        self.traffic.leave(self)
+        self.end_work()
+        self.reply.close()
 
     async def _stop_when_abandoned(self) -> None:
         while (await self._request.receive())["type"] != "http.disconnect":
             pass
         self.stop(ClientDisconnect())
+
+
+async def _in_thread(work: Callable[[], T], limiter: anyio.CapacityLimiter) -> T:
+    try:
+        return await anyio.to_thread.run_sync(work, limiter=limiter)
+    except _Stopped:
+        await anyio.lowlevel.checkpoint()  # It raises the cancellation, which the job's scope is waiting for.
+        raise
 
 
 async def _next_chunk(stream: AsyncIterator[bytes]) -> bytes:

@@ -2,9 +2,9 @@
 
 import logging
 
-from bentoml._internal.context import trace_context
+from opentelemetry import trace
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 
 from handful.errors import HandfulError, ServerError
@@ -35,7 +35,7 @@ class NoRouteError(ServerError):
 
 def request_id() -> str:
     """BentoML ends each line that it logs for a request with `span=` and this."""
-    return f"{trace_context.span_id:016x}"
+    return f"{trace.get_current_span().get_span_context().span_id:016x}"
 
 
 def error_response(error: HandfulError, status: int | None = None) -> Response:
@@ -45,15 +45,14 @@ def error_response(error: HandfulError, status: int | None = None) -> Response:
     return JSONResponse(to_error(error, request_id()), status, EXTRA_HEADERS.get(error.code))
 
 
-def crash_response() -> Response:
-    logger.exception("A request failed")
+def failure_response(error: Exception) -> Response:
+    if isinstance(error, HandfulError):
+        return error_response(error)
+    if isinstance(error, ClientDisconnect):  # Only the log and the metrics see this one.
+        ERRORS.labels("abandoned").inc()
+        return Response(status_code=CALLER_LEFT)
+    logger.error("A request failed", exc_info=error)
     return error_response(HandfulError(f"the server failed: its log has the cause, under {request_id()}"))
-
-
-def abandoned_response() -> Response:
-    """Only the log and the metrics see it."""
-    ERRORS.labels("abandoned").inc()
-    return Response(status_code=CALLER_LEFT)
 
 
 async def no_route_response(request: Request, error: Exception) -> Response:

@@ -1,31 +1,34 @@
 """The BentoML service."""
 
-import io
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import closing
-from functools import partial
 
 import bentoml
 from bentoml.serving import running_inside_container
 from starlette.responses import Response
 
 from handful.features.file import write_rows
-from handful.inputs import Source, Support
+from handful.features.rows import FEATURE_TYPE
 from handful.predictions import OnError
-from handful.protocol import ModelChangedError, Reply, as_reply
+from handful.protocol import ModelChangedError, Reply, reply_json
 from handful.runtime import Model
 from handful.spool import Upload
-from handful_serving.app import HandfulService
+from handful_serving.app import HandfulService, own_routes
 from handful_serving.bento import SelfContainedImage
 from handful_serving.forms import AdaptForm, ClassifierFile, EmbedForm, FeaturesFile, PredictForm
+from handful_serving.gate import Gate
 from handful_serving.job import Job
+from handful_serving.memory import empty_caches_when_crowded, working_memory
 from handful_serving.metrics import IMAGES, forget_dead_workers, timed
+from handful_serving.responses import failure_response
 from handful_serving.settings import ServerSettings
 from handful_serving.shelf import Shelf, prepare_default
 from handful_serving.startup import exit_on_error, turn_off_usage_reports
-from handful_serving.tasks import TaskReader
+from handful_serving.tasks import Task, TaskReader
 from handful_serving.traffic import request_size
+from handful_serving.workers import claim_gpu, list_gpus_for_workers, running_workers
 
 # A small request needs the interpreter dozens of times. Beside a large one, it would wait 5 ms for each.
 SWITCH_SECONDS = 0.0002
@@ -35,6 +38,7 @@ with exit_on_error():
     SETTINGS = ServerSettings.from_environment()
 
 
+@bentoml.asgi_app(own_routes())
 @bentoml.service(
     name="HandfulServer",  # A Bento named like the package would be mistaken for it.
     service_class=HandfulService,
@@ -53,13 +57,22 @@ class Handful:
     def prepare() -> None:
         with exit_on_error():
             prepare_default(ServerSettings.from_environment())
+        list_gpus_for_workers()
 
     def __init__(self) -> None:
         sys.setswitchinterval(SWITCH_SECONDS)
         forget_dead_workers()
-        self.settings = ServerSettings.from_environment().for_worker(bentoml.server_context.worker_index or 1)
+        settings = ServerSettings.from_environment()
+        self.settings = settings.for_worker(claim_gpu(settings.device, bentoml.server_context.worker_index or 1))
         self.shelf = Shelf(self.settings)
-        threading.Thread(target=self.shelf.load_default, daemon=True).start()  # Health checks answer meanwhile.
+        self.shelf.load(self.shelf.default)  # Health checks answer meanwhile.
+        # CUDA's libraries alone would count as a crowd.
+        if settings.has_default_budgets and not settings.may_use_gpu:
+            threading.Thread(target=empty_caches_when_crowded, daemon=True).start()
+
+    async def __is_alive__(self) -> bool:
+        """In a container BentoML replaces no worker, and leaves it to the platform to restart the whole."""
+        return not running_inside_container() or running_workers() >= self.settings.workers
 
     async def __is_ready__(self) -> bool:
         return self.shelf.default in self.shelf.loaded
@@ -77,83 +90,95 @@ class Handful:
         **wanted: str,
     ) -> Response:
         """Label the targets from the examples in the support."""
-        job: Job = ctx.request.state.job
-        reader = self._reader(**wanted)
 
-        def read() -> tuple[Support, list[Source]]:
-            return reader.support(support, labels, classifier), reader.targets(target)
+        def read(reader: TaskReader, _: Model) -> Task:
+            return Task(reader.support(support, labels, classifier), reader.targets(target))
 
-        examples, targets = await job.read(read)
-
-        def answer() -> str:
-            model = self._model(**wanted)
+        def answer(job: Job, model: Model, task: Task) -> Response:
+            assert task.support
             result = model.run(
-                examples,
-                targets,
+                task.support,
+                task.targets,
                 transductive=transductive,
                 on_error=on_error,
-                progress=job.stop_if_cancelled,
+                progress=job.watch,
                 timer=timed,
             )
-            IMAGES.labels(model.name).inc(len(examples.sources) + len(targets))
             with timed("reply"):
-                return as_reply(result).model_dump_json()
+                for piece in reply_json(result):
+                    job.reply.write(piece.encode())
+            return job.reply.response("application/json")
 
-        size = self._size([*examples.sources, *targets], **wanted)
-        return Response(await job.run(answer, size), media_type="application/json")
+        return await self._serve(ctx, read, answer, **wanted)
 
     @bentoml.api(input_spec=AdaptForm, output_spec=ClassifierFile)
     async def adapt(
-        self,
-        ctx: bentoml.Context,
-        support: list[Upload],
-        labels: list[str],
-        classifier: Upload | None,
-        **wanted: str,
+        self, ctx: bentoml.Context, support: list[Upload], labels: list[str], classifier: Upload | None, **wanted: str
     ) -> Response:
         """Adapt once. Later requests send the file that comes back as `classifier`."""
-        job: Job = ctx.request.state.job
-        examples = await job.read(partial(self._reader(**wanted).support, support, labels, classifier))
 
-        def answer() -> bytes:
-            model = self._model(**wanted)
-            made = model.make_classifier(examples, progress=job.stop_if_cancelled, timer=timed)
-            IMAGES.labels(model.name).inc(len(examples.sources))
-            return bytes(made)
+        def read(reader: TaskReader, _: Model) -> Task:
+            return Task(reader.support(support, labels, classifier), [])
 
-        # Whatever features it brings, every image is copied into the file.
-        return _download(await job.run(answer, len(examples.sources)), "classifier.handful", "application/zip")
+        def answer(job: Job, model: Model, task: Task) -> Response:
+            assert task.support
+            job.reply.write(bytes(model.make_classifier(task.support, progress=job.watch, timer=timed)))
+            return job.reply.response("application/zip", "classifier.handful")
+
+        return await self._serve(ctx, read, answer, **wanted)
 
     @bentoml.api(input_spec=EmbedForm, output_spec=FeaturesFile)
     async def embed(self, ctx: bentoml.Context, target: list[Upload], on_error: OnError, **wanted: str) -> Response:
         """The images' features. Later requests send the file that comes back wherever those images would go."""
-        job: Job = ctx.request.state.job
-        images = await job.read(partial(self._reader(**wanted).targets, target))
 
-        def answer() -> bytes:
-            model, file, errors = self._model(**wanted), io.BytesIO(), dict[str, str]()
-            rows = model.named_rows(images, errors if on_error == "skip" else None, job.stop_if_cancelled)
+        def read(reader: TaskReader, model: Model) -> Task:
+            images = reader.targets(target)
+            self.settings.check_reply(len(images) * model.embedder_record().width * FEATURE_TYPE.itemsize)
+            return Task(None, images)
+
+        def answer(job: Job, model: Model, task: Task) -> Response:
+            errors: dict[str, str] = {}
+            rows = model.named_rows(task.targets, errors if on_error == "skip" else None, job.watch)
             with timed("embed"), closing(rows):
-                write_rows(file, model.embedder_record(), rows, errors)
-            IMAGES.labels(model.name).inc(len(images))
-            return file.getvalue()
+                write_rows(job.reply, model.embedder_record(), rows, errors)
+            return job.reply.response("application/octet-stream", "images.features")
 
-        data = await job.run(answer, self._size(images, **wanted))
-        return _download(data, "images.features", "application/octet-stream")
+        return await self._serve(ctx, read, answer, **wanted)
 
-    def _reader(self, model_id: str, **_: str) -> TaskReader:
-        # A client that prepares its request for one model has settled its classes, and counts on getting those back.
-        return TaskReader(self.settings, labels_as_sent=bool(model_id))
+    async def _serve(
+        self,
+        ctx: bentoml.Context,
+        read: Callable[[TaskReader, Model], Task],
+        answer: Callable[[Job, Model, Task], Response],
+        **wanted: str,
+    ) -> Response:
+        job: Job = ctx.request.state.job
 
-    def _size(self, sources: list[Source], model: str, **_: str) -> int:
-        return request_size(sources, self.shelf.fingerprint(model))
+        def read_task() -> Task:
+            # A client that prepares its request for one model has settled its classes, and counts on getting them back.
+            return read(TaskReader(self.settings, labels_as_sent=bool(wanted["model_id"])), model)
 
-    def _model(self, model: str, model_id: str, embedder: str) -> Model:
-        found = self.shelf.model(model)
+        try:
+            model = await self._model(**wanted)
+            task = await job.read(read_task)
+            count, size = len(task.sources), request_size(task, model.embedder.fingerprint)
+            memory = working_memory(model, task.support, len(task.targets))
+            # What was read may be a hundred times the upload's size, so a request that has to wait reads again.
+            kept = task if job.traffic.has_room(size, memory) else None
+            del task
+            response = await job.run(lambda: answer(job, model, kept or read_task()), size, memory)
+        except Exception as error:  # BentoML would answer in shapes of its own.
+            response = failure_response(error)
+            ctx.response.status_code = response.status_code
+            return response
+        IMAGES.labels(model.name).inc(count)
+        return response
+
+    async def _model(self, model: str, model_id: str, embedder: str) -> Model:
+        found = await self.shelf.model(model)
         if model_id not in ("", found.model_id) or embedder not in ("", found.embedder.fingerprint):
             raise ModelChangedError(f"the model {found.name} has changed since this request was prepared: see /models")
         return found
 
 
-def _download(data: bytes, name: str, media_type: str) -> Response:
-    return Response(data, headers={"Content-Disposition": f'attachment; filename="{name}"'}, media_type=media_type)
+Handful.add_asgi_middleware(Gate, settings=SETTINGS)  # type: ignore[attr-defined]

@@ -5,8 +5,9 @@ from typing import Self
 from pydantic import PositiveFloat, PositiveInt
 
 from handful.bundle import DEFAULT_MODEL
+from handful.errors import LimitError
 from handful.protocol import Limits
-from handful.runtime.spread import worker_devices
+from handful.runtime import driver
 from handful.settings import Settings
 
 
@@ -19,18 +20,36 @@ class ServerSettings(Settings):
     max_images: PositiveInt = 10_000
     """Room for the largest support, and as many targets."""
     max_body_mib: PositiveInt = 512
+    max_reply_mib: PositiveInt = 2048
     max_queue: PositiveInt = 64
     max_uploads: PositiveInt = 256
     max_uploads_mib: PositiveInt = 4096
     """What a worker's unfinished uploads may hold together. One request of `max_body_mib` always fits."""
     deadline_seconds: PositiveFloat = 15 * 60
+    work_memory_mib: PositiveInt = 768
+    """What the requests that run at one moment may need together. Small ones have a third as much to themselves."""
 
     @property
     def limits(self) -> Limits:
         return Limits(images=self.max_images, body_bytes=self.max_body_mib << 20)
 
-    def for_worker(self, number: int) -> Self:
-        """Workers, from 1, take the GPUs in turn. They divide the cores, unless `HANDFUL_THREADS` is set."""
-        devices = worker_devices(self.device)
+    @property
+    def may_use_gpu(self) -> bool:
+        return self.device != "cpu" and driver.gpu_count() > 0
+
+    @property
+    def has_default_budgets(self) -> bool:
+        budgets = {"memory_cache_mib", "adapted_cache_mib", "decode_memory_mib", "work_memory_mib"}
+        return budgets.isdisjoint(self.model_fields_set)
+
+    def check_reply(self, size: int) -> None:
+        if size > self.max_reply_mib << 20:
+            raise LimitError(
+                f"the reply would be larger than {self.max_reply_mib:,} MiB, the server's limit"
+                " (HANDFUL_MAX_REPLY_MIB): send fewer images at a time"
+            )
+
+    def for_worker(self, device: str) -> Self:
+        """Workers divide the cores, unless `HANDFUL_THREADS` is set."""
         threads = self.threads if "threads" in self.model_fields_set else max(1, self.threads // self.workers)
-        return self.model_copy(update={"threads": threads, "device": devices[(number - 1) % len(devices)]})
+        return self.model_copy(update={"threads": threads, "device": device})

@@ -1,17 +1,23 @@
 """The models that a server offers. They are listed when it starts, and each is loaded at its first use."""
 
+import asyncio
 import logging
 import threading
+from concurrent.futures import Future
 
 from handful.bundle import Bundle, find_bundles, open_bundle, read_bundle
-from handful.bundle.trunk import download_bytes, embed_graph
+from handful.bundle.trunk import download_bytes
 from handful.errors import ModelError
+from handful.features.rows import FEATURE_TYPE
 from handful.protocol import Catalog, ServedModel, unknown_model
 from handful.runtime import Model
-from handful.runtime.device import choose_device
+from handful_serving.prepare import prepare, prepare_apart
 from handful_serving.settings import ServerSettings
 
 logger = logging.getLogger("bentoml.handful")
+
+NAME_BYTES = 8 << 10
+"""Room in a features file for an image's name, checksum and any error."""
 
 
 def served_bundles(settings: ServerSettings) -> dict[str, Bundle]:
@@ -29,41 +35,45 @@ def served_bundles(settings: ServerSettings) -> dict[str, Bundle]:
 def prepare_default(settings: ServerSettings) -> None:
     """Before any worker starts: find a fault once, and download the trunk where the operator sees its progress."""
     bundle = open_bundle(settings.model, settings)
-    bundle.verify()
-    cuda = choose_device(settings.device) == "cuda"
-    if trunk := bundle.manifest.trunk:
-        embed_graph(bundle.folder, trunk, cuda=cuda, cache=settings.cache)
+    (prepare_apart if settings.may_use_gpu else prepare)(bundle, settings.device, settings.cache)
 
 
 class Shelf:
     def __init__(self, settings: ServerSettings) -> None:
         self._settings = settings
         self._bundles = served_bundles(settings)
-        self._locks = {name: threading.Lock() for name in self._bundles}
+        self._loading: dict[str, Future[Model]] = {}
         self.loaded: dict[str, Model] = {}
         self.default = next(iter(self._bundles))
 
-    def model(self, name: str) -> Model:
+    async def model(self, name: str) -> Model:
         """`name` comes from a request, so it is a key and never a path. An empty one means the default."""
         name = name or self.default
         if name not in self._bundles:
             raise unknown_model(name, list(self._bundles))
-        with self._locks[name]:
-            if name not in self.loaded:
-                self.loaded[name] = model = Model(self._bundles[name], self._settings, device=self._settings.device)
-                logger.info("Loaded the model %s (%s) on %s", name, model.model_id, model.device)
-        return self.loaded[name]
+        return self.loaded.get(name) or await asyncio.wrap_future(self.load(name))
 
-    def fingerprint(self, name: str) -> str | None:
-        """That of the model's embedder, if it is known without loading the model."""
-        model = self.loaded.get(name or self.default)
-        return model.embedder.fingerprint if model else None
+    def load(self, name: str) -> Future[Model]:
+        """In a thread, which goes on when a caller leaves. A model that failed to load is tried again."""
+        loading = self._loading.get(name)
+        if loading is None or (loading.done() and loading.exception()):
+            self._loading[name] = loading = Future()
+            loading.set_running_or_notify_cancel()
+            threading.Thread(target=self._load, args=(self._bundles[name], loading), daemon=True).start()
+        return loading
 
-    def load_default(self) -> None:
+    def _load(self, bundle: Bundle, loading: Future[Model]) -> None:
+        settings, trunk = self._settings, bundle.manifest.trunk
         try:
-            self.model(self.default)
-        except ModelError as error:
-            logger.error("Not ready: %s", error)
+            if bundle.name != self.default and trunk and trunk.sources:
+                prepare_apart(bundle, settings.device, settings.cache)
+            self.loaded[bundle.name] = model = Model(bundle, settings, device=settings.device)
+        except Exception as error:
+            logger.error("Cannot load the model %s: %s", bundle.name, error)
+            loading.set_exception(error)
+        else:
+            logger.info("Loaded the model %s (%s) on %s", bundle.name, model.model_id, model.device)
+            loading.set_result(model)
 
     def catalog(self) -> Catalog:
         models = [self._describe(bundle) for bundle in self._bundles.values()]
@@ -71,6 +81,8 @@ class Shelf:
 
     def _describe(self, bundle: Bundle) -> ServedModel:
         manifest, model = bundle.manifest, self.loaded.get(bundle.name)
+        width = sum(output.width for output in manifest.trunk.outputs) if manifest.trunk else 0
+        in_a_reply = (self._settings.max_reply_mib << 20) // (FEATURE_TYPE.itemsize * width + NAME_BYTES)
         return ServedModel(
             name=bundle.name,
             model_id=bundle.model_id,
@@ -81,6 +93,7 @@ class Shelf:
             accepts=manifest.accepts,
             outputs=manifest.outputs,
             device=model.device if model else None,
-            embedder=self.fingerprint(bundle.name),
-            download_bytes=0 if model else download_bytes(bundle, self._settings, cuda=self._settings.device != "cpu"),
+            embedder=model.embedder.fingerprint if model else None,
+            download_bytes=0 if model else download_bytes(bundle, self._settings, cuda=self._settings.may_use_gpu),
+            embed_images=min(self._settings.max_images, in_a_reply),
         )

@@ -11,7 +11,10 @@ from handful.errors import HandfulError
 
 
 def turn_off_usage_reports() -> None:
-    """Unless the operator has asked for them. The command has read the variable by now, and remembers it."""
+    """Unless the operator has asked for them.
+
+    The command has read the variable by now, and only this private function makes it look again.
+    """
     os.environ.setdefault(usage_stats.BENTOML_DO_NOT_TRACK, "true")
     usage_stats.do_not_track.cache_clear()
 

@@ -1,7 +1,7 @@
 """From a form's uploads to the SDK's support and targets. Nothing is decoded or unpacked yet."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from handful.errors import LimitError, TaskError
 from handful.features.file import HEADER_BYTES, open_streamed_rows, starts_features
@@ -18,6 +18,16 @@ from handful_serving.settings import ServerSettings
 
 # Names and the like in features files, which take many times their size once they are parsed.
 INDEX_BYTES = 32 << 20
+
+
+@dataclass(frozen=True)
+class Task:
+    support: Support | None
+    targets: list[Source]
+
+    @property
+    def sources(self) -> list[Source]:
+        return [*(self.support.sources if self.support else ()), *self.targets]
 
 
 class TaskReader:

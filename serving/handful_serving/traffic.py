@@ -1,7 +1,8 @@
 """A worker's bounds: what may be uploading, who has a place in the queue, and who runs next."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Protocol
 
 import anyio
@@ -9,19 +10,24 @@ import anyio
 from handful.errors import BusyError
 from handful.inputs import Source
 from handful.runtime.head import LARGE_SUPPORT
+from handful_serving.memory import MemoryPool
 from handful_serving.metrics import QUEUED, UPLOADING
 from handful_serving.settings import ServerSettings
+from handful_serving.tasks import Task
 
 # (most images, requests that run at once). A request waits only behind others of its own size, so one frame never
 # waits for a pile. The model shares the cores among those that run; few large ones do, because features fill memory.
 LANES = ((32, 4), (256, 3), (1024, 2), (math.inf, 2))
-READERS = 8
+# Listing a large upload may take hundreds of megabytes, so only one is listed at a time.
+READERS, LARGE_UPLOAD_BYTES = 4, 8 << 20
 
 
-def request_size(sources: Sequence[Source], fingerprint: str | None) -> int:
+def request_size(task: Task, fingerprint: str | None) -> int:
     """For the choice of a lane. Images that bring their features cost little, until there are very many of them."""
+    sources = task.sources
     to_embed = sum(not _brings_features(source, fingerprint) for source in sources)
-    return len(sources) if len(sources) - to_embed >= LARGE_SUPPORT else to_embed
+    # A task without targets makes a classifier, and every image is copied into that file.
+    return len(sources) if len(sources) - to_embed >= LARGE_SUPPORT or not task.targets else to_embed
 
 
 def _brings_features(source: Source, fingerprint: str | None) -> bool:
@@ -38,14 +44,34 @@ class Traffic:
 
     def __init__(self, settings: ServerSettings) -> None:
         self.settings = settings
-        self.readers = anyio.CapacityLimiter(READERS)
+        self.runners = anyio.CapacityLimiter(sum(width for _, width in LANES))
+        self._readers = anyio.CapacityLimiter(READERS), anyio.CapacityLimiter(1)
+        self._memory = MemoryPool(settings.work_memory_mib << 20)
+        self._memory_for_small = MemoryPool(self._memory.size // 3)
         self._lanes = [(most, anyio.CapacityLimiter(width)) for most, width in LANES]
         self._queued: set[Stoppable] = set()
         self._uploads: dict[Stoppable, int] = {}
         """The bytes of each so far. The one that has been silent longest comes first."""
 
-    def lane(self, images: int) -> anyio.CapacityLimiter:
-        return next(lane for most, lane in self._lanes if images <= most)
+    def readers(self, upload_bytes: int) -> anyio.CapacityLimiter:
+        return self._readers[upload_bytes > LARGE_UPLOAD_BYTES]
+
+    def has_room(self, images: int, memory: int) -> bool:
+        lane, pool = self._way(images, memory)
+        return lane.available_tokens > 0 and pool.has_room(memory)
+
+    @asynccontextmanager
+    async def turn(self, images: int, memory: int) -> AsyncIterator[None]:
+        lane, pool = self._way(images, memory)
+        async with lane, pool.hold(memory):
+            yield
+
+    def _way(self, images: int, memory: int) -> tuple[anyio.CapacityLimiter, MemoryPool]:
+        """Few images that need much memory take the next lane, where their wait holds up no small request."""
+        (few, first), *others = self._lanes
+        if images <= few and memory <= self._memory_for_small.size:
+            return first, self._memory_for_small
+        return next(lane for most, lane in others if images <= most), self._memory
 
     def check_room(self) -> None:
         if len(self._queued) >= (length := self.settings.max_queue):

@@ -44,7 +44,7 @@ def slow_server(tmp_path_factory, toy_models):
 def strict_server(slow_server):
     """It wants `key`, and has small limits."""
     limits = {"MAX_IMAGES": 2000, "MAX_BODY_MIB": 12, "MAX_QUEUE": 4, "MAX_CLASSES": 4, "THREADS": 2}
-    limits |= {"MAX_UPLOADS": 8, "MAX_UPLOADS_MIB": 16}
+    limits |= {"MAX_UPLOADS": 8, "MAX_UPLOADS_MIB": 16, "MAX_REPLY_MIB": 2}
     strict = slow_server(HANDFUL_API_KEY=f"{KEY}\n", **{f"HANDFUL_{name}": value for name, value in limits.items()})
     strict.key = KEY
     strict.start()

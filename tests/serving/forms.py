@@ -43,9 +43,9 @@ def fault(response):
     return response.status_code, error["code"], error["message"]
 
 
-def open_request(server, headers, body=b""):
+def open_request(server, headers, body=b"", route="/adapt_and_predict"):
     """Send the start of a request, and leave the connection to the caller."""
     connection = socket.create_connection(("127.0.0.1", server.port), timeout=60)
     head = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
-    connection.sendall(f"POST /adapt_and_predict HTTP/1.1\r\n{head}\r\n".encode() + body)
+    connection.sendall(f"POST {route} HTTP/1.1\r\n{head}\r\n".encode() + body)
     return connection

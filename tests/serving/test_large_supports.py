@@ -7,6 +7,7 @@ import pytest
 
 from handful.inputs import read_support
 from handful.runtime.head import LARGE_SUPPORT
+from handful_serving.tasks import Task
 from handful_serving.traffic import request_size
 from tests import toy
 from tests.live_server import wait_until
@@ -68,8 +69,9 @@ def test_one_support_is_adapted_to_once_however_it_comes(strict_server, strict_h
 
 
 def test_examples_count_if_they_are_many_or_must_be_embedded(toy_model, settings):
-    examples, own = read_support(toy_model.adapt(toy.support()), settings).sources, toy_model.embedder.fingerprint
+    examples, own = read_support(toy_model.adapt(toy.support()), settings), toy_model.embedder.fingerprint
     frame = read_support(toy.support(), settings).sources[:1]
-    assert request_size(examples + frame, own) == 1
-    assert request_size(examples + frame, "another embedder") == 10
-    assert request_size(examples * 100 + frame, own) == 901
+    assert request_size(Task(examples, frame), own) == 1
+    assert request_size(Task(examples, frame), "another embedder") == 10
+    assert request_size(Task(examples, examples.sources * 99 + frame), own) == 901
+    assert request_size(Task(examples, []), own) == 9

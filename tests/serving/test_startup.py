@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 import sys
@@ -11,7 +12,8 @@ import handful
 from handful.bundle import read_bundle
 from handful.bundle.manifest import Trunk
 from handful_serving.settings import ServerSettings
-from handful_serving.shelf import Shelf
+from handful_serving.shelf import Shelf, prepare_default
+from handful_serving.workers import claim_gpu, list_gpus_for_workers
 from tests import toy
 from tests.live_server import ROOT, LiveServer, bentoml_environment, live_server
 
@@ -52,21 +54,40 @@ def test_the_catalog_says_what_a_model_would_still_download(toy_bundle, tmp_path
 
 def test_workers_divide_the_cores(monkeypatch):
     monkeypatch.setattr("loky.cpu_count", lambda: 8)
-    assert ServerSettings(workers=4).for_worker(1).threads == 2
-    assert ServerSettings(workers=16).for_worker(1).threads == 1
-    assert ServerSettings(workers=4, threads=3).for_worker(1).threads == 3
+    assert ServerSettings(workers=4).for_worker("cpu").threads == 2
+    assert ServerSettings(workers=16).for_worker("cpu").threads == 1
+    assert ServerSettings(workers=4, threads=3).for_worker("cpu").threads == 3
 
 
-def test_workers_take_the_gpus_in_turn(monkeypatch):
+@pytest.mark.parametrize(
+    ("visible", "wanted", "device", "gpus"),
+    [
+        ("", "auto", "auto", ["0", "1", "0"]),
+        ("", "cuda", "cuda", ["0", "1", "0"]),
+        ("", "cuda:1", "cuda", ["1"] * 3),
+        ("5,GPU-a1,99", "cuda", "cuda", ["5", "GPU-a1", "5"]),
+        ("5,3", "cuda:1", "cuda", ["3"] * 3),
+        ("", "cpu", "cpu", ["0,1"] * 3),
+    ],
+)
+def test_each_worker_sees_its_own_gpu_alone(monkeypatch, visible, wanted, device, gpus):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
     monkeypatch.setattr("handful.runtime.driver.gpu_count", lambda: 2)
-    monkeypatch.setattr("handful.runtime.device._fault", lambda number: None)
+    list_gpus_for_workers()
+    inherited = os.environ["CUDA_VISIBLE_DEVICES"]
+    monkeypatch.setattr("handful.runtime.driver.gpu_count", lambda: pytest.fail("CUDA started with every GPU"))
+    for worker, gpu in enumerate(gpus, start=1):
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", inherited)
+        assert (claim_gpu(wanted, worker), os.environ["CUDA_VISIBLE_DEVICES"]) == (device, gpu)
 
-    def devices(wanted):
-        return [ServerSettings(workers=3, device=wanted).for_worker(number).device for number in (1, 2, 3)]
 
-    assert devices("auto") == devices("cuda") == ["cuda:0", "cuda:1", "cuda:0"]
-    assert devices("cuda:1") == ["cuda:1"] * 3
-    assert devices("cpu") == ["cpu"] * 3
+def test_the_commands_own_process_leaves_trying_a_gpu_to_another(monkeypatch, toy_bundle):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")  # The other process finds none.
+    monkeypatch.setattr("handful.runtime.driver.gpu_count", lambda: 2)
+    monkeypatch.setattr("handful.runtime.device._fault", lambda number: pytest.fail("a GPU was opened"))
+    prepare_default(ServerSettings(model=str(toy_bundle), device="auto"))
+    with pytest.raises(handful.ModelError, match=r"^the device cuda needs an NVIDIA GPU"):
+        prepare_default(ServerSettings(model=str(toy_bundle), device="cuda"))
 
 
 def test_a_bento_holds_its_code_models_and_trunk(tmp_path):

@@ -161,3 +161,12 @@ def test_readiness_waits_for_the_model_and_sigterm_for_the_requests(slow_server)
         assert len(running.result().json()["predictions"]) == PILE
     assert server.process.wait(60) == 0
     assert "Traceback" not in server.log
+
+
+def test_in_a_container_a_dead_worker_fails_the_probe(slow_server):
+    server = slow_server(HANDFUL_WORKERS=2, BENTOML_CONTAINERIZED="true", BENTOML_HOST="127.0.0.1")
+    server.start()
+    assert status_of(f"{server.url}/livez") == 200
+    server.workers[0].kill()
+    wait_until(lambda: status_of(f"{server.url}/livez") == 503)
+    server.kill()

@@ -28,9 +28,9 @@ class Embedding:
         self._parts: list[Features] = []
 
     def calls(self, catalog: Catalog) -> Iterator[EmbedCall]:
-        size = catalog.served(self._model).preprocessing.size
-        room = catalog.limits.body_bytes // (3 * size * size + 2 * PART_HEADER_BYTES)
-        step = max(1, min(IMAGES_A_REQUEST, catalog.limits.images, room))
+        served = catalog.served(self._model)
+        room = catalog.limits.body_bytes // (3 * served.preprocessing.size**2 + 2 * PART_HEADER_BYTES)
+        step = max(1, min(IMAGES_A_REQUEST, served.embed_images or catalog.limits.images, room))
         for start in range(0, len(self._images), step):
             yield EmbedCall(self._model, self._shrinker, self._images[start : start + step], self._on_error)
 

@@ -6,11 +6,13 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
-from weakref import WeakValueDictionary
+from weakref import WeakSet, WeakValueDictionary
 
 from cachetools import LRUCache
 
 from handful.threads import WATCH_SECONDS, Watch, unwatched
+
+_memories: "WeakSet[SharedMemory]" = WeakSet()
 
 
 class SharedMemory:
@@ -20,6 +22,7 @@ class SharedMemory:
         self._values: LRUCache[Hashable, Any] = LRUCache(mib << 20, size_of)
         self._turns: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
         self._lock = threading.Lock()
+        _memories.add(self)
 
     def get(self, key: Hashable) -> Any:
         with self._lock:
@@ -47,6 +50,12 @@ class SharedMemory:
 def shared_memory(mib: int, size_of: Callable[[Any], int]) -> SharedMemory:
     """One for each `size_of`, so that the bound holds however many models are loaded. Ask for it at each use."""
     return SharedMemory(mib, size_of)
+
+
+def empty_shared_memories() -> None:
+    for memory in list(_memories):
+        with memory._lock:
+            memory._values.clear()
 
 
 if hasattr(os, "register_at_fork"):  # The threads that hold its locks do not exist in a child.

@@ -1,0 +1,90 @@
+"""A worker's memory: what a task will need, who has to wait for it, and when the caches make way."""
+
+import asyncio
+import logging
+import time
+from collections import deque
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import psutil
+
+from handful.features.mapped import MAX_BYTES_IN_MEMORY
+from handful.features.rows import FEATURE_TYPE
+from handful.inputs import Support
+from handful.inputs.pixels.budget import _return_freed_memory
+from handful.runtime import Model
+from handful.runtime.shared_memory import empty_shared_memories
+
+logger = logging.getLogger("bentoml.handful")
+
+# Rounded up from the shipped heads' peaks. `python -m benchmarks.worst_cases` checks the worker's total.
+SUPPORT_COPIES = 3
+"""Of the support's features: as uploaded, as stacked, and inside the head."""
+ROWS_A_CLASS = 24
+BYTES_A_PAIR_OF_EXAMPLES = 32
+BYTES_A_PROBABILITY = 24
+BYTES_A_MAP = 32 << 10
+MAPPING_BYTES = 160 << 20
+
+CROWDED_BYTES = 1_400_000_000
+CHECK_SECONDS = 0.05
+
+
+def working_memory(model: Model, support: Support | None, targets: int) -> int:
+    """About how many bytes the task takes at its peak, apart from decoding, which has a budget of its own."""
+    manifest, record = model.bundle.manifest, model.embedder.record
+    row = FEATURE_TYPE.itemsize * (record.width if record else 3 * manifest.preprocessing.size**2)
+    held = min(targets * row, MAX_BYTES_IN_MEMORY)
+    if support is None:
+        return held
+    examples, classes = len(support.sources), len(support.classes)
+    compared = min(examples, manifest.condensing.most_examples) if manifest.condensing else examples
+    head = MAPPING_BYTES + BYTES_A_MAP * targets if manifest.outputs.maps else ROWS_A_CLASS * classes * row
+    pairs = BYTES_A_PAIR_OF_EXAMPLES * compared**2 + BYTES_A_PROBABILITY * classes * targets
+    return held + SUPPORT_COPIES * examples * row + head + pairs
+
+
+class MemoryPool:
+    """First come, first served. A request that needs more than the whole pool has it alone."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self._in_line: deque[tuple[int, asyncio.Event]] = deque()
+        """Those that hold memory, and behind them those that wait."""
+
+    def has_room(self, need: int) -> bool:
+        return not self._in_line or sum(each for each, _ in self._in_line) + need <= self.size
+
+    @asynccontextmanager
+    async def hold(self, need: int) -> AsyncIterator[None]:
+        self._in_line.append(place := (need, asyncio.Event()))
+        try:
+            self._admit()
+            await place[1].wait()
+            yield
+        finally:
+            self._in_line.remove(place)
+            self._admit()
+
+    def _admit(self) -> None:
+        total = 0
+        for number, (need, admitted) in enumerate(self._in_line):
+            total += need
+            if number == 0 or total <= self.size:
+                admitted.set()
+
+
+def empty_caches_when_crowded() -> None:
+    """Runs for good, in a thread. Full caches and the largest tasks would not fit in 2 GB together."""
+    process, was_crowded = psutil.Process(), False
+    while True:
+        time.sleep(CHECK_SECONDS)
+        if process.memory_info().rss > CROWDED_BYTES:
+            _return_freed_memory()
+        if is_crowded := process.memory_info().rss > CROWDED_BYTES:
+            empty_shared_memories()
+            _return_freed_memory()
+            if not was_crowded:
+                logger.info("Emptied the caches, since the worker held more than %.1f GB", CROWDED_BYTES / 1e9)
+        was_crowded = is_crowded

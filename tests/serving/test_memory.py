@@ -1,0 +1,126 @@
+"""What keeps a worker's memory bounded. benchmarks/worst_cases.py measures it, with the shipped models."""
+
+import asyncio
+import json
+import random
+from contextlib import AsyncExitStack
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import handful
+from handful.inputs import read_support
+from handful.protocol import reply_json, to_reply
+from handful.runtime.shared_memory import shared_memory
+from handful.spool import Spool
+from handful_serving import memory
+from handful_serving.memory import MemoryPool, working_memory
+from handful_serving.settings import ServerSettings
+from handful_serving.traffic import Traffic
+from tests import toy
+from tests.live_server import live_server
+from tests.serving.forms import fault, file, support_parts, text, zipped
+
+
+def test_a_reply_written_in_pieces_is_the_whole_reply(toy_model):
+    result = toy_model.adapt_and_predict(toy.support(), [b"junk", *toy.targets()[0]], on_error="skip")
+    assert json.loads("".join(reply_json(result))) == to_reply(result)
+
+
+def test_a_large_reply_arrives_whole_and_one_past_the_limit_is_refused(strict_http):
+    def ask(count):
+        names = [f"{number}{'x' * 1500}.png" for number in range(count)]
+        pile = file("target", "pile.zip", zipped(dict.fromkeys(names, toy.png("red", 9, (4, 4)))))
+        return names, strict_http.post("/adapt_and_predict", files=[*support_parts(), pile])
+
+    names, response = ask(800)
+    assert len(response.content) == int(response.headers["Content-Length"]) > 1 << 20
+    assert sorted(row["name"] for row in response.json()["predictions"]) == sorted(names)
+    status, code, message = fault(ask(1500)[1])
+    assert (status, code) == (413, "too_large")
+    assert "2 MiB, the server's limit (HANDFUL_MAX_REPLY_MIB)" in message
+
+
+def test_features_past_the_reply_limit_are_refused_before_any_work_and_the_client_splits(tmp_path):
+    """One image's features take 1.5 MB, so the model's limit of images is one."""
+    variables = {"HANDFUL_MODEL": "detail", "HANDFUL_MAX_REPLY_MIB": 2, "HANDFUL_DEVICE": "cpu"}
+    with live_server(tmp_path, **variables) as server, handful.Client(server.url) as client:
+        parts = [file("target", "a.png", b"junk"), file("target", "b.png", b"junk"), text("on_error", "skip")]
+        assert fault(client._http.post("embed", files=parts))[:2] == (413, "too_large")
+        assert client.models()[0].embed_images == 1
+        features = client.embed([toy.png("red"), toy.png("blue"), toy.png("red")])
+    first, second, third = np.asarray(features)
+    assert (first == third).all() and (first != second).any()
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_pool_admits_in_order_and_never_more_than_it_holds(seed):
+    chance, running, admitted, ended = random.Random(seed), {}, [], []
+
+    async def use(pool, number, need):
+        async with pool.hold(need):
+            admitted.append(number)
+            running[number] = need
+            try:
+                assert len(running) == 1 or sum(running.values()) <= pool.size
+                for _ in range(chance.randrange(5)):
+                    await asyncio.sleep(0)
+            finally:
+                del running[number]
+        ended.append(number)
+
+    async def crowd():
+        pool = MemoryPool(100)
+        tasks = [asyncio.create_task(use(pool, number, chance.choice([1, 30, 60, 150]))) for number in range(30)]
+        leaving = chance.sample(range(30), 8)
+        for number in leaving:
+            await asyncio.sleep(0)
+            tasks[number].cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        assert set(range(30)) - set(leaving) <= set(ended)
+        assert admitted == sorted(admitted)
+
+    asyncio.run(crowd())
+
+
+def test_a_request_that_needs_much_memory_waits_and_holds_up_no_small_one():
+    async def crowd():
+        traffic = Traffic(ServerSettings())
+        async with AsyncExitStack() as running:
+            await running.enter_async_context(traffic.turn(5000, 700 << 20))
+            assert not traffic.has_room(1, 300 << 20)
+            assert not traffic.has_room(100, 100 << 20)
+            assert traffic.has_room(100, 50 << 20)
+            assert traffic.has_room(1, 200 << 20)
+        assert traffic.has_room(1, 5000 << 20)
+
+    asyncio.run(crowd())
+
+
+def test_a_task_needs_at_least_its_features_and_its_probabilities(toy_model, settings):
+    support = read_support(toy.support(), settings)
+    assert working_memory(toy_model, support, 0) > toy_model.embedder.embed(support.sources).nbytes
+    assert working_memory(toy_model, support, 10**6) > np.empty((10**6, 3)).nbytes
+
+
+@pytest.mark.parametrize(("resident", "kept"), [(10**9, b"features"), (15 * 10**8, None)])
+def test_the_caches_make_way_when_the_worker_is_crowded(monkeypatch, resident, kept):
+    cache, checks = shared_memory(1, len), iter([None])
+    cache.put("image", b"features")
+    monkeypatch.setattr(memory, "time", SimpleNamespace(sleep=lambda _: next(checks)))
+    monkeypatch.setattr("psutil.Process.memory_info", lambda _: SimpleNamespace(rss=resident))
+    with pytest.raises(StopIteration):
+        memory.empty_caches_when_crowded()
+    assert cache.get("image") == kept
+
+
+def test_a_decoder_stops_at_its_next_read_of_an_upload(toy_model):
+    def leave():
+        raise KeyboardInterrupt
+
+    spool = Spool(1 << 20, leave)
+    spool.append(toy.png("red"))
+    source = handful.inputs.Source("a.png", spool.since(0, "a.png").open)
+    with pytest.raises(KeyboardInterrupt):
+        toy_model.embedder.decode(source)
