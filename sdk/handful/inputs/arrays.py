@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from handful.inputs.pixels.alpha import channels_image, ends_in_alpha
 from handful.inputs.pixels.levels import LEAST_LIKENESS, likeness
 from handful.inputs.pixels.reading import Reading
 from handful.inputs.pixels.scaling import deep_image
@@ -35,7 +36,7 @@ def as_array(value: Any) -> np.ndarray:
 
 
 def image_from_array(array: np.ndarray, reading: Reading) -> Image.Image:
-    """`array` is [H, W], [H, W, C] or [C, H, W]: grey or RGB, with or without alpha."""
+    """`array` is [H, W], [H, W, C] or [C, H, W]: grey or RGB, with or without alpha, or measured channels."""
     array = as_array(array)
     if array.dtype.kind not in "buif":
         raise reading.refusal(f"is an array of {array.dtype}: pass integers or floats")
@@ -52,7 +53,7 @@ def image_from_array(array: np.ndarray, reading: Reading) -> Image.Image:
             " with up to 4 channels, and several images go in a list"
         )
     reading.admit(pixels.shape[1], pixels.shape[0])
-    return deep_image(pixels)
+    return channels_image(pixels) if pixels.shape[2] in (2, 4) and not ends_in_alpha(pixels) else deep_image(pixels)
 
 
 def _holds_embeddings(array: np.ndarray) -> bool:

@@ -16,7 +16,7 @@ from handful.settings import Settings
 
 Made = TypeVar("Made")
 
-VERSION = 2
+VERSION = 3
 """Part of every cache key. Raise it when a file comes to give other pixels."""
 
 # A JPEG is decoded at a fraction of its size, but no smaller than this many times the size that is asked for.

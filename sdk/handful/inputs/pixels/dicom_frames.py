@@ -6,7 +6,7 @@ from pydicom import Dataset, uid
 from pydicom.encaps import generate_frames
 from pydicom.pixels import convert_color_space, pixel_array
 
-from handful.inputs.pixels.embedded import check_embedded
+from handful.inputs.pixels.headers import check_embedded
 from handful.inputs.pixels.reading import Reading
 
 CODECS = {
@@ -30,7 +30,7 @@ def first_frame(dataset: Dataset, reading: Reading) -> np.ndarray:
     check_embedded(data, dataset.Rows * dataset.Columns * samples, decode)
     colours = dataset.PhotometricInterpretation
     if samples == 1:
-        return _with_sign(decode(data), dataset)
+        return _stored_bits(decode(data), dataset)
     if syntax in uid.JPEGTransferSyntaxes:
         # A JPEG that names its colours is believed. libjpeg would guess those of the others.
         is_named = b"JFIF\0" in data[:64] or b"Adobe" in data[:64]
@@ -38,15 +38,16 @@ def first_frame(dataset: Dataset, reading: Reading) -> np.ndarray:
             return decode(data, colorspace="RGB", outcolorspace="RGB")
         if syntax not in (uid.JPEGLossless, uid.JPEGLosslessSV1):
             return decode(data)
-    values = decode(data)
+    values = _stored_bits(decode(data), dataset)
     if values.shape[2] != samples:  # JPEG-LS may keep each colour as a plane.
         values = np.moveaxis(values, 0, 2)
     return convert_color_space(values, "YBR_FULL", "RGB") if colours.startswith("YBR_FULL") else values
 
 
-def _with_sign(values: np.ndarray, dataset: Dataset) -> np.ndarray:
-    """Most codecs know only unsigned numbers."""
-    if not dataset.get("PixelRepresentation") or values.dtype.kind == "i":
-        return values
+def _stored_bits(values: np.ndarray, dataset: Dataset) -> np.ndarray:
+    """Codecs keep the bits above the stored ones, where overlays lie, and most know only unsigned numbers."""
+    is_signed = bool(dataset.get("PixelRepresentation"))
+    if dataset.get("LossyImageCompression") == "01" and is_signed == (values.dtype.kind == "i"):
+        return values  # A value that the codec pushed past the top would wrap round to black.
     spare_bits = max(0, 8 * values.itemsize - dataset.BitsStored)
-    return (values << spare_bits).view(f"i{values.itemsize}") >> spare_bits
+    return (values << spare_bits).view(f"i{values.itemsize}" if is_signed else values.dtype) >> spare_bits

@@ -19,6 +19,7 @@ def read_avif(stream: IO[bytes], reading: Reading) -> Image.Image:
     image: Image.Image = opened("Avif", stream)
     reading.admit(*image.size, 2 * file_bytes + DECODER_BYTES * image.width * image.height)
     image.load()
+    reading.tell_frames(getattr(image, "n_frames", 1))
     stream.seek(0)
     properties = _main_properties(memoryview(stream.read()))
     if not image.info.get("icc_profile") and (colours := properties.get(b"colr", b""))[:4] == b"nclx":
@@ -38,6 +39,7 @@ def read_heic(stream: IO[bytes], reading: Reading) -> Image.Image:
     image = HeifImageFile(stream)
     reading.admit(*image.size, file_bytes + DECODER_BYTES * image.width * image.height)
     image.load()
+    reading.tell_frames(image.n_frames)
     if not image.info.get("icc_profile") and (colours := image.info.get("nclx_profile")):
         image.info["icc_profile"] = named_profile(colours["color_primaries"], colours["transfer_characteristics"])
     return image

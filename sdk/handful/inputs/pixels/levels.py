@@ -49,8 +49,8 @@ def choose_levels(values: np.ndarray, *, stated_white: int | None = None, stretc
     low, high = extremes(values)
     if low > high:
         return Levels(0, 1)
-    sample = _sample(values)
-    if levels := _levels_of_former_bytes(sample, values.dtype, low, high):
+    sample = sample_of(values)
+    if levels := levels_of_former_bytes(sample, values.dtype, low, high):
         return levels
     low, high = _without_outliers(values, sample, low, high)
     white = stated_white or usual_white(low, high, values.dtype)
@@ -62,7 +62,7 @@ def choose_levels(values: np.ndarray, *, stated_white: int | None = None, stretc
 
 def own_levels(values: np.ndarray) -> Levels:
     """From the scene's lowest value to its highest, whatever part of a range they fill."""
-    low, high = _without_outliers(values, _sample(values), *extremes(values))
+    low, high = _without_outliers(values, sample_of(values), *extremes(values))
     return Levels(low, high) if low < high else choose_levels(values)
 
 
@@ -99,12 +99,12 @@ def likeness(line: np.ndarray) -> float:
     return float((centred[1:] * centred[:-1]).sum() / (centred * centred).sum())
 
 
-def _sample(values: np.ndarray) -> np.ndarray:
+def sample_of(values: np.ndarray) -> np.ndarray:
     down, across = (math.ceil(side / SAMPLE_SIDE) for side in values.shape[:2])
     return np.ma.masked_invalid(values[::down, ::across].astype(np.float64))
 
 
-def _levels_of_former_bytes(sample: np.ndarray, dtype: np.dtype, low: float, high: float) -> Levels | None:
+def levels_of_former_bytes(sample: np.ndarray, dtype: np.dtype, low: float, high: float) -> Levels | None:
     """An 8-bit picture in other units has all its values on 256 even steps, however dark or pale it is."""
     candidates = [Levels(0, 1), Levels(-1, 1)] if dtype.kind == "f" else []
     if dtype.kind == "f" and sample.shape[2] == 3:

@@ -8,7 +8,7 @@ from typing import IO
 import numpy as np
 from PIL import Image, ImageFile
 
-from handful.inputs.pixels.embedded import jpeg_2000_header
+from handful.inputs.pixels.headers import jpeg_2000_header
 from handful.inputs.pixels.reading import Reading, stream_size
 from handful.inputs.pixels.scaling import deep_image
 
@@ -25,6 +25,8 @@ def _read(plugin: str, stream: IO[bytes], reading: Reading) -> Image.Image:
     # WebP's decoder keeps two frames of its own.
     reading.admit(*image.size, file_bytes + (8 * image.width * image.height if plugin == "WebP" else 0))
     image.load()
+    with suppress(Exception):  # Damage to a GIF's later frames does not spoil the first.
+        reading.tell_frames(getattr(opened(plugin, stream) if plugin == "Gif" else image, "n_frames", 1))
     return image
 
 

@@ -74,11 +74,15 @@ class Reading:
     def refusal(self, cause: str) -> ImageError:
         return ImageError(f"{self.source} {cause}")
 
-    def tell_once(self, fact: str) -> None:
+    def tell_once(self, fact: str, *numbers: int) -> None:
         """Say what is left out of an image. A pile's files are alike, so one of them stands for all."""
         if fact not in _told:
             _told.add(fact)
-            logger.warning("%s %s, here and in every file like it", self.source, fact)
+            logger.warning("%s %s, here and in every file like it", self.source, fact % numbers)
+
+    def tell_frames(self, count: int) -> None:
+        if count > 1:
+            self.tell_once("has several frames (%d): handful reads the first", count)
 
 
 def stream_size(stream: IO[bytes]) -> int:

@@ -10,6 +10,8 @@ from handful.inputs.pixels.levels import NARROW, OVERSHOOT, Levels, choose_level
 # Viewers keep the high byte of a 16-bit colour file's values, and do not round. These levels do just that.
 HIGH_BYTE = Levels(127.5, 127.5 + 255 * 256)
 MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+# ImageJ's, in its order. It shows no more channels than these at once.
+CHANNEL_COLOURS = ((255, 0, 0), (0, 255, 0), (0, 0, 255), (255, 255, 255), (0, 255, 255), (255, 0, 255), (255, 255, 0))
 
 
 def deep_image(
@@ -44,8 +46,9 @@ def bands_image(values: np.ndarray, stated_white: int | None = None) -> Image.Im
     return image_of(pixels, "RGB")
 
 
-def composite(channels: Sequence[np.ndarray], tables: Sequence[np.ndarray]) -> Image.Image:
-    """Add up 8-bit [H, W] channels, each through its [256, 3] table of colours."""
+def composite(channels: Sequence[np.ndarray], tables: Sequence[np.ndarray] = ()) -> Image.Image:
+    """Add up 8-bit [H, W] channels, each through its [256, 3] table of colours, or else in ImageJ's."""
+    tables = tables or [ramp(colour) for colour in CHANNEL_COLOURS[: len(channels)]]
     pixels = np.empty((*channels[0].shape, 3), np.uint8)
     for rows in strips(pixels):
         light = np.zeros(pixels[rows].shape, np.uint16)
@@ -53,6 +56,10 @@ def composite(channels: Sequence[np.ndarray], tables: Sequence[np.ndarray]) -> I
             light += table[channel[rows]]
         pixels[rows] = light.clip(max=255)
     return image_of(pixels, "RGB")
+
+
+def ramp(colour: tuple[int, ...]) -> np.ndarray:
+    return np.linspace(0, colour, 256).round().astype(np.uint8)
 
 
 def picture_levels(values: np.ndarray, *, stated_white: int | None, stretch: bool, high_bytes: bool) -> Levels:

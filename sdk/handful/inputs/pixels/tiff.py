@@ -9,8 +9,8 @@ from tifffile import TIFF, TiffFile, TiffPage
 from handful.inputs.kinds import CAMERA_RAW
 from handful.inputs.pixels.levels import choose_levels
 from handful.inputs.pixels.reading import Reading
-from handful.inputs.pixels.scaling import composite, to_bytes
-from handful.inputs.pixels.tiff_channels import COLOURS, Channel, channels_of, colour_tables, display_range
+from handful.inputs.pixels.scaling import CHANNEL_COLOURS, composite, to_bytes
+from handful.inputs.pixels.tiff_channels import Channel, channels_of, colour_tables, display_range
 from handful.inputs.pixels.tiff_colours import PHOTOMETRICS, coloured, shown_bands, stated_white
 from handful.inputs.pixels.tiff_libtiff import needs_libtiff, read_with_libtiff
 from handful.inputs.pixels.tiff_pages import first_pages, full_pages, is_camera_raw, level_within, mask_of, subpages
@@ -56,9 +56,9 @@ def _read_page(page: TiffPage, mask: TiffPage | None, stream: IO[bytes], reading
 
 
 def _read_channels(channels: list[Channel], reading: Reading) -> Image.Image:
-    if len(channels) > len(COLOURS):
-        reading.tell_once(f"has more than {len(COLOURS)} channels: handful reads the first {len(COLOURS)}")
-        channels = channels[: len(COLOURS)]
+    if len(channels) > (most := len(CHANNEL_COLOURS)):
+        reading.tell_once(f"has more than {most} channels: handful reads the first {most}")
+        channels = channels[:most]
     limit = reading.settings.max_pixels
     pages = [level_within(channel.page, list(subpages(channel.page)), limit) for channel in channels]
     for page in pages:

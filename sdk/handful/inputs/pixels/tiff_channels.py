@@ -1,4 +1,7 @@
-"""Microscopes' TIFF files, which keep each channel on a page of its own: ImageJ's, OME's and tifffile's."""
+"""Microscopes' TIFF files, which keep each channel on a page of its own: ImageJ's, OME's and tifffile's.
+
+`TiffFile.series` knows these too, but lists every plane that a description claims: gigabytes, for a tiny file.
+"""
 
 import copy
 import json
@@ -11,9 +14,8 @@ import numpy as np
 from tifffile import TiffFile, TiffPage
 
 from handful.inputs.pixels.levels import Levels
+from handful.inputs.pixels.scaling import CHANNEL_COLOURS, ramp
 
-# ImageJ's, in its order. It shows no more channels than these at once.
-COLOURS = ((255, 0, 0), (0, 255, 0), (0, 0, 255), (255, 255, 255), (0, 255, 255), (255, 0, 255), (255, 255, 0))
 OME_PLANE = ("FirstZ", "FirstT")
 
 
@@ -39,9 +41,7 @@ def channels_of(file: TiffFile, page: TiffPage) -> list[Channel]:
 def colour_tables(channels: list[Channel]) -> list[np.ndarray]:
     """The file's own, if they tell the channels apart."""
     tables = [channel.table for channel in channels if channel.table is not None]
-    if len(tables) == len(channels) and len({table.tobytes() for table in tables}) > 1:
-        return tables
-    return [_ramp(colour) for colour in COLOURS[: len(channels)]]
+    return tables if len(tables) == len(channels) and len({table.tobytes() for table in tables}) > 1 else []
 
 
 def display_range(file: TiffFile, page: TiffPage) -> Levels | None:
@@ -84,7 +84,7 @@ def _ome_channels(file: TiffFile, page: TiffPage) -> list[Channel]:
             stride = math.prod(int(pixels.attrib[f"Size{axis}"]) for axis in order[2 : order.index("C")])
             places = {number: number * stride for number in _numbers(int(pixels.attrib["SizeC"]))}
         tables = dict(enumerate(_ome_table(channel.get("Color")) for channel in pixels.iterfind("{*}Channel")))
-        numbers = sorted(places)[: len(COLOURS) + 1]
+        numbers = sorted(places)[: len(CHANNEL_COLOURS) + 1]
         return [Channel(file.pages[places[number]].aspage(), tables.get(number)) for number in numbers]
     return []
 
@@ -105,7 +105,7 @@ def _page(file: TiffFile, first: TiffPage, number: int) -> TiffPage:
 
 
 def _numbers(channels: int) -> range:
-    return range(min(channels, len(COLOURS) + 1))
+    return range(min(channels, len(CHANNEL_COLOURS) + 1))
 
 
 def _is_here(data: ElementTree.Element, root: ElementTree.Element) -> bool:
@@ -113,11 +113,7 @@ def _is_here(data: ElementTree.Element, root: ElementTree.Element) -> bool:
 
 
 def _ome_table(rgba: str | None) -> np.ndarray | None:
-    return _ramp(tuple((int(rgba) % 2**32).to_bytes(4)[:3])) if rgba else None
-
-
-def _ramp(colour: tuple[int, ...]) -> np.ndarray:
-    return np.linspace(0, colour, 256).round().astype(np.uint8)
+    return ramp(tuple((int(rgba) % 2**32).to_bytes(4)[:3])) if rgba else None
 
 
 def _levels(low: object, high: object, page: TiffPage) -> Levels | None:

@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image
 from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffPage
 
+from handful.inputs.pixels.alpha import channels_image, ends_in_alpha
 from handful.inputs.pixels.levels import Levels, choose_levels
 from handful.inputs.pixels.reading import Reading
 from handful.inputs.pixels.scaling import bands_image, full_levels, image_of, picture_levels, to_bytes
@@ -49,6 +50,8 @@ def coloured(values: np.ndarray, page: TiffPage, stated_levels: Levels | None) -
     """`values` holds the page's shown bands."""
     if _alpha_band(page) is None:
         return _opaque(values, page, stated_levels)
+    if _may_be_channels(page) and not ends_in_alpha(values, stated_white(page)):
+        return channels_image(values, stated_white(page))
     image, alpha = _opaque(values[..., :-1], page, stated_levels), np.asarray(values[..., -1:])
     opacity = image_of(to_bytes(alpha, full_levels(alpha, stated_white(page), high_bytes=True)), "L")
     is_grey = image.mode == "L"
@@ -102,6 +105,12 @@ def _alpha_band(page: TiffPage) -> int | None:
     if page.photometric == PHOTOMETRIC.RGB and page.samplesperpixel == 4 and not page.extrasamples:
         return 3  # Older writers do not mark it.
     return _marked_alpha(page)
+
+
+def _may_be_channels(page: TiffPage) -> bool:
+    """tifffile and OpenCV save any four planes as RGBA. Other programs mean it, in 8 bits or with a profile."""
+    is_rgba = _mode(page) == "RGB" and page.samplesperpixel == 4 and EXTRASAMPLE.ASSOCALPHA not in page.extrasamples
+    return is_rgba and not page.iccprofile and (page.dtype != np.uint8 or page.software.startswith("tifffile"))
 
 
 def _marked_alpha(page: TiffPage) -> int | None:

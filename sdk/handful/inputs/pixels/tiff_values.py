@@ -8,7 +8,7 @@ import imagecodecs
 import numpy as np
 from tifffile import COMPRESSION, TIFF, TiffFileError, TiffPage
 
-from handful.inputs.pixels.embedded import check_embedded
+from handful.inputs.pixels.headers import check_embedded
 from handful.inputs.pixels.reading import Reading
 
 JPEG_COMPRESSIONS = (COMPRESSION.JPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY)

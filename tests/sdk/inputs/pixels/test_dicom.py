@@ -44,7 +44,73 @@ def lossless_jpeg(values):
     return imagecodecs.jpeg8_encode(values.view(np.uint16), lossless=True, bitspersample=16)
 
 
+def table(entries, first, bits, form="OW"):
+    """`form` is OW or US, or "packed" for two entries in each word."""
+    item, words = group(), np.asarray(entries, np.uint8 if form == "packed" else "<u2")
+    item.add_new("LUTDescriptor", "SS" if first < 0 else "US", [len(entries) % 65536, first, bits])
+    item.add_new("LUTData", *(("US", words.tolist()) if form == "US" else ("OW", words.tobytes())))
+    return [item]
+
+
+def with_overlay(values):
+    return values | np.where(COLOUR[..., 0] > 128, 0x9000, 0).astype(np.uint16)
+
+
+TWELVE = {"BitsStored": 12, "HighBit": 11}
+DEEP = widened(GREY, 4095)
+CURVE = (np.arange(4096) / 4095) ** 0.5
+CURVE_8, CURVE_12 = (np.round(CURVE * white) for white in (255, 4095))
+CURVED_8, CURVED_12 = CURVE_8[DEEP], np.round(CURVE_12[DEEP] / 4095 * 255)
+WHOLE_WINDOW = {"WindowCenter": 2048, "WindowWidth": 4096}
+TO_INTENSITY = {"ModalityLUTSequence": table(np.arange(4096) ** 2 // 512, 0, 16), **WHOLE_WINDOW}
+CODECS = {
+    "jpeg-ls": (uid.JPEGLSLossless, imagecodecs.jpegls_encode),
+    "lossless jpeg": (uid.JPEGLosslessSV1, lossless_jpeg),
+    "jpeg 2000": (uid.JPEG2000Lossless, imagecodecs.jpeg2k_encode),
+    "no codec": (uid.ExplicitVRLittleEndian, None),
+}
+
 FORMS = {
+    **{
+        f"a VOI table of 12 bits that says {bits}": (dicom(DEEP, VOILUTSequence=table(CURVE_12, 0, bits)), CURVED_12)
+        for bits in (8, 12, 16)
+    },
+    **{
+        f"a VOI table of 8 bits, {form}": (dicom(DEEP, VOILUTSequence=table(CURVE_8, 0, 8, form)), CURVED_8)
+        for form in ("OW", "US", "packed")
+    },
+    "a packed table of an odd length": (dicom(DEEP, VOILUTSequence=table(CURVE_8[:-1], 0, 8, "packed")), CURVED_8),
+    "a table of 65,536 entries": (dicom(widened(GREY), VOILUTSequence=table(range(65535, -1, -1), 0, 16)), 255 - GREY),
+    **{
+        f"a VOI table that starts at {first}, below zero": (
+            dicom(DEEP, RescaleSlope=1, RescaleIntercept=-1024, VOILUTSequence=table(CURVE_12, first, 12)),
+            CURVED_12,
+        )
+        for first in (-1024, 65536 - 1024)
+    },
+    "a modality table of 12 bits": (dicom(DEEP, ModalityLUTSequence=table(CURVE_12, 0, 12), **WHOLE_WINDOW), CURVED_12),
+    "a packed modality table": (dicom(DEEP, ModalityLUTSequence=table(CURVE_8, 0, 8, "packed")), CURVED_8),
+    "angiography": (dicom(DEEP, SOPClassUID=uid.XRayAngiographicImageStorage, **TO_INTENSITY), GREY),
+    "fluoroscopy": (dicom(DEEP, SOPClassUID=uid.XRayRadiofluoroscopicImageStorage, **TO_INTENSITY), GREY),
+    **{
+        f"bits above the stored ones, {name}": (
+            dicom(with_overlay(DEEP), "MONOCHROME2", *codec, **TWELVE, **WHOLE_WINDOW),
+            GREY,
+        )
+        for name, codec in CODECS.items()
+    },
+    "bits above the stored ones, in colour": (
+        dicom(widened(COLOUR, 4095) | 0x8000, "RGB", *CODECS["jpeg-ls"], **TWELVE),
+        COLOUR,
+    ),
+    "a lossy codec's overshoot": (
+        dicom(DEEP + 2, "MONOCHROME2", *CODECS["jpeg 2000"], LossyImageCompression="01", **TWELVE, **WHOLE_WINDOW),
+        GREY,
+    ),
+    "a slide's thumbnail in one tile": (
+        dicom(COLOUR, "RGB", TotalPixelMatrixColumns=60, TotalPixelMatrixRows=40),
+        COLOUR[:40, :60],
+    ),
     "no window": (dicom(HOUNSFIELD), GREY),
     "no window, and half of 12 bits": (dicom(GREY * np.uint16(8) + 100), GREY),
     "no window, and 8 bits": (dicom(GREY // 4), GREY // 4),
@@ -105,6 +171,8 @@ def test_without_the_extra_a_file_still_counts_and_names_the_extra(monkeypatch):
     [
         (dicom(None, SOPClassUID=uid.RTPlanStorage), r"without a picture \(RT Plan"),
         (dicom(GREY, syntax=uid.MPEG2MPML, encode=lambda values: b"film"), r"in an encoding .* \(MPEG2"),
+        (dicom(np.stack([COLOUR] * 2), "RGB", TotalPixelMatrixColumns=128, TotalPixelMatrixRows=48), "whole-slide"),
+        (dicom(np.stack([GREY] * 2), TotalPixelMatrixColumns=64, TotalPixelMatrixRows=90), "other tiled DICOM"),
         (dicom(HOUNSFIELD)[:-500], "cut short"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

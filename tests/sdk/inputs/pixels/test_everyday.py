@@ -14,6 +14,7 @@ from PIL import Image, ImageCms, PngImagePlugin
 
 from handful import ImageError
 from handful.inputs import Source, decoder, formats
+from handful.inputs.pixels import reading
 from tests.sdk.inputs.pixels.pictures import ALPHA, COLOUR, GREY, SETTINGS, gaps, png_chunk, shown, tiff, widened
 from tests.toy import encode
 
@@ -192,6 +193,40 @@ def test_notes_cannot_stop_a_png(form):
     assert not gaps(WHOLE_PNGS[form], COLOUR).any()
 
 
+def test_a_damaged_png_does_not_reach_libpng():
+    """imagecodecs leaks memory when libpng fails, and with a TIFF's tile it can crash the process."""
+    files = bytes(imagecodecs.png_encode(widened(COLOUR))), tiff(COLOUR, compression="png", tile=(32, 32))
+    for data in files:
+        place = data.index(b"IDAT") + 100
+        with pytest.raises(ImageError, match="checksum"):
+            shown(data[:place] + bytes([data[place] ^ 1]) + data[place + 1 :])
+
+
+@pytest.mark.parametrize("format", ["GIF", "PNG", "WEBP", "AVIF", "HEIF"])
+def test_an_animation_gives_its_first_frame_and_is_named_with_its_count(format, caplog, monkeypatch):
+    monkeypatch.setattr(reading, "_told", set())
+    frames = [Image.new("RGB", (32, 32), (grey,) * 3) for grey in (40, 120, 200)]
+    if format == "HEIF":
+        heif = pytest.importorskip("pillow_heif").from_pillow(frames[0])
+        heif.save(still := io.BytesIO())
+        for frame in frames[1:]:
+            heif.add_from_pillow(frame)
+        heif.save(film := io.BytesIO())
+        still, film = still.getvalue(), film.getvalue()
+    else:
+        still, film = encode(frames[0], format), encode(frames[0], format, save_all=True, append_images=frames[1:])
+    shown(still, "still")
+    assert np.abs(shown(film, "film") - 40.0).max() <= 2
+    [message] = caplog.messages
+    assert "film has several frames (3)" in message
+
+
+def test_a_gif_whose_later_frames_are_cut_off_gives_its_first():
+    data = encode(GREY, "GIF", save_all=True, append_images=[Image.fromarray(255 - GREY)])
+    for length in range(len(encode(GREY, "GIF")) + 20, len(data), 37):
+        assert not gaps(data[:length], GREY).any()
+
+
 def test_a_changed_byte_in_a_pngs_pixels_is_noticed():
     data = bytearray(encode(COLOUR, compress_level=0))
     data[1000] ^= 0x80
@@ -209,10 +244,16 @@ JPEGS = {
 
 
 @pytest.mark.parametrize("form", JPEGS)
-def test_a_whole_jpeg_needs_no_end_marker(form):
+def test_a_whole_jpeg_needs_no_end_marker_unless_more_scans_could_follow(form):
     data = JPEGS[form]
-    for odd in (data[:-2], data[:-1], data[:-2] + bytes(100), data + b"a film follows"):
+    for odd in (data + b"a film follows", data + bytes(100)):
         assert not gaps(odd, Image.open(io.BytesIO(data))).any()
+    for odd in (data[:-2], data[:-1], data[:-2] + bytes(100)):
+        if form == "progressive":
+            with pytest.raises(ImageError, match="cut short"):
+                shown(odd)
+        else:
+            assert not gaps(odd, Image.open(io.BytesIO(data))).any()
 
 
 @pytest.mark.parametrize("form", JPEGS)
@@ -232,6 +273,8 @@ def test_a_jpeg_that_is_cut_anywhere_else_is_refused(form):
 )
 def test_rare_jpegs_are_read_at_any_size(values, options):
     source = Source("a", bytes(imagecodecs.jpeg8_encode(values, **options)))
+    with pytest.raises(ImageError, match="cut short"):
+        shown(source.content[:-200])
     assert (
         np.abs(decoder.decode(source, 8, SETTINGS) - decoder.decode(Source("a", GREY), 8, SETTINGS).astype(int)).max()
         <= 1
