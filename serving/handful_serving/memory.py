@@ -14,6 +14,7 @@ from handful.features.rows import FEATURE_TYPE
 from handful.inputs import Support
 from handful.inputs.pixels.budget import _return_freed_memory
 from handful.runtime import Model
+from handful.runtime.graph import close_idle_sessions
 from handful.runtime.shared_memory import empty_shared_memories
 
 logger = logging.getLogger("bentoml.handful")
@@ -29,6 +30,7 @@ MAPPING_BYTES = 160 << 20
 
 CROWDED_BYTES = 1_400_000_000
 CHECK_SECONDS = 0.05
+IDLE_SECONDS = 1
 
 
 def working_memory(model: Model, support: Support | None, targets: int) -> int:
@@ -75,8 +77,8 @@ class MemoryPool:
                 admitted.set()
 
 
-def empty_caches_when_crowded() -> None:
-    """Runs for good, in a thread. Full caches and the largest tasks would not fit in 2 GB together."""
+def make_room_when_crowded() -> None:
+    """Runs for good, in a thread. Full caches, every model and the largest tasks would not fit in 2 GB together."""
     process, was_crowded = psutil.Process(), False
     while True:
         time.sleep(CHECK_SECONDS)
@@ -84,7 +86,11 @@ def empty_caches_when_crowded() -> None:
             _return_freed_memory()
         if is_crowded := process.memory_info().rss > CROWDED_BYTES:
             empty_shared_memories()
+            close_idle_sessions(IDLE_SECONDS)
             _return_freed_memory()
             if not was_crowded:
-                logger.info("Emptied the caches, since the worker held more than %.1f GB", CROWDED_BYTES / 1e9)
+                logger.info(
+                    "Emptied the caches and closed idle graphs, since the worker held more than %.1f GB",
+                    CROWDED_BYTES / 1e9,
+                )
         was_crowded = is_crowded

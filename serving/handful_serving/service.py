@@ -20,7 +20,7 @@ from handful_serving.bento import SelfContainedImage
 from handful_serving.forms import AdaptForm, ClassifierFile, EmbedForm, FeaturesFile, PredictForm
 from handful_serving.gate import Gate
 from handful_serving.job import Job
-from handful_serving.memory import empty_caches_when_crowded, working_memory
+from handful_serving.memory import make_room_when_crowded, working_memory
 from handful_serving.metrics import IMAGES, forget_dead_workers, timed
 from handful_serving.responses import failure_response
 from handful_serving.settings import ServerSettings
@@ -68,7 +68,7 @@ class Handful:
         self.shelf.load(self.shelf.default)  # Health checks answer meanwhile.
         # CUDA's libraries alone would count as a crowd.
         if settings.has_default_budgets and not settings.may_use_gpu:
-            threading.Thread(target=empty_caches_when_crowded, daemon=True).start()
+            threading.Thread(target=make_room_when_crowded, daemon=True).start()
 
     async def __is_alive__(self) -> bool:
         """In a container BentoML replaces no worker, and leaves it to the platform to restart the whole."""

@@ -111,7 +111,7 @@ def test_the_caches_make_way_when_the_worker_is_crowded(monkeypatch, resident, k
     monkeypatch.setattr(memory, "time", SimpleNamespace(sleep=lambda _: next(checks)))
     monkeypatch.setattr("psutil.Process.memory_info", lambda _: SimpleNamespace(rss=resident))
     with pytest.raises(StopIteration):
-        memory.empty_caches_when_crowded()
+        memory.make_room_when_crowded()
     assert cache.get("image") == kept
 
 

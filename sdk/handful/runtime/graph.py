@@ -3,6 +3,7 @@
 import ctypes
 import os
 import threading
+import time
 import weakref
 from collections.abc import Collection, Mapping
 from functools import partial
@@ -50,6 +51,8 @@ class Graph:
         )
         self._opened: ort.InferenceSession | None = None
         self._opening = threading.Lock()
+        self._runs: set[ort.RunOptions] = set()
+        self._last_used = time.monotonic()
         _graphs.add(self)
         session = self._session()
         self.input_shapes = {node.name: node.shape for node in session.get_inputs()}
@@ -76,8 +79,9 @@ class Graph:
         return run_watched(run, watch, stop=partial(setattr, options, "terminate", True))
 
     def _run(self, values: list[Tensor], keep_on_device: Collection[str], options: ort.RunOptions) -> dict[str, Tensor]:
-        session = self._session()
+        self._runs.add(options)
         try:
+            session = self._session()
             binding = session.io_binding()
             for name, value in zip(self.input_shapes, values, strict=True):
                 binding.bind_ortvalue_input(name, value)
@@ -86,8 +90,13 @@ class Graph:
             session.run_with_iobinding(binding, options)
             binding.synchronize_outputs()
             return dict(zip(self.output_shapes, binding.get_outputs(), strict=True))
+        except ModelError:
+            raise
         except Exception as error:
             raise ModelError(f"{self.name} failed to run: {one_line(error)}") from error
+        finally:
+            self._last_used = time.monotonic()
+            self._runs.remove(options)
 
     def _session(self) -> ort.InferenceSession:
         with self._opening:
@@ -104,6 +113,14 @@ class Graph:
         """In a forked child. Freeing the session would wait for ever for the parent's threads, so it is leaked."""
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._opened))
         self._opened, self._opening = None, threading.Lock()
+
+
+def close_idle_sessions(seconds: float) -> None:
+    """Free the memory of the graphs that have not run for that long. Each opens again at its next run."""
+    for graph in list(_graphs):
+        if not graph._runs and time.monotonic() - graph._last_used >= seconds and graph._opening.acquire(False):
+            graph._opened = None
+            graph._opening.release()
 
 
 def place(array: np.ndarray, device: Device) -> Tensor:

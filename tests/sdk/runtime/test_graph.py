@@ -1,13 +1,14 @@
 import os
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import pytest
 from onnx.parser import parse_model
 
 from handful import ModelError
-from handful.runtime.graph import WATCHED_FROM_BYTES, Graph
+from handful.runtime.graph import WATCHED_FROM_BYTES, Graph, close_idle_sessions
 from handful.runtime.sessions import run_options
 
 SQUARE = parse_model(
@@ -62,6 +63,17 @@ def test_bytes_run_like_a_file_and_errors_name_them():
     assert (Graph(SQUARE, "cpu", threads=1, fixed_shapes=False).run(ONES)["y"].numpy() == 300).all()
     with pytest.raises(ModelError, match="the trunk cannot be loaded"):
         Graph(SQUARE[:-9], "cpu", threads=1, fixed_shapes=False, name="the trunk")
+
+
+def test_an_idle_graph_lets_go_of_its_session_and_its_outputs_outlive_it():
+    graph = Graph(SQUARE, "cpu", threads=1, fixed_shapes=True)
+    output, session = graph.run(ONES)["y"], weakref.ref(graph._session())
+    close_idle_sessions(3600)
+    assert session() is not None
+    close_idle_sessions(0)
+    assert session() is None
+    assert (output.numpy() == 300).all()
+    assert (graph.run({"x": output})["y"].numpy() == 300**3).all()
 
 
 def test_a_long_run_ends_when_its_watcher_raises_and_the_graph_goes_on():
