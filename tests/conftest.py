@@ -1,4 +1,5 @@
 import os
+import re
 from types import SimpleNamespace
 
 import pytest
@@ -13,11 +14,37 @@ from tests import toy
 
 # PyTorch's idle threads spin, which slows every worker severalfold when the tests run side by side.
 os.environ["OMP_NUM_THREADS"] = "1"
+# No library reports its use, and `datasets` reads local files only.
+os.environ |= dict.fromkeys(["HF_HUB_DISABLE_TELEMETRY", "HF_DATASETS_OFFLINE", "FIFTYONE_DO_NOT_TRACK"], "1")
+os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"
 
 hypothesis_settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 hypothesis_settings.load_profile("seeded")
+
+
+def pytest_itemcollected(item):
+    if re.search(r"\[(torchvision|datasets)[]-]|_timm_model_", item.name):
+        item.add_marker("other_tools")
+
+
+def _failed_if_skipped_in_ci(report):
+    if report.skipped and os.environ.get("CI") == "true" and not hasattr(report, "wasxfail"):
+        report.outcome, report.longrepr = "failed", f"In CI only a GPU's tests may skip. {report.longrepr[2]}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    is_about_gpus = item.get_closest_marker("cuda") or "a machine without a GPU" in str(report.longrepr)
+    return report if is_about_gpus else _failed_if_skipped_in_ci(report)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _failed_if_skipped_in_ci((yield))
 
 
 def pytest_runtest_setup(item):

@@ -1,13 +1,15 @@
-"""Each export, loaded by the tool that it is for. A test skips where its tool is not installed."""
+"""Each export, loaded by the tool that it is for. `.ci/other-tools` installs those tools and runs these tests."""
 
 import json
+import socket
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from tests import toy
 
-pytestmark = pytest.mark.filterwarnings("ignore")  # Theirs.
+pytestmark = [pytest.mark.other_tools, pytest.mark.filterwarnings("ignore")]  # The warnings are theirs.
 
 LABELLING_CONFIG = """<View>
   <Image name="image" value="$image"/>
@@ -15,12 +17,27 @@ LABELLING_CONFIG = """<View>
 </View>"""
 
 
+@pytest.fixture(scope="module")
+def fiftyone(tmp_path_factory):
+    """With a MongoDB of its own, which FiftyOne waits for."""
+    folder = tmp_path_factory.mktemp("fiftyone")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = ["mongod", f"--dbpath={folder}", "--bind_ip=127.0.0.1", f"--port={port}", "--nounixsocket"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FIFTYONE_DATABASE_URI", f"mongodb://127.0.0.1:{port}")
+        patch.setenv("FIFTYONE_CONFIG_PATH", str(folder / "config.json"))
+        try:
+            import fiftyone
+
+            yield fiftyone
+        finally:
+            server.terminate()
+
+
 @pytest.fixture
-def expected(started, photos, tmp_path, monkeypatch):
+def expected(started, photos):
     """{name: (label, source)} of a project with awkward names."""
-    for variable in ("HF_HUB_OFFLINE", "HF_HUB_DISABLE_TELEMETRY", "FIFTYONE_DO_NOT_TRACK"):
-        monkeypatch.setenv(variable, "1")
-    monkeypatch.setenv("HF_HOME", str(tmp_path / "hub"))
     for number, name in enumerate(["test/000.png", "test-1.png", "a.b é#%.PNG", "a.b é#%.jpg"]):
         toy.write(photos / name, toy.png("red", 500 + number))
     started.refresh()
@@ -29,7 +46,8 @@ def expected(started, photos, tmp_path, monkeypatch):
 
 
 def test_datasets_loads_the_imagefolder(started, expected, photos, tmp_path):
-    datasets = pytest.importorskip("datasets")
+    import datasets
+
     started.export(tmp_path / "out", "imagefolder")
     splits = datasets.load_dataset("imagefolder", data_dir=str(tmp_path / "out"), cache_dir=str(tmp_path / "cache"))
     assert list(splits) == ["train"]
@@ -38,8 +56,7 @@ def test_datasets_loads_the_imagefolder(started, expected, photos, tmp_path):
         assert toy.encode(row["image"]) == (photos / row["name"]).read_bytes()
 
 
-def test_fiftyone_imports_its_data_set(started, expected, photos, tmp_path):
-    fiftyone = pytest.importorskip("fiftyone")
+def test_fiftyone_imports_its_data_set(fiftyone, started, expected, photos, tmp_path):
     started.export(tmp_path / "out", "fiftyone")
     dataset = fiftyone.Dataset.from_dir(str(tmp_path / "out"), fiftyone.types.FiftyOneImageClassificationDataset)
     name_of = {(photos / name).read_bytes(): name for name in expected}
@@ -50,7 +67,8 @@ def test_fiftyone_imports_its_data_set(started, expected, photos, tmp_path):
 
 
 def test_label_studio_accepts_the_tasks(started, expected, tmp_path):
-    label_interface = pytest.importorskip("label_studio_sdk.label_interface")
+    from label_studio_sdk import label_interface
+
     started.export(tmp_path / "tasks.json", "label-studio")
     choices = "".join(f'<Choice value="{label}"/>' for label in started.classes)
     interface = label_interface.LabelInterface(LABELLING_CONFIG.format(choices))
