@@ -9,7 +9,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from handful.cli.options import CacheOption, Device, DeviceOption, ModelOption, SupportArgument, load_model
+from handful.cli.options import (
+    CacheOption,
+    Device,
+    DeviceOption,
+    ModelOption,
+    SupportArgument,
+    load_model,
+    say_classes,
+)
 from handful.inputs import read_support
 from handful.render.text import aligned, counted
 from handful.scores import describe
@@ -48,6 +56,7 @@ def check(
     settings = Settings.from_environment()
     examples = read_support(support, settings)
     local = load_model(model, device, cache, settings)
+    say_classes(examples)
     with progress_bar("Checking") as progress:
         report = check_support(local, examples, progress)
     print(json.dumps(asdict(report)) if output_format is Format.JSON else "\n".join(_lines(report)))

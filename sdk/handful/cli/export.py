@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from handful.cli.options import CacheOption, ModelOption, SupportArgument, load_model
+from handful.cli.options import CacheOption, ModelOption, SupportArgument, load_model, say_classes
 from handful.inputs import read_support
 from handful.settings import Settings
 from handful.terminal import progress_bar, say
@@ -23,6 +23,7 @@ def export(
     settings = Settings.from_environment()
     examples = read_support(support, settings)
     local = load_model(model, "cpu", cache, settings)  # The file holds the CPU's trunk.
+    say_classes(examples)
     with progress_bar("Exporting") as progress:
         adaptation, (height, width) = export_onnx(local, examples, out, progress)
     for name in adaptation.doubtful_support:

@@ -1,15 +1,21 @@
 """Options that several commands share."""
 
+from collections import Counter
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from handful.bundle import DEFAULT_MODEL, open_bundle
+from handful.inputs import Support
 from handful.settings import Settings
+from handful.terminal import say
+from handful.wording import counted, some
 
 if TYPE_CHECKING:
     from handful.runtime import Model
+
+CLASSES_SHOWN = 30
 
 
 class Device(StrEnum):
@@ -22,7 +28,7 @@ SupportArgument = Annotated[
     str,
     typer.Argument(
         metavar="SUPPORT",
-        help="The examples: class folders, their ZIP or their features, a CSV of image,label, or a classifier.",
+        help="The examples: a data set as a folder or ZIP, a table of image,label, features, or a classifier.",
     ),
 ]
 ModelOption = Annotated[
@@ -39,6 +45,13 @@ TransductiveOption = Annotated[
     bool,
     typer.Option("--transductive/--no-transductive", help="Learn from the targets too, or label each one on its own."),
 ]
+
+
+def say_classes(support: Support) -> None:
+    """So that a wrong class or count is seen before the wait. What was left out has had its warning."""
+    counts = [f"{label} ({count:,})" for label, count in Counter(support.labels).items()]
+    classes = "1 class" if len(counts) == 1 else f"{len(counts):,} classes"
+    say(f"Read {counted(len(support.sources), 'example')} of {classes}: {some(counts, CLASSES_SHOWN)}")
 
 
 def load_model(name: str | None, device: str, cache: bool, settings: Settings) -> "Model":

@@ -20,6 +20,7 @@ from handful.cli.options import (
     SupportArgument,
     TransductiveOption,
     load_model,
+    say_classes,
 )
 from handful.errors import TaskError
 from handful.inputs import read_support
@@ -100,6 +101,7 @@ def predict(
     if server:
         from handful.client import Client
 
+        say_classes(examples)
         with Client(server) as client, progress_bar(f"Asking {server}"):
             result = client.adapt_and_predict(
                 examples, targets, model=model, transductive=transductive, on_error="skip"
@@ -111,6 +113,7 @@ def predict(
         local = load_model(model, device, cache, settings)
         if maps is not None and not local.bundle.manifest.outputs.maps:
             raise _no_maps(local.name)
+        say_classes(examples)
         with progress_bar("Labelling") as progress:
             result = local.run(examples, targets, transductive=transductive, on_error="skip", progress=progress)
         place = local.device

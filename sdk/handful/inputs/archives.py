@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
@@ -18,6 +19,17 @@ ENCODING_ADVICE = (
     "unpack it and pass the folder, or set HANDFUL_ZIP_ENCODING to the code page of the computer that made it, such as"
     " cp850 (Western European), cp932 (Japanese), gbk or big5 (Chinese), cp949 (Korean) or cp866 (Russian)"
 )
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    """Opens one file of a ZIP."""
+
+    archive: zipfile.ZipFile
+    info: zipfile.ZipInfo
+
+    def __call__(self) -> IO[bytes]:
+        return self.archive.open(self.info)
 
 
 def is_zip(path: Path) -> bool:

@@ -1,24 +1,29 @@
 """What columns are called, in files and data frames alike."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 from handful.errors import TaskError
+from handful.inputs.labels import is_missing
 from handful.wording import some
 
 # Of several, the first is used.
 FILE_NAME_COLUMNS = ("file_name", "file", "name", "image_name", "img_name", "image_file", "image_filename", "fname")
 PATH_COLUMNS = ("image_path", "path", "file_path")
-ID_COLUMNS = ("img_path", "image_id", "img_id", "id_code", "id")
-IMAGE_COLUMNS = ("image", "img", *PATH_COLUMNS, *FILE_NAME_COLUMNS, "pixel_values", *ID_COLUMNS)
+ID_COLUMNS = ("image_id", "img_id", "id_code", "id")
+IMAGE_COLUMNS = ("image", "img", *PATH_COLUMNS, *FILE_NAME_COLUMNS, "img_path", "pixel_values", *ID_COLUMNS)
 LABEL_COLUMNS = ("label", "labels", "class", "class_name", "category", "target", "choice", "species", "class_id")
 FOLDER_COLUMNS = ("relative_path", "folder", "subfolder", "directory", "dir")
+# Timelapse's column is always part of the path. The others may be only a remark.
+OWN_FOLDER_KEY = "relativepath"
 # Never the label: row numbers, splits, and what Label Studio and handful add to a row.
 BOOKKEEPING_COLUMNS = (
     *("", "unnamed: 0", "index", "split", "source", "check", "confidence"),
     *("annotation_id", "annotator", "created_at", "updated_at", "lead_time"),
 )
+ONE_HOT = {"0": False, "0.0": False, "false": False, "": False, "1": True, "1.0": True, "true": True}
 
 
 def column_key(column: object) -> str:
@@ -37,9 +42,22 @@ def other_columns(columns: Sequence[Any]) -> list[Any]:
     return [column for column in columns if column_key(column) not in known]
 
 
+def one_hot_labels(columns: Mapping[Any, Iterable[object]]) -> list[list[Any]] | None:
+    """The columns that hold 1 in each row, or None unless there are several and they hold only 0 and 1."""
+    marks = [[ONE_HOT.get(cell_text(value).lower()) for value in values] for values in columns.values()]
+    if len(columns) < 2 or any(None in column for column in marks):
+        return None
+    return [list(compress(columns, row)) for row in zip(*marks, strict=True)]
+
+
+def cell_text(value: object) -> str:
+    return "" if is_missing(value) else str(value).strip()
+
+
 def image_column(columns: Sequence[Any]) -> Any:
     """The one that is named so, or else the first of two that is not the label."""
-    if (column := usual_column(columns, IMAGE_COLUMNS)) is not None:
+    column = usual_column(columns, IMAGE_COLUMNS)
+    if column is not None and (len(columns) > 2 or not usual_column([column], ID_COLUMNS)):
         return column
     others = [column for column in columns if column != usual_column(columns, LABEL_COLUMNS)]
     if not others or len(columns) > 2:

@@ -1,13 +1,27 @@
 """Other libraries' tables and data sets, known by their shape, so that none of those libraries is imported."""
 
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeGuard
 
 import numpy as np
 
-from handful.inputs.columns import image_column, label_column
+from handful.inputs.columns import (
+    FOLDER_COLUMNS,
+    LABEL_COLUMNS,
+    OWN_FOLDER_KEY,
+    cell_text,
+    column_key,
+    image_column,
+    label_column,
+    one_hot_labels,
+    other_columns,
+    usual_column,
+)
 from handful.inputs.labels import label_list
+from handful.inputs.paths import exists
 from handful.inputs.rows import Rows, Stored
+from handful.inputs.table import resolve_path
 from handful.inputs.torch_data import is_torch_data, torch_rows
 
 
@@ -34,7 +48,26 @@ def _frame_rows(frame: Any) -> Rows | None:
         return None
     columns = list(frame.column_names if hasattr(frame, "column_names") else frame.columns)
     images = image_column(columns)
-    return Rows(label_list(frame[images]), lambda name: label_list(frame[label_column(columns, images, name)]))
+    paths = label_list(frame[images])
+    if folders := usual_column(columns, FOLDER_COLUMNS):
+        paths = [_in_folder(*row, folders) for row in zip(paths, label_list(frame[folders]), strict=True)]
+
+    def labels(name: str | None) -> list[object]:
+        if name is None and usual_column(columns, LABEL_COLUMNS) is None:
+            others = {column: label_list(frame[column]) for column in other_columns(columns) if column != images}
+            if hot := one_hot_labels(others):
+                return [[cell_text(column) for column in row] or None for row in hot]
+        return label_list(frame[label_column(columns, images, name)])
+
+    return Rows(paths, labels)
+
+
+def _in_folder(image: object, folder: object, column: object) -> object:
+    """A column of folders may be only a remark on paths that are whole."""
+    if not isinstance(image, str) or not cell_text(folder):
+        return image
+    path = resolve_path(f"{cell_text(folder)}/{image}", Path())
+    return path if column_key(column) == OWN_FOLDER_KEY or exists(path) else image
 
 
 def _is_hugging_face(value: object) -> TypeGuard[Any]:

@@ -6,11 +6,11 @@ import stat
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Flag, auto
-from functools import partial
 from pathlib import Path
 from zipfile import ZipFile
 
 from handful.errors import TaskError
+from handful.inputs.archives import Member
 from handful.inputs.companions import find_companions
 from handful.inputs.formats import is_image, unreadable_kind
 from handful.inputs.paths import path_text
@@ -128,7 +128,7 @@ def list_folder(folder: Path, role: str, keep: Keep = Keep.NOTHING, *, without: 
 
 
 def list_zip(archive: ZipFile, name: str, role: str, keep: Keep = Keep.NOTHING) -> Listing:
-    members = [(member.filename.replace("\\", "/"), partial(archive.open, member)) for member in archive.infolist()]
+    members = [(member.filename.replace("\\", "/"), Member(archive, member)) for member in archive.infolist()]
     return list_entries(((path, None if path.endswith("/") else file) for path, file in members), name, role, keep)
 
 

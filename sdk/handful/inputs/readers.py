@@ -10,8 +10,10 @@ from typing import IO, Any, SupportsBytes, TypeAlias
 from handful.errors import ImageError, TaskError
 from handful.inputs.archives import is_named_zip, is_packed, open_zip
 from handful.inputs.classifier_file import classifier_support, is_classifier
+from handful.inputs.companions import find_companions
+from handful.inputs.copies import warn_of_copies
 from handful.inputs.folders import Keep, list_zip
-from handful.inputs.formats import is_image, unreadable_kind
+from handful.inputs.formats import IMAGE_SUFFIXES, is_image, unreadable_kind
 from handful.inputs.items import ItemReader, NamedImages, as_items, is_one_item, read_file
 from handful.inputs.labels import Label, LabelsLike
 from handful.inputs.layouts import read_entries, read_listing, support_pairs
@@ -43,7 +45,9 @@ def read_support(support: SupportLike, settings: Settings, labels: LabelsLike | 
         raise TaskError("the support has labels of its own: leave out labels=, or pass only the images")
     else:
         found = labelled_pairs(support, labels, ItemReader(SUPPORT, settings))
-    return found if isinstance(found, Support) else Support.from_pairs(found, settings)
+    if not isinstance(found, Support):
+        warn_of_copies(found := Support.from_pairs(found, settings))
+    return found
 
 
 def read_zipped_support(file: Path | IO[bytes], name: str, settings: Settings) -> Support:
@@ -81,9 +85,11 @@ def read_target_paths(paths: Sequence[str], settings: Settings) -> list[Source]:
         return list_targets(paths[0], settings, KEPT_BY_COMMANDS)
     kept = []
     left_out: dict[str, list[str]] = {}
-    for given in paths:
+    files = [Source(as_path(given).as_posix(), as_path(given)) for given in paths]
+    companions = find_companions([file for file in files if Path(file.name).suffix.lower() in IMAGE_SUFFIXES])
+    for given, file in zip(paths, files, strict=True):
         path = as_path(given)
-        if reason := _why_no_target(path if os.path.lexists(path) else _existing_target(given)):
+        if reason := companions.get(file) or _why_no_target(path if os.path.lexists(path) else _existing_target(given)):
             left_out.setdefault(reason, []).append(given)
         else:
             kept.append(path)

@@ -25,7 +25,8 @@ def files_in(folder):
 def test_the_table_the_csv_and_the_json_hold_the_local_answer(handful, toy_model, toy_task):
     expected = toy_model.adapt_and_predict(toy_task.support, toy_task.target)
     table = handful("predict support target --device cpu")
-    assert (table.status, table.err) == (0, "6 targets: blue 2, green 2, red 2 (model default on cpu)\n")
+    assert table.status == 0
+    assert table.err.splitlines()[1:] == ["6 targets: blue 2, green 2, red 2 (model default on cpu)"]
     assert dict(line.split()[:2] for line in table.out.splitlines()[1:]) == toy_task.truth
     assert json.loads(handful("predict support target --device cpu --format json").out) == to_reply(expected)
     rows = list(csv.DictReader(io.StringIO(handful("predict support target --device cpu --format CSV").out)))
@@ -189,7 +190,7 @@ def test_a_server_gives_the_local_output_and_one_that_is_down_gets_one_line(hand
     assert len(files_in(toy_task.target.parent / "out")) == 6
 
     down = handful(f"predict support target --server {server.url}")
-    assert (down.status, down.err.count("\n")) == (1, 1) and "cannot reach a server" in down.err
+    assert (down.status, down.err.count("\n")) == (1, 2) and "cannot reach a server" in down.err.splitlines()[1]
 
 
 def test_with_one_class_sorting_parts_the_unlike_from_the_rest(handful):
@@ -200,3 +201,11 @@ def test_with_one_class_sorting_parts_the_unlike_from_the_rest(handful):
     assert sorted(path.name for path in Path("sorted/red").iterdir()) == ["red-4.png", "red-5.png"]
     assert len(list(Path("sorted/_unknown").iterdir())) == 4
     assert "so no label can be wrong" in handful("check good").err
+
+
+@pytest.mark.parametrize("command", ["predict support target", "check support"])
+def test_a_command_says_what_it_read(handful, toy_task, command):
+    toy.write(toy_task.support / "no_label" / "1.png", toy.png("red", 50))
+    left_out, read, *_ = handful(command).err.splitlines()
+    assert left_out == "warning: left out 1 image in support with no class folder: no_label/1.png"
+    assert read == "Read 9 examples of 3 classes: blue (3), green (3), red (3)"

@@ -6,16 +6,14 @@ from handful import TaskError
 from handful.inputs import read_support
 from tests import toy
 
-IMAGE = toy.png("red")
-
 
 @pytest.fixture(params=["folder", "zip"])
 def read(request, tmp_path, settings):
     """Lays out one image in each of the folders, and gives {label: [the folders of its images]}."""
 
     def read(folders):
-        for folder in folders.split(", "):
-            name, data = ("notes.txt", b"none") if "labels" in folder else ("1.png", IMAGE)
+        for seed, folder in enumerate(folders.split(", ")):
+            name, data = ("notes.txt", b"none") if "labels" in folder else ("1.png", toy.png("red", seed))
             toy.write(tmp_path / "data" / folder / name, data)
         place = tmp_path / "data"
         support = read_support(
@@ -59,6 +57,10 @@ def test_the_classes_are_inside_the_splits_and_held_out_images_are_spoken_of(rea
         ("train/cat, train/dog, test", "no class folder: test/1.png"),
         ("train/cat, train/dog, test/images", "no class folder: test/images/1.png"),
         ("train/cat, train/dog, val/cat, extra/pile", "no class folder: extra/pile/1.png"),
+        ("cat, dog, no_label, Unlabeled", "no class folder: Unlabeled/1.png, no_label/1.png"),
+        ("images/cat, images/dog, labels", None),
+        ("train/images/cat, train/images/dog", None),
+        ("train/cat, test/dog, test/no_label", "the images in test are"),
         ("train/cat, val/dog", "the images in val are"),
         ("cat/train, cat/val, dog/train, dog/val", "the images in cat/val, dog/val are examples too"),
         ("cat, dog, _unsure/cat, _unknown", "no class folder: _unknown/1.png, _unsure/cat/1.png"),
@@ -78,6 +80,9 @@ def test_other_layouts_give_the_same_classes(read, caplog, folders, warning):
         ("bus, test, train", ["bus", "test", "train"]),
         ("invalid/a, invalid/b, valid/a, valid/b", ["invalid", "valid"]),
         ("test tube/a, train station/a", ["test tube", "train station"]),
+        ("mask, no_mask", ["mask", "no_mask"]),
+        ("NA, none", ["NA", "none"]),
+        ("fists, thumbs", ["fists", "thumbs"]),
         ("cat/_unsure, dog", ["cat", "dog"]),
     ],
 )

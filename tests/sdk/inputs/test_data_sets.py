@@ -161,8 +161,9 @@ def test_frames_and_their_columns(task, frame):
     wide = frame({"id": task.numbers, "file": paths, "kind": task.labels})
     task.agrees(wide, wide["file"], labels="kind")
     task.agrees(wide["file"], wide, labels=wide["kind"])
-    with pytest.raises(TaskError, match="none of the columns id, file, kind is called label"):
-        task.agrees(wide, paths)
+    task.agrees(wide, paths)
+    with pytest.raises(TaskError, match="none of the columns size, file, kind is called label"):
+        task.agrees(frame({"size": task.numbers, "file": paths, "kind": task.labels}), paths)
     with pytest.raises(TaskError, match="no such column"):
         task.agrees(wide, paths, labels="colour")
     with pytest.raises(TaskError, match=r"target 1 is .* an empty value"):
@@ -236,3 +237,11 @@ def test_a_hugging_face_data_set(task, hugging_face, stored):
         task.agrees(hugging_face(files, [-1] * 9), files)
     with pytest.raises(TaskError, match="has the splits train, test: pass one"):
         task.agrees({"train": data_set, "test": data_set}, files)
+
+
+def test_each_folder_keeps_its_name_whatever_the_order_of_classes(toy_task, settings):
+    folder = DatasetFolder(toy_task.support)
+    folder.class_to_idx = {name: number for number, name in enumerate(folder.classes)}
+    folder.classes.reverse()
+    support = read_support(folder, settings)
+    assert support.labels == [source.content.parent.name for source in support.sources]

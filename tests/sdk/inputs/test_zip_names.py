@@ -53,10 +53,10 @@ def test_a_code_page_is_asked_for_and_never_guessed(settings, tmp_path, encoding
 
 
 @pytest.mark.parametrize("separator", "/\\")
-def test_utf8_needs_no_setting(settings, caplog, separator):
+def test_utf8_needs_no_setting(settings, separator):
     classes = ["25°C", "Größe", "ÉTÉ", "boîte à thé", "猫"]
     data = zipped([f"{label}{separator}1.png" for label in classes], "utf-8")
-    assert set(read_support(data, settings).classes) == set(classes) and not caplog.text
+    assert set(read_support(data, settings).classes) == set(classes)
 
 
 @pytest.mark.parametrize(

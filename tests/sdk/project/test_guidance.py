@@ -30,7 +30,7 @@ def test_no_class_one_class_and_no_image_left(project, truth):
     result = project.result()
     assert all(row.unknown > 0.9 and row.label is None for row in result if truth[row.name] == "red")
     assert np.median([row.unknown for row in result if truth[row.name] == "blue"]) < 0.5
-    project.undo(), project.undo(), project.label({name: "blue" for name in list(truth)[:12:3]})
+    project.undo(), project.undo(), project.label(dict.fromkeys(list(truth)[:12:3], "blue"))
     for row in project.result():
         assert row.label == (None if row.unknown > 0.5 else "blue")
         assert row.confidence == pytest.approx(max(row.unknown, 1 - row.unknown))

@@ -1,17 +1,25 @@
 """Exports for detection and segmentation. They mark parts of images, so they are refused."""
 
 import re
+from contextlib import suppress
 from pathlib import PurePosixPath
 
-from handful.errors import TaskError
+from handful.errors import ImageError, TaskError
 from handful.inputs.companions import MASK
 from handful.inputs.folder_names import is_container, telling_folders
 from handful.inputs.folders import Listing
+from handful.inputs.source import Source
 
 COCO = "COCO's boxes or outlines"
 # Such a file may be too large to be worth opening.
 COCO_FILE = re.compile(r"(\.coco|(^|/)(instances|person_keypoints|captions)_\w+)\.json$")
-FILE_FOR_EACH_IMAGE = {".txt": "YOLO's boxes", ".xml": "Pascal VOC's boxes", ".json": "boxes or outlines in JSON"}
+# By its ending: what a file for each image holds, and how it starts. A caption or a camera's note starts otherwise.
+FILE_FOR_EACH_IMAGE = {
+    ".txt": ("YOLO's boxes", rb"^\S+( [-\d.e]+){4}"),
+    ".xml": ("Pascal VOC's boxes", rb"<annotation\b"),
+    ".json": ("boxes or outlines in JSON", rb'"(shapes|objects|bbox)"'),
+}
+SAMPLES = 20
 
 
 def refusal(name: str, marks: str) -> TaskError:
@@ -23,16 +31,26 @@ def refusal(name: str, marks: str) -> TaskError:
 
 def refuse(listing: Listing) -> None:
     """Class folders may have such files too, and are read without them."""
-    paths = [PurePosixPath(image.name) for image in listing.images]
-    if any(path.parent.name and not is_container(path.parent.name) for path in paths):
-        return
     if len({telling_folders(image.name) for image in listing.images}) != 1:
         return
     if any(COCO_FILE.search(file.name) for file in listing.other_files):
         raise refusal(listing.name, COCO)
-    others = {PurePosixPath(file.name).name for file in listing.other_files}
-    for ending, marks in FILE_FOR_EACH_IMAGE.items():
-        if 2 * sum(path.stem + ending in others for path in paths) >= len(paths):
+    paths = [PurePosixPath(image.name) for image in listing.images]
+    classes = {path.parent for path in paths if path.parent.name and not is_container(path.parent.name)}
+    others = {
+        path.name: file for file in listing.other_files if (path := PurePosixPath(file.name)).parent not in classes
+    }
+    for ending, (marks, start) in FILE_FOR_EACH_IMAGE.items():
+        files = [others[path.stem + ending] for path in paths if path.stem + ending in others]
+        if any(re.search(start, _start(file)) for file in files[:SAMPLES]):
             raise refusal(listing.name, marks)
-    if 2 * sum(kind == MASK for kind in listing.left_out.values()) >= len(paths):
+    if not classes and "annotations.xml" in others:
+        raise refusal(listing.name, "CVAT's annotations.xml")
+    if not classes and MASK in listing.left_out.values():
         raise refusal(listing.name, "masks")
+
+
+def _start(file: Source) -> bytes:
+    with suppress(ImageError), file.blamed(), file.open() as stream:
+        return stream.read(256)
+    return b""

@@ -7,9 +7,9 @@ from pathlib import Path, PurePosixPath
 
 from handful.errors import TaskError
 from handful.inputs.class_names import class_key
-from handful.inputs.folder_names import is_held_out, telling_folders
+from handful.inputs.folder_names import is_container, is_held_out, split_kind, telling_folders
 from handful.inputs.folders import Listing
-from handful.inputs.layouts.annotated import COCO_FILE
+from handful.inputs.layouts import annotated
 from handful.inputs.layouts.data_set import DataSet, Entry
 from handful.inputs.layouts.matching import FileIndex, with_images
 from handful.inputs.layouts.tables import READERS, Budget, read_records
@@ -19,74 +19,100 @@ from handful.wording import counted, some
 
 # Kaggle's sample answers have the columns of a table of labels.
 NO_LABELS = re.compile("submission", re.IGNORECASE)
+USUAL_NAMES = ("metadata", "labels")
 
 
 def read(listing: Listing) -> DataSet | None:
-    if not (tables := _tables(listing)):
-        return None
-    index = FileIndex([*listing.images, *listing.other_files], listing.wrapper)
-    budget = Budget(is_packed=not isinstance(tables[0].content, Path))
-    homes = {image.name.rpartition("/")[0] for image in listing.images}
-    entries: list[Entry] = []
-    faults: list[TaskError] = []
-    used = []
-    for table in tables:
-        folder = posixpath.dirname(table.name)
-        # Folders that may be classes need no table, so any other CSV may lie among them.
-        is_needed = not any(telling_folders(f"{home}/".removeprefix(f"{folder}/")) for home in homes if home)
-        try:
-            shown = replace(table, name=posixpath.normpath(f"{listing.name}/{listing.wrapper}/{table.name}"))
-            found = with_images(read_records(shown, budget, only_named=not is_needed), index, table.name)
-        except TaskError as error:
-            if is_needed or (PurePosixPath(table.name).stem == "metadata" and not isinstance(error, NoHeaderError)):
-                faults.append(error)
-            elif not isinstance(error, NoHeaderError):
-                listing.warn(f"left out a table: {error}")
-            continue
-        if any(entry.label is not None for entry in found) and (is_needed or any(entry.image for entry in found)):
-            known = {(entry.image, entry.label) for entry in entries if entry.image}  # all.csv may repeat train.csv.
-            entries += [entry for entry in found if (entry.image, entry.label) not in known]
-            used.append(table.name.removeprefix("../"))
-    if faults := [fault for fault in faults if not entries or not isinstance(fault, NoHeaderError)]:
-        raise min(faults, key=lambda fault: isinstance(fault, NoHeaderError))
-    if not entries or _folders_are_classes(entries, listing, used):
+    by_table = _read_tables(listing)
+    entries = [entry for found in by_table.values() for entry in found]
+    if not entries or _folders_are_classes(entries, listing, list(by_table)):
         return None
     named = {entry.image for entry in entries}
     notes = []
     if unnamed := [image.name for image in listing.images if image not in named]:
         count = counted(len(unnamed), "image")
-        notes.append(f"left out {count} in {listing.name} with no row in {some(used, 3)}: {some(unnamed, 3)}")
+        notes.append(f"left out {count} in {listing.name} with no row in {some(by_table, 3)}: {some(unnamed, 3)}")
+    labelling = [table for table, found in by_table.items() if any(entry.label is not None for entry in found)]
+    if held_out := list(filter(is_held_out, labelling)):
+        notes.append(
+            f"the images in {some(held_out, 3)} of {listing.name} are examples too: pass the training table alone to"
+            " keep them held out"
+        )
     return DataSet(listing.name, entries, notes)
 
 
-def _tables(listing: Listing) -> list[Source]:
+def _read_tables(listing: Listing) -> dict[str, list[Entry]]:
+    """Where folders may be the classes, any other table may lie among them, and only one that fits is taken."""
+    if not (tables := find_tables(listing)):
+        return {}
+    index = FileIndex(listing.images, listing.other_files, listing.wrapper)
+    budget = Budget(is_packed=not isinstance(tables[0].content, Path))
+    is_needed = _names_no_class(listing)
+    by_table: dict[str, list[Entry]] = {}
+    faults: list[TaskError] = []
+    known: set[tuple[Source | None, object]] = set()
+    for table in tables:
+        shown = replace(table, name=posixpath.normpath(f"{listing.name}/{listing.wrapper}/{table.name}"))
+        try:
+            found = with_images(read_records(shown, budget, only_named=not is_needed), index, table.name)
+        except NoHeaderError as error:
+            faults += [error] * is_needed
+        except TaskError as error:
+            if is_needed or _is_metadata(table.name):
+                annotated.refuse(listing)
+                raise
+            listing.warn(f"left out a table: {error}")
+        else:
+            if is_needed or any(entry.image and entry.label is not None for entry in found):
+                # all.csv may repeat the rows of train.csv.
+                by_table[table.name.removeprefix("../")] = [e for e in found if (e.image, e.label) not in known]
+                known.update((entry.image, entry.label) for entry in found if entry.image)
+    if faults and not by_table:
+        annotated.refuse(listing)
+        raise faults[0]
+    return by_table
+
+
+def _names_no_class(listing: Listing) -> bool:
+    """All images are loose, in splits, or in one folder such as `images`."""
+    homes = {posixpath.basename(posixpath.dirname(image.name)) for image in listing.images}
+    holders = {home for home in homes if home and not split_kind(home)}
+    is_one_place = len({telling_folders(image.name) for image in listing.images}) <= 1
+    return is_one_place and len(holders) <= 1 and all(map(is_container, holders))
+
+
+def _is_metadata(table: str) -> bool:
+    """Hugging Face's name for a table, which it prefers to the folders' names."""
+    return PurePosixPath(table).stem == "metadata"
+
+
+def find_tables(listing: Listing) -> list[Source]:
     """Training splits first. A file that is named after an image is about that image alone."""
     files = [file for file in listing.other_files if PurePosixPath(file.name).suffix.lower() in READERS]
     if not files:
         return []
     paths = [PurePosixPath(image.name) for image in listing.images]
-    of_images = {path.stem for path in paths} | {path.name for path in paths}
+    of_images = {name for path in paths for name in (path.stem, path.name) if name not in USUAL_NAMES}
     tables = [
         file
         for file in files
         if (stem := PurePosixPath(file.name).stem) not in of_images
-        if not NO_LABELS.search(stem) and not COCO_FILE.search(file.name)
+        if not NO_LABELS.search(stem) and not annotated.COCO_FILE.search(file.name)
     ]
     return sorted(tables, key=lambda table: is_held_out(table.name))
 
 
 def _folders_are_classes(entries: list[Entry], listing: Listing, tables: list[str]) -> bool:
     """A table may only repeat, number or lag behind the class folders that it lies in."""
-    rows = [(telling_folders(entry.image.name), entry) for entry in entries if entry.image and entry.label is not None]
-    if not any(folders for folders, _ in rows):
+    folders = {image: "".join(telling_folders(image.name)[:1]) for image in listing.images}
+    rows = [(folders[entry.image], entry) for entry in entries if entry.image in folders and entry.label is not None]
+    differing = [entry for folder, entry in rows if _plain(entry.label) != _plain(folder)]
+    if not any(folder for folder, _ in rows) or (differing and len(set(folders.values())) == 1):
         return False
-    differing = [entry for folders, entry in rows if _plain(entry.label) not in map(_plain, folders)]
-    is_official = any(PurePosixPath(table).stem == "metadata" for table in tables)  # Hugging Face prefers it too.
     if not differing:
-        return all(folders for folders, _ in rows) and not any(entry.cells for entry in entries)
-    if len({telling_folders(image.name) for image in listing.images}) == 1:
-        return False
-    pairs = {(folders, entry.label) for folders, entry in rows}
+        return True
+    is_official = any(map(_is_metadata, tables))
+    pairs = {(folder, entry.label) for folder, entry in rows}
     is_one_to_one = len(pairs) == len(dict(pairs)) == len({label for _, label in pairs})
     if is_one_to_one and all(str(label).isdecimal() for _, label in pairs) and not is_official:
         return True

@@ -23,6 +23,8 @@ class Entry:
     """For messages, such as "labels.csv, line 3"."""
     cells: Mapping[str, str] = field(default_factory=dict)
     """Those of `source`, `check`, `name`, `task`, `folder` and `review` that the row has."""
+    mark: str = ""
+    """What stood in place of a label, such as NA."""
 
 
 @dataclass

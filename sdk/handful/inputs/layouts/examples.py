@@ -2,12 +2,13 @@
 
 import logging
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
 
 from handful.errors import ImageError, TaskError
 from handful.inputs.class_names import class_key
+from handful.inputs.folder_names import NO_LABEL_NAMES
 from handful.inputs.labels import several_labels
 from handful.inputs.layouts.data_set import DataSet, Entry
 from handful.inputs.layouts.pile_finder import PileFinder
@@ -49,6 +50,9 @@ def support_pairs(data_set: DataSet, settings: Settings) -> list[Pair]:
 def _labelled(entries: list[Entry], name: str) -> list[Entry]:
     if blank := [entry.name or entry.where for entry in entries if entry.label is None]:
         logger.warning("left out %s of %s with no label: %s", counted(len(blank), "row"), name, some(blank))
+    for mark, count in Counter(entry.mark for entry in entries if entry.mark).items():
+        fix = "rename it" if mark.lower() in NO_LABEL_NAMES else f'write it in quotes, as "{mark}"'
+        logger.warning("%s is read as no label in %s: if it is a class, %s", mark, counted(count, "row"), fix)
     entries = [entry for entry in entries if entry.label is not None]
     if unknown := [entry.name for entry in entries if entry.cells.get("review") == "unknown"]:
         logger.warning("%s marks %s as unknown: clear the label to leave an image out", name, some(unknown))

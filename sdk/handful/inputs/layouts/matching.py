@@ -1,9 +1,11 @@
 """Which of a data set's own files each row of its table means."""
 
 import posixpath
+import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from pathlib import PurePosixPath
 
 from handful.errors import TaskError
 from handful.inputs.folder_names import is_held_out
@@ -14,22 +16,23 @@ from handful.inputs.source import Source
 from handful.wording import some
 
 MAX_TAIL_DEPTH = 4
+MAX_NAMESAKES = 10
 
 
 class FileIndex:
-    """Files by their path, which may lack the ending or the folders at its start. It never looks at the disk."""
+    """Files by their path, which may lack the ending or the folders at its start. `others` need their folders."""
 
-    def __init__(self, files: Iterable[Source], wrapper: str = "") -> None:
+    def __init__(self, images: Sequence[Source], others: Sequence[Source] = (), wrapper: str = "") -> None:
         self._wrapper = wrapper
         self._whole: dict[str, list[Source]] = defaultdict(list)
         self._tails: dict[str, list[Source]] = defaultdict(list)
-        for file in files:
+        for number, file in enumerate([*images, *others]):
             path = self._key(file.name)
             stem, ending = posixpath.splitext(path)
             for key in [path, stem] if ending.lower() in IMAGE_SUFFIXES else [path]:
                 self._whole[key].append(file)
                 parts = key.split("/")
-                for depth in range(1, min(len(parts), MAX_TAIL_DEPTH + 1)):
+                for depth in range(1, min(len(parts), MAX_TAIL_DEPTH + 1) if number < len(images) else 0):
                     self._tails["/".join(parts[-depth:])].append(file)
 
     def at(self, folder: str, path: str) -> list[Source]:
@@ -55,8 +58,9 @@ def with_images(records: Sequence[Record], index: FileIndex, table: str) -> list
         found = [index.anywhere(path) for path in paths]
     entries = []
     for record, files in zip(records, found, strict=True):
-        if len(files) > 1:  # Kaggle's train and test folders may count from 1 alike.
-            files = [file for file in files if _is_held_out(file.name) == is_held_out(table)] or files
+        if 1 < len(files) <= MAX_NAMESAKES:
+            best = max(_nearness(file.name, table) for file in files)
+            files = [file for file in files if _nearness(file.name, table) == best]
         if len(files) > 1:
             raise TaskError(
                 f"{record.where}: {record.path} may be any of {some([file.name for file in files], 3)}; write its"
@@ -66,5 +70,8 @@ def with_images(records: Sequence[Record], index: FileIndex, table: str) -> list
     return entries
 
 
-def _is_held_out(path: str) -> bool:
-    return is_held_out(posixpath.dirname(path))
+def _nearness(image: str, table: str) -> tuple[bool, ...]:
+    """Each split may count its images from 1: `val.csv` means `val/`, and `labels.csv` means `train/`."""
+    home, folder = posixpath.dirname(table), posixpath.dirname(image)
+    is_named_alike = PurePosixPath(table).stem.partition("_")[0] in re.split("[/_]", folder)
+    return image.startswith(f"{home}/"), is_named_alike, is_held_out(folder) == is_held_out(table)

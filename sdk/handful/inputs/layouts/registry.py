@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from handful.errors import TaskError
 from handful.inputs.archives import is_packed, open_zip
+from handful.inputs.folder_names import is_container
 from handful.inputs.folders import Listing, list_folder, list_zip
 from handful.inputs.layouts import annotated, beside_table, class_folders, inspection, lone_table, splits
 from handful.inputs.layouts.data_set import DataSet
@@ -49,6 +50,11 @@ def find_classes(listing: Listing) -> dict[str, list[Source]]:
     for entry in data_set.entries:
         assert entry.image
         classes.setdefault(str(entry.label), []).append(entry.image)
+    if len(classes) == 1 and is_container(*classes) and (tables := beside_table.find_tables(listing)):
+        raise TaskError(
+            f"{listing.name} has its labels in {tables[0].name}, and only class folders are read here: put each"
+            " class's images in its own folder, or pass the folder to handful predict"
+        )
     return dict(sorted(classes.items()))
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from handful.errors import HandfulError, TaskError
-from handful.inputs.layouts.tables.budget import MAX_PARQUET_MIB, Budget
+from handful.inputs.layouts.tables.budget import Budget
 from handful.inputs.layouts.tables.records import Values
 from handful.inputs.source import Source
 
@@ -23,14 +23,15 @@ def read(table: Source, budget: Budget) -> Iterator[Values]:
 def _rows(table: Source, budget: Budget) -> Iterator[dict[str, Any]]:
     from pyarrow import parquet
 
-    whole = MAX_PARQUET_MIB << 20
     try:
         with table.open() as stream, parquet.ParquetFile(stream) as file:
             stated = sum(file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups))
-            budget.spend(stated / whole / 2, table)
+            budget.unpack(stated, table)
             classes = _class_names(file.schema_arrow.metadata)
             for batch in file.iter_batches(PACKED_BATCH_ROWS if budget.is_packed else BATCH_ROWS, use_threads=False):
-                budget.spend(batch.nbytes / whole / 2, table)
+                stated -= batch.nbytes
+                if stated < 0:
+                    budget.unpack(min(-stated, batch.nbytes), table)
                 for row in batch.to_pylist():
                     yield row | {column: names.get(row[column]) for column, names in classes.items() if column in row}
     except (HandfulError, MemoryError):

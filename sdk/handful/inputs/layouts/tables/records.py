@@ -1,7 +1,7 @@
 """What the columns of a table mean, whatever its file format."""
 
 import posixpath
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -11,13 +11,16 @@ from handful.inputs.columns import (
     FOLDER_COLUMNS,
     IMAGE_COLUMNS,
     LABEL_COLUMNS,
+    OWN_FOLDER_KEY,
     PATH_COLUMNS,
+    cell_text,
     column_key,
+    one_hot_labels,
     other_columns,
     usual_column,
 )
 from handful.inputs.folder_names import NO_LABEL_NAMES
-from handful.inputs.labels import Label, checked_label, is_missing, several_labels
+from handful.inputs.labels import Label, checked_label, several_labels
 from handful.inputs.layouts.annotated import refusal
 from handful.inputs.layouts.data_set import Entry
 from handful.inputs.layouts.tables.label_studio import path_in
@@ -31,7 +34,10 @@ Values: TypeAlias = tuple[str, Mapping[str, Any]]
 
 KEPT_COLUMNS = ("source", "check", "name", "task", "review")
 BOX_COLUMNS = ("xmin", "bbox", "objects")
-ONE_HOT = {"0": False, "0.0": False, "false": False, "": False, "1": True, "1.0": True, "true": True}
+
+
+class Missing(str):
+    """Text that a tool writes for a missing value, such as R's NA."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,7 @@ class Record:
     bare_path: str
     """Without a column of folders, which may be only a remark."""
     label: Label | None
+    mark: str
     cells: dict[str, str]
     embedded: bytes | None
 
@@ -54,7 +61,7 @@ class Record:
 
     def entry(self, image: Source | None) -> Entry:
         image = Source(self.name, self.embedded, SUPPORT) if self.embedded else image
-        return Entry(image.name if image else self.name, image, self.label, self.where, self.cells)
+        return Entry(image.name if image else self.name, image, self.label, self.where, self.cells, self.mark)
 
 
 def as_records(rows: Iterable[Values], table: str, only_named: bool) -> list[Record]:
@@ -67,71 +74,70 @@ def as_records(rows: Iterable[Values], table: str, only_named: bool) -> list[Rec
         raise NoHeaderError(f"{table} has the columns {some(header)}: call the one that names the images image")
     if usual_column(header, BOX_COLUMNS) and not usual_column(header, ["label"]):
         raise refusal(table, "boxes")
-    label_of = _label_reader([column for column in header if column != images], rows, table, only_named)
+    labels = _labels([column for column in header if column != images], rows, table, only_named)
     columns = {key: usual_column(header, [key]) for key in (*KEPT_COLUMNS, "annotation_id")}
     columns |= {"image": images, "folder": usual_column(header, FOLDER_COLUMNS)}
     if usual_column([images], PATH_COLUMNS):
         columns["file"] = usual_column(header, FILE_NAME_COLUMNS)
-    return [_record(where, values, columns, label_of(values)) for where, values in rows]
+    return [_record(where, values, columns, label) for (where, values), label in zip(rows, labels, strict=True)]
 
 
-def _label_reader(
-    columns: list[str], rows: Sequence[Values], table: str, only_named: bool
-) -> Callable[[Mapping[str, Any]], object]:
+def _labels(columns: list[str], rows: Sequence[Values], table: str, only_named: bool) -> Sequence[object]:
     """The column that is named so, else one of 0 and 1 for each class, else the only other one."""
-    if (named := usual_column(columns, LABEL_COLUMNS)) is not None:
-        return lambda values: values.get(named)
-    others = other_columns(columns)
-    if len(others) > 1 and all(_text(values.get(key)).lower() in ONE_HOT for _, values in rows for key in others):
-        return lambda values: [key for key in others if ONE_HOT[_text(values.get(key)).lower()]]
-    if len(others) != 1 or only_named:
-        raise NoHeaderError(f"{table} has no column called label: give that name to the right one of {some(columns)}")
-    return lambda values: values.get(others[0])
+    if (column := usual_column(columns, LABEL_COLUMNS)) is None:
+        others = other_columns(columns)
+        # Rows of JSON need not have the same keys.
+        is_full = all(len(values) >= len(others) for _, values in rows)
+        if is_full and (hot := one_hot_labels({key: [values.get(key) for _, values in rows] for key in others})):
+            return hot
+        if len(others) != 1 or only_named:
+            raise NoHeaderError(f"{table} has no column called label: give that name to one of {some(columns)}")
+        [column] = others
+    return [values.get(column) for _, values in rows]
 
 
 def _record(where: str, values: Mapping[str, Any], columns: Mapping[str, str | None], label: object) -> Record:
     given = {key: values.get(column) for key, column in columns.items() if column is not None}
     embedded, image = None, given.pop("image")
-    if is_stored_file(image):
+    if image and is_stored_file(image):
         embedded, image = image["bytes"], image["path"]
     elif isinstance(image, bytes):
         embedded, image = image, None
-    cells = {key: text for key, value in given.items() if (text := _text(value))}
-    path, file = _text(image).replace("\\", "/"), cells.pop("file", "")
+    cells = {key: text for key, value in given.items() if (text := cell_text(value))}
+    path, file = cell_text(image).replace("\\", "/"), cells.pop("file", "")
     if "." in file and "." not in posixpath.basename(path) and not path.endswith(file):  # The path is its folder's.
         path = posixpath.join(path, file)
     if cells.pop("annotation_id", None):  # Label Studio's CSV.
         cells["source"] = "person"
     if local := path_in(path):
         path, name = local, cells.setdefault("name", local)
+    elif embedded and not path:
+        name = where.rpartition("/")[2]
     else:
-        name = path = posixpath.normpath(path) if path else where.rpartition("/")[2] * bool(embedded)
+        name = path = path and posixpath.normpath(path)
 
     bare_path, folder = path, cells.get("folder", "").replace("\\", "/")
     if path and not path.startswith(f"{folder}/"):
         path = posixpath.normpath(posixpath.join(folder, path))
         name = name if "name" in cells else path
-    if column_key(columns["folder"]) == "relativepath":
+    if column_key(columns["folder"]) == OWN_FOLDER_KEY:
         bare_path = path
     if column_key(columns["image"]) == "name":
         name = posixpath.join(cells.get("task", ""), name)
-    checked = _one_label(label, f"{name} ({where})", is_literal="check" in cells)
-    if not path and checked is not None:
+    label = label[0] if isinstance(label, list) and len(label) == 1 else label
+    is_mark = isinstance(label, Missing) or cell_text(label).lower() in NO_LABEL_NAMES
+    mark = cell_text(label) if is_mark and "check" not in cells else ""
+    checked = None if mark else _one_label(label, f"{name} ({where})")
+    if not name and checked is not None:
         raise TaskError(f"{where}: the image is empty; fill it in or remove the row")
-    return Record(where, name, path, bare_path, checked, cells, embedded)
+    return Record(where, name, path, bare_path, checked, mark, cells, embedded)
 
 
-def _one_label(given: object, image: str, *, is_literal: bool) -> Label | None:
+def _one_label(given: object, image: str) -> Label | None:
     given = given.get("choices", given) if isinstance(given, dict) else given
     labels = [
-        checked_label(label, image)
-        for label in (given if isinstance(given, list) else [given])
-        if _text(label) and (is_literal or _text(label).lower() not in NO_LABEL_NAMES)
+        checked_label(label, image) for label in (given if isinstance(given, list) else [given]) if cell_text(label)
     ]
     if len(labels := list(dict.fromkeys(labels))) > 1:
         raise several_labels(image, labels)
     return labels[0] if labels else None
-
-
-def _text(value: object) -> str:
-    return "" if is_missing(value) else str(value).strip()
