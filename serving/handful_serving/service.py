@@ -9,6 +9,7 @@ import bentoml
 from bentoml.serving import running_inside_container
 from starlette.responses import Response
 
+from handful.errors import ModelError
 from handful.features.file import write_rows
 from handful.features.rows import FEATURE_TYPE
 from handful.predictions import OnError
@@ -168,6 +169,8 @@ class Handful:
             del task
             response = await job.run(lambda: answer(job, model, kept or read_task()), size, memory)
         except Exception as error:  # BentoML would answer in shapes of its own.
+            if isinstance(error, ModelError):
+                self.shelf.load_again(wanted["model"] or self.shelf.default)
             response = failure_response(error)
             ctx.response.status_code = response.status_code
             return response

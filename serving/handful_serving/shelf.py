@@ -62,6 +62,12 @@ class Shelf:
             threading.Thread(target=self._load, args=(self._bundles[name], loading), daemon=True).start()
         return loading
 
+    def load_again(self, name: str) -> None:
+        """After a graph has failed. If its file was deleted with the cache, loading builds it again."""
+        if name in self.loaded and self._loading[name].done():
+            del self._loading[name]
+            self.load(name)
+
     def _load(self, bundle: Bundle, loading: Future[Model]) -> None:
         settings, trunk = self._settings, bundle.manifest.trunk
         try:

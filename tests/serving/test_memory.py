@@ -3,6 +3,7 @@
 import asyncio
 import json
 import random
+import shutil
 from contextlib import AsyncExitStack
 from types import SimpleNamespace
 
@@ -10,13 +11,17 @@ import numpy as np
 import pytest
 
 import handful
+from handful.bundle import read_bundle
+from handful.bundle.manifest import Trunk
 from handful.inputs import read_support
 from handful.protocol import reply_json, to_reply
+from handful.runtime.graph import close_idle_sessions
 from handful.runtime.shared_memory import shared_memory
 from handful.spool import Spool
 from handful_serving import memory
 from handful_serving.memory import MemoryPool, working_memory
 from handful_serving.settings import ServerSettings
+from handful_serving.shelf import Shelf
 from handful_serving.traffic import Traffic
 from tests import toy
 from tests.live_server import live_server
@@ -113,6 +118,20 @@ def test_the_caches_make_way_when_the_worker_is_crowded(monkeypatch, resident, k
     with pytest.raises(StopIteration):
         memory.make_room_when_crowded()
     assert cache.get("image") == kept
+
+
+def test_a_closed_trunk_whose_file_was_deleted_is_built_again(tmp_path):
+    bundle = toy.write_bundle(tmp_path / "mine")
+    manifest = read_bundle(bundle).manifest.model_copy(update={"trunk": Trunk(precision="int8")})
+    (bundle / "manifest.json").write_text(manifest.model_dump_json())  # Such a trunk is built into the cache.
+    shelf = Shelf(ServerSettings(model=str(bundle), cache=tmp_path / "cache", device="cpu", memory_cache_mib=0))
+    model = shelf.load("mine").result()
+    close_idle_sessions(0)
+    shutil.rmtree(tmp_path / "cache")
+    with pytest.raises(handful.ModelError, match="cannot be loaded"):
+        model.embed(toy.png("red"))
+    shelf.load_again("mine")
+    assert len(shelf.load("mine").result().embed(toy.png("red"))) == 1
 
 
 def test_a_decoder_stops_at_its_next_read_of_an_upload(toy_model):
