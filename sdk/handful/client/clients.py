@@ -13,7 +13,7 @@ from tenacity import AsyncRetrying, Retrying
 from handful.classifier import Classifier
 from handful.client.call import AdaptCall, Answer, Call, PredictCall
 from handful.client.connection import DEFAULT_URL, Connection, parse_url
-from handful.client.embedding import Embedding
+from handful.client.embedding import EmbedCall, joined
 from handful.client.failures import expecting_handful, retry_policy, translated_errors
 from handful.client.images import Shrinker
 from handful.client.remote_classifier import RemoteEngine
@@ -98,9 +98,9 @@ class _BaseClient(Generic[Http]):
         check_on_error(on_error)
         return PredictCall(model, self._shrinker, examples, targets, transductive, on_error)
 
-    def _embedding(self, images: TargetLike, model: str | None, on_error: OnError) -> Embedding:
+    def _embed_call(self, images: TargetLike, model: str | None, on_error: OnError) -> EmbedCall:
         check_on_error(on_error)
-        return Embedding(model, self._shrinker, read_targets(images, self.settings, on_error), on_error)
+        return EmbedCall(model, self._shrinker, read_targets(images, self.settings, on_error), on_error)
 
     def _known_catalog(self, model: str | None) -> Catalog | None:
         """The last one, unless it predates the loading of that model."""
@@ -122,9 +122,6 @@ class _BaseClient(Generic[Http]):
             self._catalog = None
             call.start_again()
             raise
-
-    def _request(self, call: Call[Any], catalog: Catalog) -> httpx.Request:
-        return call.form(catalog).request(self._http, call.route)
 
     def _answer(self, call: Call[Answer], response: httpx.Response) -> Answer:
         with expecting_handful(self.url):
@@ -158,10 +155,9 @@ class Client(_BaseClient[httpx.Client]):
 
     def embed(self, images: TargetLike, *, model: str | None = None, on_error: OnError = "raise") -> Features:
         """The images' features, as `Model.embed` gives them. A large pile takes several requests."""
-        embedding = self._embedding(images, model, on_error)
-        for call in embedding.calls(self._known_catalog(model) or self._retried(self._fetch_catalog)):
-            embedding.keep(call, *self._send(call))
-        return embedding.features()
+        call = self._embed_call(images, model, on_error)
+        catalog = self._known_catalog(model) or self._retried(self._fetch_catalog)
+        return joined([self._send(part) for part in call.parts(catalog)])
 
     def models(self) -> list[ServedModel]:
         """The server's models, its default first."""
@@ -187,7 +183,7 @@ class Client(_BaseClient[httpx.Client]):
     def _send(self, call: Call[Answer]) -> Answer:
         def send_once() -> httpx.Response:
             with self._attempt(call):
-                request = self._request(call, self._known_catalog(call.model) or self._fetch_catalog())
+                request = call.request(self._http, self._known_catalog(call.model) or self._fetch_catalog())
                 return self._http.send(request).raise_for_status()
 
         with closing(call):
@@ -227,10 +223,9 @@ class AsyncClient(_BaseClient[httpx.AsyncClient]):
 
     async def embed(self, images: TargetLike, *, model: str | None = None, on_error: OnError = "raise") -> Features:
         """The images' features, as `Model.embed` gives them. A large pile takes several requests."""
-        embedding = await asyncio.to_thread(self._embedding, images, model, on_error)
-        for call in embedding.calls(self._known_catalog(model) or await self._retried(self._fetch_catalog)):
-            await asyncio.to_thread(embedding.keep, call, *await self._send(call))
-        return embedding.features()
+        call = await asyncio.to_thread(self._embed_call, images, model, on_error)
+        catalog = self._known_catalog(model) or await self._retried(self._fetch_catalog)
+        return joined([await self._send(part) for part in call.parts(catalog)])
 
     async def models(self) -> list[ServedModel]:
         """The server's models, its default first."""
@@ -257,7 +252,7 @@ class AsyncClient(_BaseClient[httpx.AsyncClient]):
         async def send_once() -> httpx.Response:
             with self._attempt(call):
                 catalog = self._known_catalog(call.model) or await self._fetch_catalog()
-                request = await asyncio.to_thread(self._request, call, catalog)
+                request = await asyncio.to_thread(call.request, self._http, catalog)
                 return (await self._http.send(request)).raise_for_status()
 
         async with self._in_flight:

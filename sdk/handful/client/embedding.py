@@ -1,14 +1,16 @@
 """Embedding a pile of any size through a server, one request's worth at a time."""
 
+import io
 import logging
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
-from handful.client.call import EmbedCall
-from handful.client.images import Shrinker
-from handful.client.packer import PART_HEADER_BYTES
-from handful.errors import TaskError
+from handful.client.call import Call
+from handful.client.form import name_on_server
+from handful.client.packer import PART_HEADER_BYTES, Packer
+from handful.features.file import open_streamed_rows
 from handful.features.mapped import Spool
-from handful.features.rows import EmbedderRecord, Row
+from handful.features.rows import EmbedderRecord
 from handful.features.value import Features
 from handful.inputs import Source
 from handful.predictions import OnError
@@ -21,33 +23,42 @@ logger = logging.getLogger(__name__)
 IMAGES_A_REQUEST = 256
 
 
-class Embedding:
-    def __init__(self, model: str | None, shrinker: Shrinker, images: Sequence[Source], on_error: OnError) -> None:
-        self._model, self._shrinker, self._images, self._on_error = model, shrinker, images, on_error
-        self._spools: dict[EmbedderRecord, Spool] = {}
-        self._parts: list[Features] = []
+@dataclass
+class EmbedCall(Call[Features]):
+    route = "embed"
+    images: Sequence[Source]
+    on_error: OnError
+    spools: dict[EmbedderRecord, Spool] = field(default_factory=dict)
+    """The parts of a call share them, and so share one budget of memory."""
 
-    def calls(self, catalog: Catalog) -> Iterator[EmbedCall]:
-        served = catalog.served(self._model)
+    def parts(self, catalog: Catalog) -> Iterator["EmbedCall"]:
+        """Calls that each fit the server's limits."""
+        served = catalog.served(self.model)
         room = catalog.limits.body_bytes // (3 * served.preprocessing.size**2 + 2 * PART_HEADER_BYTES)
         step = max(1, min(IMAGES_A_REQUEST, served.embed_images or catalog.limits.images, room))
-        for start in range(0, len(self._images), step):
-            yield EmbedCall(self._model, self._shrinker, self._images[start : start + step], self._on_error)
+        for start in range(0, len(self.images), step):
+            yield replace(self, images=self.images[start : start + step])
 
-    def keep(self, call: EmbedCall, record: EmbedderRecord, outcomes: list[Row | TaskError]) -> None:
-        spool = self._spools.setdefault(record, Spool(record))
-        names, rows, errors = [], [], {}
-        for image, outcome in zip(call.images, outcomes, strict=True):
-            if isinstance(outcome, TaskError):
-                errors[image.name] = str(outcome)
-            else:
+    def _pack(self, packer: Packer) -> None:
+        packer.add_targets(self.images, self.on_error)
+
+    def answer(self, reply: bytes) -> Features:
+        index, sent_rows = open_streamed_rows(io.BytesIO(reply), "the server's answer")
+        spool = self.spools.setdefault(index.embedder, Spool(index.embedder))
+        names: list[str] = []
+        errors = {}
+        for image in self.images:
+            name, place = name_on_server(image.name), len(names)
+            if index.names[place : place + 1] == [name]:
                 names.append(image.name)
-                rows.append(spool.keep(outcome.values()))
-        self._parts.append(Features(record, names, rows, errors))
+            else:
+                errors[image.name] = self._packer.skipped.get(image) or index.errors[name]
+        return Features(index.embedder, names, [spool.keep(row.values()) for row in sent_rows], errors)
 
-    def features(self) -> Features:
-        """Joining refuses the parts if the server changed its embedder on the way."""
-        features = Features.join(self._parts)
-        if errors := features.errors:
-            logger.warning("left out %s: %s", counted(len(errors), "image"), some(errors.values(), most=3))
-        return features
+
+def joined(parts: list[Features]) -> Features:
+    """Joining refuses the parts if the server changed its embedder on the way."""
+    features = Features.join(parts)
+    if errors := features.errors:
+        logger.warning("left out %s: %s", counted(len(errors), "image"), some(errors.values(), most=3))
+    return features

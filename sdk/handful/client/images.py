@@ -2,9 +2,10 @@
 
 import io
 import threading
+from operator import attrgetter
 
 import numpy as np
-from cachetools import LRUCache
+from cachetools import LRUCache, cached
 from PIL import Image
 
 from handful.features.file import starts_features
@@ -21,10 +22,8 @@ class Shrinker:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self._recent: LRUCache[tuple[bytes, int, bool], np.ndarray] = LRUCache(
-            CACHE_BYTES, lambda pixels: pixels.nbytes
-        )
-        self._lock = threading.Lock()
+        recent = cached(LRUCache(CACHE_BYTES, attrgetter("nbytes")), _by_content, threading.Lock())
+        self._decode_once = recent(decode)
 
     def file_for(self, source: Source, model: ServedModel, room: int) -> bytes:
         """`room` is this image's share of the request, in bytes."""
@@ -39,19 +38,13 @@ class Shrinker:
             # The server would take a ZIP or a features file for the images inside.
             if len(start) <= most and not (start.startswith(SIGNATURES) or starts_features(start)):
                 return start
-            pixels = self._decode_once(source, size, long_frames)
+            pixels = self._decode_once(source, size, self.settings, long_frames)
         if raw_bytes <= room:
             return b"P6 %d %d 255\n%b" % (pixels.shape[1], pixels.shape[0], pixels.tobytes())
         webp = io.BytesIO()
         Image.fromarray(pixels).save(webp, "WEBP", lossless=True, method=1, quality=0)
         return webp.getvalue()
 
-    def _decode_once(self, source: Source, size: int, long_frames: bool) -> np.ndarray:
-        key = (source.digest(), size, long_frames)
-        with self._lock:
-            pixels = self._recent.get(key)
-        if pixels is None:
-            pixels = decode(source, size, self.settings, long_frames)
-            with self._lock:
-                self._recent[key] = pixels
-        return pixels
+
+def _by_content(source: Source, size: int, _: Settings, long_frames: bool) -> tuple[bytes, int, bool]:
+    return source.digest(), size, long_frames

@@ -15,7 +15,6 @@ import numpy as np
 from handful.errors import ModelError
 from handful.runtime import driver
 from handful.runtime.device import Device, gpu_number
-from handful.runtime.device import choose_device as choose_device
 from handful.runtime.sessions import one_line, open_session, ort, run_options
 from handful.threads import Watch, run_watched
 
