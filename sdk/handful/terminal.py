@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, NoReturn
 import typer
 
 from handful.errors import HandfulError
-from handful.render.text import printable
+from handful.wording import printable
 
 if TYPE_CHECKING:
     from handful.runtime.embedder import Progress

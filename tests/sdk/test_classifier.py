@@ -5,11 +5,12 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pytest
 from numpy.testing import assert_array_equal
 
 import handful
-from handful.inputs import classifier_file
+from handful.inputs import Source, classifier_file, decode
 from tests import toy
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -190,3 +191,35 @@ def test_another_spelling_of_a_class_is_added_to_that_class(toy_model):
     assert classifier.add({"sky\N{NO-BREAK SPACE}blue": toy.png("blue", 1)}).classes == ["sky blue", 1]
     with pytest.raises(handful.TaskError, match="read the same as text"):
         classifier.add({"1": toy.png("red", 1)})
+
+
+def test_namesakes_are_removed_one_by_one(toy_model, toy_task):
+    classifier = toy_model.adapt({label: toy_model.embed(toy_task.support / label) for label in ("blue", "red")})
+    assert classifier.examples["red"] == ["0 (2).png", "1 (2).png", "2 (2).png"]
+    assert classifier.remove("0.png").examples == classifier.examples | {"blue": ["1.png", "2.png"]}
+
+
+@pytest.mark.parametrize("as_features", [False, True])
+def test_a_picture_that_is_added_to_another_class_moves(toy_model, toy_task, tmp_path, as_features):
+    toy_model.adapt(toy_task.support).save(tmp_path / "saved.handful")
+    copy = toy.write(tmp_path / "copy.png", (toy_task.support / "blue/0.png").read_bytes())
+    corrected = toy_model.adapt(tmp_path / "saved.handful").add({"red": toy_model.embed(copy) if as_features else copy})
+    assert {label: len(names) for label, names in corrected.examples.items()} == {"blue": 2, "green": 3, "red": 4}
+    assert corrected.predict(copy).labels == ["red"]
+
+
+def test_examples_of_no_class_teach_unknown_here_and_in_the_export(toy_model, tmp_path):
+    support, (targets, truth) = toy.support(), toy.targets()
+    plain = toy_model.adapt_and_predict(support, targets, transductive=False)
+    classifier = toy_model.adapt({"blue": support["blue"], "_none_of_these": support["green"], "red": support["red"]})
+    result = classifier.predict(targets, transductive=False)
+    assert (classifier.classes, result.classes, len(classifier.none_of_these)) == (["blue", "red"],) * 2 + (3,)
+    assert (result.unknown > 0.5).tolist() == [label == "green" for label in truth]
+    assert 1 - result.unknown == pytest.approx((1 - plain.unknown) * (1 - plain.probabilities[:, 1]), abs=1e-6)
+
+    classifier.export_onnx(tmp_path / "c.onnx")
+    pixels = np.stack([decode(Source("", image), toy.SIZE, toy_model.settings) for image in targets])
+    session = onnxruntime.InferenceSession(tmp_path / "c.onnx", providers=["CPUExecutionProvider"])
+    probabilities, unknown = session.run(["probabilities", "unknown"], {"pixels": pixels})
+    assert probabilities == pytest.approx(result.probabilities, abs=1e-5)
+    assert unknown == pytest.approx(result.unknown, abs=1e-5)

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from handful.batch.records import StoredRecord
-from handful.render.text import aligned, counted, printable
+from handful.render.text import aligned, counted
 from handful.scores import Accuracy, PooledAccuracy, describe
+from handful.wording import printable
 
 SHOWN = 10
 

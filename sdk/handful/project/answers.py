@@ -16,6 +16,7 @@ def decide(probabilities: np.ndarray, unknown: np.ndarray | None) -> tuple[np.nd
     columns, confidence = probabilities.argmax(1), probabilities.max(1)
     if unknown is None:
         return columns, confidence
+    unknown = unknown.astype(float)
     if probabilities.shape[1] == 1:
         confidence = 1 - unknown
     fits_none = unknown > UNLIKE_ABOVE

@@ -52,7 +52,7 @@ class CheckedDatabase(Database):
             if self.run("SELECT total_changes()") != [(0,)]:
                 self._verify()
                 with replacing(self._backup) as draft:
-                    self.run("VACUUM INTO ?", bytes(draft))
+                    self.run("VACUUM INTO CAST(? AS TEXT)", bytes(draft))
 
     def _open(self) -> None:
         self._connection.create_function("crc", -1, lambda *values: zlib.crc32(repr(values).encode()))

@@ -7,6 +7,7 @@ from handful.errors import TaskError
 from handful.inputs import Label
 from handful.inputs.class_names import class_key
 from handful.inputs.labels import checked_label
+from handful.inputs.support import NONE_OF_THESE
 
 
 @dataclass
@@ -81,6 +82,9 @@ class Spellings:
     def __init__(self, classes: list[Label]) -> None:
         self.classes = {class_key(str(label)): label for label in classes}
 
+    def has(self, label: Label | None) -> bool:
+        return class_key(str(label)) in self.classes
+
     def existing(self, given: object) -> Label:
         if (label := self.classes.get(class_key(str(given)))) is None:
             raise TaskError(f"the project has no class {given!r}: it may have been renamed, merged or removed")
@@ -89,6 +93,8 @@ class Spellings:
     def settle(self, given: object, subject: Any) -> Label:
         """The class that `given` names, which may be a new one."""
         label = checked_label(given, subject)
+        if label == NONE_OF_THESE:
+            raise TaskError(f'{label!r} is how handful stores "none of these": give {subject} another name, or None')
         if isinstance(label, bool):  # True equals 1, so both could not be classes.
             label = int(label)
         known = self.classes.setdefault(class_key(str(label)), label)

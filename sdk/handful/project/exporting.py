@@ -2,10 +2,8 @@
 
 import hashlib
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from handful.errors import OutputError
 from handful.files import write_whole, writing
@@ -15,7 +13,7 @@ from handful.project.database import Database
 from handful.project.decisions import Decisions
 from handful.project.formats import FILE_WRITERS, FOLDER_WRITERS, Labelled, Row
 from handful.project.workspace import Workspace
-from handful.render.sorting import check_destination
+from handful.render.sorting import check_destination, filling, put
 from handful.wording import some
 
 logger = logging.getLogger(__name__)
@@ -29,6 +27,9 @@ def export(work: Workspace, path: Path, format: str, *, person_only: bool) -> No
     with suppress(OutputError):  # An export is how the labels leave a full disk.
         work.scanner.scan()
 
+    images, decisions = work.current()
+    if replaced := [image.name for image in images.displaced(decisions.labels)]:
+        logger.warning("left out the labels of pictures whose names other files have taken: %s", some(replaced))
     if format == "classifier":
         support = work.snapshot(whole=True).support()
         write_file(path, bytes(work.model.make_classifier(support)), work.database)
@@ -39,8 +40,10 @@ def export(work: Workspace, path: Path, format: str, *, person_only: bool) -> No
     if format in FILE_WRITERS:
         write_file(path, FILE_WRITERS[format](labelled), work.database)
     else:
-        with filling(path) as draft:
-            FOLDER_WRITERS[format](labelled, draft)
+        files = FOLDER_WRITERS[format](labelled)
+        with filling(path, list(files)) as draft:
+            for place, source in files.items():
+                put(source, draft / place, link=False)
 
 
 def own_labels(images: Images, decisions: Decisions) -> dict[str, Label | None]:
@@ -61,7 +64,9 @@ def collect(work: Workspace, *, person_only: bool) -> Labelled:
     errors = work.errors(images)
     files = {name: images.source(image) for name, image in images.present.items() if name not in errors}
     model = f"handful {work.model.name} {work.model.model_id}"
-    return Labelled(sorted(rows, key=lambda row: row.name.split("/")), decisions.classes, files, model)
+    digests = {name: image.digest for name, image in (images.named(decisions.labels) | images.present).items()}
+    rows.sort(key=lambda row: row.name.split("/"))
+    return Labelled(rows, decisions.classes, files, digests, images.folder, model, work.model.settings)
 
 
 def check_file(path: Path, database: Database) -> None:
@@ -84,14 +89,3 @@ def write_file(path: Path, content: bytes, database: Database) -> None:
     with suppress(OutputError), database.transaction():
         database.run("INSERT OR IGNORE INTO exports VALUES (?)", hashlib.sha256(content).digest())
     write_whole(path, content)
-
-
-@contextmanager
-def filling(folder: Path) -> Iterator[Path]:
-    """A hidden folder whose contents move up into `folder` if the block ends well, so no half looks like a whole."""
-    with writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".", suffix=".part", dir=folder) as draft:
-            yield Path(draft)
-            for path in list(Path(draft).iterdir()):
-                path.rename(folder / path.name)

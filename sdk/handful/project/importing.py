@@ -1,23 +1,26 @@
-"""Labels that a person made elsewhere: in class folders or in a CSV."""
+"""Merging labels that a person made elsewhere, or corrected in an export, with those that the project has by now."""
 
 import logging
-import os
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from handful.errors import ImageError, TaskError
-from handful.inputs import Source
-from handful.inputs.columns import IMAGE_COLUMNS
-from handful.inputs.folder_names import UNKNOWN_FOLDER
-from handful.inputs.folders import list_folder
-from handful.inputs.layouts import find_classes
-from handful.inputs.paths import exists, hint_for_missing, is_folder
-from handful.inputs.table import read_table, resolve_path
-from handful.project.catalog import Catalog, Image
-from handful.project.formats import MANIFEST_FILE
+from handful.errors import TaskError
+from handful.files import starts_with
+from handful.inputs import Label, read_support
+from handful.inputs.classifier_file import SIGNATURE, file_digest
+from handful.inputs.layouts import Entry, read_entries
+from handful.inputs.layouts.provenance import Claim, claims_of
+from handful.inputs.layouts.retyping import as_meant
+from handful.inputs.layouts.row_check import RowCheck, picture_key
+from handful.inputs.support import NONE_OF_THESE
+from handful.project.catalog import Image
+from handful.project.decisions import Decisions, Spellings
+from handful.project.finder import Finder
+from handful.project.history import History
 from handful.project.journal import Step
+from handful.project.workspace import Workspace
 from handful.wording import counted, some
 
 logger = logging.getLogger(__name__)
@@ -25,112 +28,134 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Imported:
-    step: Step | None
-    """None if every label was there already."""
-    matched: int
-    unmatched: list[str]
+    step: Step | None = None
+    """None if nothing changed."""
+    matched: int = 0
+    """The project's images that it has a person's label for."""
+    unmatched: list[str] = field(default_factory=list)
     """The labelled images that are not the project's."""
-    summary: str = ""
+    changed: list[str] = field(default_factory=list)
+    """The images that got a label."""
+    overwritten: list[str] = field(default_factory=list)
+    """Those of them that had another."""
+    conflicts: list[str] = field(default_factory=list)
+    """The images whose label was changed in the project after the file was made. They keep it."""
+    guesses: int = 0
+    """The model's labels, which are left out."""
+    unchecked: int = 0
+    """Those of them without a `check`, in which a correction cannot be seen."""
+
+    @property
+    def summary(self) -> str:
+        parts = [f"Imported {counted(len(self.changed), 'label')}" if self.changed else "No label changed"]
+        if self.guesses:
+            parts.append(f"left out {counted(self.guesses, 'label')} by the model that nobody has corrected")
+        return "; ".join([*parts, *self.warnings])
+
+    @property
+    def warnings(self) -> list[str]:
+        remarks = {
+            "replaced the label of {}": self.overwritten,
+            "kept the project's later decision on {}": self.conflicts,
+            "left out {}: not among the project's pictures": self.unmatched,
+        }
+        warnings = [words.format(some(names)) for words, names in remarks.items() if names]
+        if self.unchecked:
+            rows = counted(self.unchecked, "row")
+            warnings.append(f"cannot see a correction in {rows} of the model's with no check: set its source to person")
+        return warnings
 
 
-def read_labels(path: Path, catalog: Catalog, project: Path) -> tuple[dict[str, str | None], list[str]]:
-    """The labels by the names of the project's images, and the names that match none."""
-    if not exists(path):
-        raise TaskError(f"{path} does not exist: {hint_for_missing(path)}")
-    finder = _Finder(catalog)
-    labels: dict[str, str | None] = {}
-    unmatched = []
-    for source, name, label in _in_folders(path, project) if is_folder(path) else _in_table(path):
-        if not (images := finder.find(source, name)):
-            unmatched.append(source.name)
-        for image in images:
-            if labels.setdefault(image.name, label) != label:
-                raise TaskError(f"{path} gives {image.name} two labels, {labels[image.name]!r} and {label!r}: keep one")
-    if not labels:
-        such = f", only {some(unmatched, 3)}" if unmatched else ""
+def import_labels(work: Workspace, path: Path, author: str) -> Imported:
+    work.scanner.scan()
+    claims = [claim for claim in _claims(work, path) if not claim.is_blank]
+    found, unmatched, guesses = _match(work, claims, path)
+    if not found and not unmatched:
         raise TaskError(
-            f"{path} has no label by a person for an image in {catalog.images.folder}{such}: pass class folders or a"
-            " CSV of image,label, and copy their images into that folder first"
+            f"{path} has no label by a person: pass class folders or a table of image,label. In an export, correct a"
+            " row of the model's, or set its source to person"
         )
-    if unmatched:
-        logger.warning(
-            "left out %s of %s, not the project's: %s", counted(len(unmatched), "image"), path, some(unmatched)
+    if not found:
+        raise TaskError(
+            f"{path} has no label for a picture in {work.catalog.images.folder}, only for {some(unmatched, 3)}: copy"
+            " those images into that folder first"
         )
-    return labels, unmatched
+    images = work.catalog.identify(list(found))
+    with work.journal.turn() as decisions:
+        labels, conflicts = _merge(dict(zip(images, found.values(), strict=True)), decisions, History(work.journal))
+        step = work.write_labels("import", labels, author)
+    work.keep_thumbnails(image.id for image in labels)
+    overwritten = [image.name for image in labels if image.id in decisions.labels]
+    changed, unchecked = [image.name for image in labels], sum(not claim.check for claim in guesses)
+    imported = Imported(step, len(found), unmatched, changed, overwritten, conflicts, len(guesses), unchecked)
+    for warning in imported.warnings:
+        logger.warning("importing %s %s", path, warning)
+    return imported
 
 
-def _in_table(path: Path) -> Iterator[tuple[Source, str, str | None]]:
-    """A row with no label is one that nobody has filled in, unless its source says that a person left it so."""
-    guessed = 0
-    for row in read_table(path, [IMAGE_COLUMNS, "label"], optional=["source"]):
-        name = next(row.cells[column] for column in IMAGE_COLUMNS if column in row.cells)
-        source = row.cells["source"].lower()
-        if source == "model":
-            guessed += 1
-        elif not name:
-            raise TaskError(f"{path}, line {row.line}: the image is empty; fill it in or remove the row")
-        elif row.cells["label"] or source == "person":
-            as_name = Path(name.replace("\\", "/")).as_posix()
-            yield Source(name, resolve_path(name, path.parent)), as_name, row.cells["label"] or None
-    _warn_of_guesses(guessed, path, "set a row's source to person once you have checked it")
+def _claims(work: Workspace, path: Path) -> Iterator[Claim]:
+    if not starts_with(path, SIGNATURE):
+        yield from claims_of(read_entries(path, work.model.settings, without=work.folder).entries)
+        return
+    support = read_support(path, work.model.settings)
+    for source, given in zip(support.sources, support.labels, strict=True):
+        label, digest = None if given == NONE_OF_THESE else given, file_digest(source)
+        check = RowCheck(picture_key(bytes.fromhex(digest)) if digest else None, label, by_model=False)
+        yield Claim(Entry(source.name, source if source.content else None, label, str(path)), label, check)
 
 
-def _in_folders(folder: Path, project: Path) -> Iterator[tuple[Source, str, str | None]]:
-    """In our own export, a copy that is still where the model put it is no person's label."""
-    placed = {}
-    if exists(manifest := folder / MANIFEST_FILE):
-        placed = {row.cells["copy"]: row.cells for row in read_table(manifest, ["copy", "name", "label", "source"])}
-    guessed = 0
-    listing = list_folder(folder, "image", without=project)
-    none = [image for image in listing.images if placed and image.name.startswith(f"{UNKNOWN_FOLDER}/")]
-    listing.images = sorted(set(listing.images).difference(none), key=lambda image: image.name)
-    classes: list[tuple[str | None, list[Source]]] = [*find_classes(listing).items(), (None, none)]
-    for label, sources in classes:
-        for source in sources:
-            if (cells := placed.get(source.name)) is None:
-                yield source, "", label
-            elif cells["source"] == "model":
-                guessed += 1
-            else:
-                yield source, cells["name"], cells["label"] or None
-    _warn_of_guesses(guessed, folder, f"delete {MANIFEST_FILE} once you have checked them all")
+def _match(work: Workspace, claims: Sequence[Claim], path: Path) -> tuple[dict[Image, Claim], list[str], list[Claim]]:
+    """The person's claims by image, the names that match none, and the model's claims."""
+    decisions = work.current()[1]
+    finder = Finder(work.catalog, decisions, work.model.settings)
+    persons = [claim for claim in claims if not claim.is_guess]
+    # A row of the model's that has lost its check shows a correction only by a class that this project never had.
+    unchecked = [claim for claim in claims if claim.is_guess and claim.label is not None and not claim.check]
+    if unchecked and any(finder.agrees_with(claim) for claim in persons):
+        classes = Spellings([*History(work.journal).classes, *(claim.label for claim in persons if claim.label)])
+        meant = as_meant([(None, claim.label) for claim in unchecked], classes.classes.values())
+        persons += [claim for claim, label in zip(unchecked, meant, strict=True) if not classes.has(label)]
+    candidates: dict[Image, list[Claim]] = defaultdict(list)
+    unmatched = []
+    for claim in persons:
+        if not (images := finder.find(claim)):
+            unmatched.append(claim.entry.name)
+        for image in images:
+            candidates[image].append(claim)
+
+    found = {}
+    for image, its_claims in candidates.items():
+        named = [claim for claim in its_claims if claim.entry.cells.get("name", claim.entry.name) == image.name]
+        found[image], *others = named or its_claims
+        if other := next((claim for claim in others if str(claim.label) != str(found[image].label)), None):
+            raise TaskError(
+                f"{path} gives {image.name} two labels, {found[image].label!r} ({found[image].entry.name}) and"
+                f" {other.label!r} ({other.entry.name}): keep one"
+            )
+    taken = set(map(id, persons))
+    return found, unmatched, [claim for claim in claims if id(claim) not in taken]
 
 
-def _warn_of_guesses(count: int, path: Path, advice: str) -> None:
-    if count:
-        logger.warning("left out %s in %s that the model gave: %s", counted(count, "label"), path, advice)
+def _merge(
+    claims: dict[Image, Claim], decisions: Decisions, history: History
+) -> tuple[dict[Image, Label | None], list[str]]:
+    """The labels to record, and the names whose claims are out of date."""
+    unchecked = {image: claim for image, claim in claims.items() if not claim.check}
+    meant = as_meant([(decisions.labels.get(i.id), claim.label) for i, claim in unchecked.items()], decisions.classes)
+    claims = claims | {i: replace(claim, label=new) for (i, claim), new in zip(unchecked.items(), meant, strict=True)}
 
-
-class _Finder:
-    """Finds an image by its path, else by its name, else by its content, else by a file name that no other has."""
-
-    def __init__(self, catalog: Catalog) -> None:
-        self._catalog = catalog
-        self._present = catalog.images.present
-        self._by_file_name = _grouped((name.rpartition("/")[2], image) for name, image in self._present.items())
-        self._by_digest: dict[object, list[Image]] | None = None
-
-    def find(self, source: Source, name: str) -> list[Image]:
-        assert isinstance(source.content, Path)
-        with suppress(ValueError):
-            path = Path(os.path.realpath(source.content.parent)) / source.content.name
-            if image := self._present.get(path.relative_to(self._catalog.images.folder).as_posix()):
-                return [image]
-        if image := self._present.get(name):
-            return [image]
-        with suppress(ImageError):
-            digest = source.digest()
-            if self._by_digest is None:
-                images = self._catalog.identify(list(self._present.values()))
-                self._by_digest = _grouped((image.digest, image) for image in images)
-            copies = self._by_digest.get(digest, [])
-            return [image for image in copies if image.name.rpartition("/")[2] == source.content.name] or copies
-        namesakes = self._by_file_name.get(name.rpartition("/")[2], [])
-        return namesakes if len(namesakes) == 1 else []
-
-
-def _grouped(pairs: Iterable[tuple[object, Image]]) -> dict[object, list[Image]]:
-    groups: dict[object, list[Image]] = {}
-    for key, image in pairs:
-        groups.setdefault(key, []).append(image)
-    return groups
+    labels, conflicts = {}, []
+    for image, claim in claims.items():
+        label, is_labelled = history.name_today(claim.label), image.id in decisions.labels
+        if is_labelled and decisions.labels[image.id] == label:
+            continue
+        if claim.check and claim.is_edited:
+            exported = history.name_today(claim.check.label)
+            is_stale = is_labelled and (claim.check.by_model or decisions.labels[image.id] != exported)
+        else:
+            is_stale = history.has_had(image.id, claim.label)
+        if is_stale:
+            conflicts.append(image.name)
+        else:
+            labels[image] = label
+    return labels, conflicts

@@ -11,14 +11,13 @@ from typing import Self
 
 from handful.errors import TaskError
 from handful.inputs import Label, Source
-from handful.inputs.class_names import class_key
 from handful.inputs.paths import as_path
 from handful.project.catalog import Image, Images
 from handful.project.decisions import Decisions, Spellings
 from handful.project.estimate import Estimate, pack_pool
 from handful.project.exporting import collect, export, own_labels
 from handful.project.formats import FORMATS, Row
-from handful.project.importing import Imported, read_labels
+from handful.project.importing import Imported, import_labels
 from handful.project.journal import Step
 from handful.project.snapshot import Proposal
 from handful.project.workspace import Workspace
@@ -158,17 +157,10 @@ class Project:
         given = dict(labels.items())
         if self._work.has_changed(images := self._find(given)):
             images = self._find(given)
-        return self._record("label", self._work.catalog.identify(images), list(given.values()), author)
-
-    def _record(self, action: str, images: list[Image], labels: list[Label | None], author: str) -> Step | None:
-        if not images:
+        if not (images := self._work.catalog.identify(images)):
             return None
-        with self._journal.turn() as decisions:
-            spellings = Spellings(decisions.classes)
-            pairs = zip(images, labels, strict=True)
-            settled = [None if label is None else spellings.settle(label, image.name) for image, label in pairs]
-            self._check_classes(spellings, decisions)
-            step = self._journal.write(author, action, images=[image.id for image in images], labels=settled)
+        with self._journal.turn():
+            step = self._work.write_labels("label", dict(zip(images, given.values(), strict=True)), author)
         self._work.keep_thumbnails(image.id for image in images)
         return step
 
@@ -183,7 +175,7 @@ class Project:
         with self._journal.turn() as decisions:
             spellings = Spellings(decisions.classes)
             label = spellings.settle(label, "the new class")
-            self._check_classes(spellings, decisions)
+            self._work.check_classes(spellings)
             return None if label in decisions.classes else self._journal.write(author, "add", labels=[label])
 
     def rename_class(self, old: Label, new: Label, *, author: str = PYTHON) -> Step | None:
@@ -205,14 +197,8 @@ class Project:
             return self._journal.write(author, "remove", labels=[Spellings(decisions.classes).existing(label)])
 
     def import_labels(self, path: str | os.PathLike[str], *, author: str = PYTHON) -> Imported:
-        """Take a person's labels from class folders or a CSV, as one step."""
-        self._work.current()
-        found, unmatched = read_labels(as_path(path), self._work.catalog, self.folder)
-        known, classes = self.labels, Spellings(self.classes).classes
-        # A file holds text, which may stand for a class that is an integer.
-        labels = {name: text and classes.get(class_key(text), text) for name, text in found.items()}
-        fresh = {name: label for name, label in labels.items() if name not in known or known[name] != label}
-        return Imported(self.label(fresh, author=author), len(found), unmatched, f"Imported {len(fresh)} labels")
+        """Take a person's labels from any export or data set, as one step. Later decisions in the project stay."""
+        return import_labels(self._work, as_path(path), author)
 
     def next_undo(self, author: str = PYTHON) -> Step | None:
         self._work.current()
@@ -293,10 +279,6 @@ class Project:
         errors = self._work.errors(images)
         waiting = (images.by_id.get(image) for image in drawn if image not in decisions.labels)
         return [image.name for image in waiting if image and image.present and image.name not in errors]
-
-    def _check_classes(self, spellings: Spellings, decisions: Decisions) -> None:
-        if (count := len(spellings.classes)) > len(decisions.classes):
-            self.model.settings.enforce("max_classes", count, f"the project would have {count:,} classes")
 
 
 def _find(images: Images, known: Mapping[str, Image], names: list[str]) -> list[Image]:

@@ -3,19 +3,20 @@
 import logging
 import os
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 
 from handful.errors import OutputError, TaskError
+from handful.inputs import Label
 from handful.inputs.paths import exists
 from handful.project import location
 from handful.project.catalog import Catalog, Image, Images
 from handful.project.checked_database import DECISIONS_FILE, CheckedDatabase
-from handful.project.decisions import Decisions
+from handful.project.decisions import Decisions, Spellings
 from handful.project.embedding import Embedding
-from handful.project.journal import Journal
+from handful.project.journal import Journal, Step
 from handful.project.scanning import Scanner
 from handful.project.snapshot import Snapshot
 from handful.project.space import Space
@@ -100,6 +101,18 @@ class Workspace:
             return False
         self.scanner.scan()
         return True
+
+    def write_labels(self, action: str, labels: Mapping[Image, Label | None], author: str) -> Step | None:
+        """Call it in the journal's turn."""
+        spellings = Spellings(self.journal.decisions.classes)
+        settled = [None if label is None else spellings.settle(label, image.name) for image, label in labels.items()]
+        self.check_classes(spellings)
+        ids = [image.id for image in labels]
+        return self.journal.write(author, action, images=ids, labels=settled) if ids else None
+
+    def check_classes(self, spellings: Spellings) -> None:
+        if (count := len(spellings.classes)) > len(self.journal.decisions.classes):
+            self.model.settings.enforce("max_classes", count, f"the project would have {count:,} classes")
 
     def keep_thumbnails(self, ids: Iterable[int], *, until_closed: bool = False) -> None:
         images = self.catalog.images

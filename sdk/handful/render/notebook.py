@@ -9,9 +9,9 @@ from PIL import Image
 from handful.errors import TaskError
 from handful.inputs import decode
 from handful.predictions import Predictions
-from handful.render.text import doubt_notice, printable, tally
+from handful.render.text import doubt_notice, tally
 from handful.settings import Settings
-from handful.wording import counted
+from handful.wording import counted, printable
 
 THUMBNAIL_SIZE = 96
 MAX_THUMBNAILS = 60

@@ -26,6 +26,8 @@ UNSAFE_ON_WINDOWS = r'|[\\:*?"<>|]|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$)
 FORBIDDEN = re.compile(UNSAFE + (UNSAFE_ON_WINDOWS if os.name == "nt" else ""), re.IGNORECASE)
 MAX_NAME_BYTES = 255
 DRAFT_PREFIX = ".handful-sorting-"
+ABANDONED = re.compile(rf"{re.escape(DRAFT_PREFIX)}\w+|\.\w{{8}}\.part")
+"""The second is what an export of release 0.1 left."""
 
 
 def check_targets(targets: Sequence[Source], use: str, option: str) -> None:
@@ -85,7 +87,7 @@ def _draft_in(folder: Path) -> Iterator[Path]:
     """A hidden folder to fill. One that an earlier run left, when it was killed outright, is removed."""
     draft = folder / f"{DRAFT_PREFIX}{uuid4().hex}"
     with writing(folder):
-        for abandoned in folder.glob(f"{DRAFT_PREFIX}*"):
+        for abandoned in [path for path in folder.glob(".*") if ABANDONED.fullmatch(path.name)]:
             shutil.rmtree(abandoned, ignore_errors=True)
         try:
             draft.mkdir(parents=True)

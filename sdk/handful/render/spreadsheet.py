@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Mapping
 
 from handful.inputs.table import FORMULA_STARTS, GUARD
-from handful.render.text import printable
+from handful.wording import printable
 
 BYTE_ORDER_MARK = "\ufeff"
 

@@ -1,23 +1,16 @@
 """Plain-text tables. Names and labels come from strangers' files, so they are made harmless first."""
 
 import math
-import unicodedata
 from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len
 
 from handful.predictions import UNLIKE_ABOVE, Prediction, Predictions
-from handful.wording import counted
+from handful.wording import counted, printable
 
 SUMMARY_ROWS = 20
 # One long name should not push every other row's columns off the screen.
 MAX_ALIGNED_WIDTH = 60
-DIRECTION_OVERRIDES = frozenset(map(chr, [*range(0x202A, 0x202F), *range(0x2066, 0x206A)]))
-
-
-def printable(text: object) -> str:
-    """One line that a terminal shows and does not obey."""
-    return "".join(ascii(letter)[1:-1] if _is_control(letter) else letter for letter in str(text))
 
 
 def aligned(rows: Sequence[Sequence[object]]) -> Iterator[str]:
@@ -68,7 +61,3 @@ def doubt_notice(result: Predictions) -> str:
 
 def _number(value: float | None) -> str:
     return "-" if value is None or math.isnan(value) else f"{value:.3f}"
-
-
-def _is_control(letter: str) -> bool:
-    return unicodedata.category(letter) in ("Cc", "Cs", "Zl", "Zp") or letter in DIRECTION_OVERRIDES

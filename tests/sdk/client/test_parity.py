@@ -204,3 +204,11 @@ def test_one_class(client, local):
     expected = local.adapt_and_predict(good, TARGETS)
     assert_same(client.adapt_and_predict(good, TARGETS), expected)
     assert_same(client.adapt(good).predict(TARGETS), expected)
+
+
+def test_examples_of_no_class(client, local):
+    support = dict(zip(["_none_of_these", 7, "red"], toy.support().values(), strict=True))
+    expected = local.adapt_and_predict(support, TARGETS)
+    assert expected.classes == [7, "red"]
+    assert_same(client.adapt_and_predict(support, TARGETS), expected)
+    assert_same(client.adapt(support).predict(TARGETS), expected)

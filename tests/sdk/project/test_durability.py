@@ -1,11 +1,15 @@
+import os
+import random
+import shutil
 import signal
 import subprocess
 import sys
 from contextlib import contextmanager
+from functools import partial
 
 import pytest
 
-from handful import OutputError
+from handful import HandfulError, OutputError, TaskError
 from handful.project import Project
 from tests import toy
 
@@ -63,3 +67,32 @@ def test_a_full_disk_refuses_the_step_and_keeps_the_rest(project, photos, toy_mo
     project.refresh()
     project.label({"new.png": "red"})
     assert project.labels == acknowledged | {"new.png": "red"}
+
+
+def test_an_emptied_or_deleted_file_is_refused_and_the_backup_restores_it(started, photos, toy_model):
+    labels, path = started.labels, started.folder / "project.sqlite"
+    started.close()
+    for harm in (partial(os.truncate, path, 0), partial(os.truncate, path, 5000), path.unlink):
+        harm()
+        with pytest.raises(TaskError, match=r"project\.sqlite is .*copy .*backup\.sqlite"):
+            Project(started.folder, photos, toy_model)
+        shutil.copy(started.folder / "backup.sqlite", path)
+        with Project(started.folder, model=toy_model) as again:
+            assert again.labels == labels
+
+
+def test_a_changed_bit_is_refused_or_changes_nothing(started, toy_model):
+    started.rename_class("red", "shoe")
+    before, path = (started.labels, started.history(), started.images), started.folder / "project.sqlite"
+    started.close()
+    sound, chance, refused = path.read_bytes(), random.Random(0), 0
+    used = [place for place, byte in enumerate(sound) if byte]
+    for place in [sound.index(b"shoe"), *range(56, 72), *chance.sample(used, 120)]:
+        path.write_bytes(sound[:place] + bytes([sound[place] ^ 1 << chance.randrange(7)]) + sound[place + 1 :])
+        try:
+            with Project(started.folder, model=toy_model) as again:
+                assert (again.labels, again.history(), again.images) == before
+        except HandfulError as error:
+            assert "project.sqlite" in str(error)
+            refused += 1
+    assert refused > 60

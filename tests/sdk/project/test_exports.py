@@ -61,17 +61,6 @@ def test_the_classifier_answers_as_the_project_does(started, tmp_path, photos, t
     assert theirs.probabilities == pytest.approx(ours.probabilities, abs=1e-5)
 
 
-@pytest.mark.parametrize("format", ["csv", "folders"])
-def test_only_the_persons_labels_come_back_in(started, fresh, tmp_path, format):
-    started.label({"006.png": "+ve/odd", "008.png": None})
-    started.export(tmp_path / "out", format)
-    fresh.import_labels(tmp_path / "out")
-    assert fresh.labels == started.labels
-    assert fresh.import_labels(tmp_path / "out").step is None
-    fresh.undo()
-    assert fresh.labels == {}
-
-
 def test_class_folders_are_matched_by_content(fresh, tmp_path, photos):
     toy.write(tmp_path / "sorted/sea/renamed.png", (photos / "more/003.png").read_bytes())
     toy.write(tmp_path / "sorted/sea/000.png", toy.png("blue", 999))

@@ -76,6 +76,14 @@ def test_two_authors_see_each_other_and_undo_only_their_own(project, toy_model):
         assert other.labels == {"001.png": "green", "002.png": "blue"}
 
 
+def test_undoing_an_early_step_keeps_the_order_of_the_classes(project, toy_model):
+    first = project.label({"000.png": "blue"})
+    project.label({"001.png": "green", "more/003.png": "blue"})
+    project.undo(step=first.id)
+    with Project(project.folder, model=toy_model) as again:
+        assert project.classes == again.classes == ["blue", "green"]
+
+
 def test_threads_lose_no_step(project, truth):
     def work(name):
         project.label({name: truth[name]})

@@ -1,6 +1,7 @@
 import csv
 import json
 
+from handful.project import FORMATS
 from tests import toy
 
 
@@ -23,6 +24,19 @@ def read_csv(path):
         return list(csv.DictReader(file))
 
 
+def write_csv(path, rows, **options):
+    path.parent.mkdir(exist_ok=True)
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, rows[0], **options)
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+def exported(project, folder, format):
+    project.export(path := folder / f"{format}-{project.revision}{FORMATS[format]}", format)
+    return path
+
+
 def read_export(path, format, photos):
     """{name: (label as text or None, source)}. A copy is known by its bytes, and not by what the export says of it."""
     name_of = {data: name for name, data in contents(photos).items()}
@@ -42,11 +56,13 @@ def read_export(path, format, photos):
             for row in rows
         }
     if format == "fiftyone":
-        labels = json.loads((path / "labels.json").read_text())["labels"]
-        found = {name_of[copy.read_bytes()]: labels[copy.stem] for copy in path.glob("data/*")}
+        content = json.loads((path / "labels.json").read_text())
         return {
-            name: (label["label"], label["attributes"]["source"]) if label else (None, "person")
-            for name, label in found.items()
+            name_of[copy.read_bytes()]: (
+                (content["labels"][copy.stem] or {}).get("label"),
+                content["handful"][copy.stem]["source"],
+            )
+            for copy in path.glob("data/*")
         }
     rows = {}
     for task in json.loads(path.read_text()):

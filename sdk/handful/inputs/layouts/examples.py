@@ -13,6 +13,7 @@ from handful.inputs.labels import several_labels
 from handful.inputs.layouts.data_set import DataSet, Entry
 from handful.inputs.layouts.pile_finder import PileFinder
 from handful.inputs.layouts.provenance import persons_entries
+from handful.inputs.layouts.row_check import RowCheck, picture_of
 from handful.inputs.source import SUPPORT, Source
 from handful.inputs.support import Pair
 from handful.inputs.table import resolve_path
@@ -30,7 +31,7 @@ def support_pairs(data_set: DataSet, settings: Settings) -> list[Pair]:
     if not data_set.entries and not data_set.table:
         raise TaskError(f"the support {data_set.name} has no class folders: put each class's images in its own folder")
     settings.enforce("max_support_images", len(entries), f"the support has {len(entries):,} images")
-    if data_set.table and not all(entry.image for entry in entries):
+    if data_set.table and not all(entry.image and _shows_its_picture(entry) for entry in entries):
         entries = _from_piles(entries, data_set.entries, data_set.table, settings)
 
     firsts: dict[object, Entry] = {}
@@ -70,15 +71,37 @@ def _from_piles(entries: list[Entry], all_rows: list[Entry], table: Path, settin
         logger.warning("the names in %s start from another folder, so its images are read from %s", table, some(found))
 
     def in_pile(entry: Entry) -> Entry:
-        path = resolve_path(entry.cells["name"], piles[entry.cells.get("task", "")])
-        if content := finder.content(path):
-            return replace(entry, image=Source(entry.name, content, SUPPORT))
+        path = resolve_path(entry.cells["name"], pile := piles[entry.cells.get("task", "")])
+        named = replace(
+            entry, image=Source(entry.name, content, SUPPORT) if (content := finder.content(path)) else None
+        )
+        if named.image and _shows_its_picture(named):
+            return named
+        if picture := _picture(entry):  # The files have moved since the export.
+            return replace(entry, image=finder.by_picture(pile).get(picture))
         raise ImageError(
             f"{entry.where}: there is no file {path}; save the table in the folder of its images, or name that folder"
             " in a column called folder"
         )
 
-    return [in_pile(entry) if _needs_pile(entry) else entry for entry in entries]
+    entries = [in_pile(entry) if _needs_pile(entry) else entry for entry in entries]
+    lost = [entry.name for entry in entries if not entry.image and _picture(entry)]
+    if lost and len(lost) == len(entries):
+        raise ImageError(f"the pictures that {table} labels were not found near it: save it in their folder")
+    if lost:
+        logger.warning(
+            "left out %s of %s, whose pictures are gone or changed: %s", counted(len(lost), "row"), table, some(lost)
+        )
+    return [entry for entry in entries if entry.image or not _picture(entry)]
+
+
+def _picture(entry: Entry) -> bytes | None:
+    check = RowCheck.parse(entry.cells.get("check", ""))
+    return check.picture if check else None
+
+
+def _shows_its_picture(entry: Entry) -> bool:
+    return not _needs_pile(entry) or _picture(entry) in (None, picture_of(entry.image))
 
 
 def _needs_pile(entry: Entry) -> bool:

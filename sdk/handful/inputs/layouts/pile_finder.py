@@ -9,7 +9,8 @@ from pathlib import Path
 
 from handful.errors import TaskError
 from handful.inputs.archives import is_named_zip, open_zip
-from handful.inputs.folders import Keep, is_clutter, list_zip
+from handful.inputs.folders import Keep, is_clutter, list_folder, list_zip
+from handful.inputs.layouts.row_check import picture_of
 from handful.inputs.paths import exists
 from handful.inputs.source import SUPPORT, Opener, Source
 from handful.inputs.table import resolve_path
@@ -26,6 +27,7 @@ class PileFinder:
     def __init__(self, table: Path, settings: Settings) -> None:
         self._table, self._settings = table, settings
         self._zips: dict[Path, dict[str, Source]] = {}
+        self._pictures: dict[Path, dict[bytes, Source]] = {}
 
     def content(self, path: Path) -> Path | Opener | None:
         """The file at a path, which may lead into a ZIP."""
@@ -59,6 +61,12 @@ class PileFinder:
                 " table in the right one, or name it in a column called folder"
             )
         return first
+
+    def by_picture(self, pile: Path) -> dict[bytes, Source]:
+        if pile not in self._pictures:
+            images = self._members(pile).values() if is_named_zip(pile) else list_folder(pile, SUPPORT).images
+            self._pictures[pile] = {picture_of(image): image for image in images}
+        return self._pictures[pile]
 
     @cached_property
     def _places(self) -> dict[Path, int]:

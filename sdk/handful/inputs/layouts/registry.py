@@ -8,7 +8,15 @@ from handful.errors import TaskError
 from handful.inputs.archives import is_packed, open_zip
 from handful.inputs.folder_names import is_container
 from handful.inputs.folders import Listing, list_folder, list_zip
-from handful.inputs.layouts import annotated, beside_table, class_folders, inspection, lone_table, splits
+from handful.inputs.layouts import (
+    annotated,
+    beside_table,
+    class_folders,
+    exported_folders,
+    inspection,
+    lone_table,
+    splits,
+)
 from handful.inputs.layouts.data_set import DataSet
 from handful.inputs.paths import exists, hint_for_missing, is_folder
 from handful.inputs.source import SUPPORT, Source
@@ -20,6 +28,7 @@ Layout: TypeAlias = Callable[[Listing], DataSet | None]
 # The first that fits is taken. What fits none is a folder of class folders.
 BY_NAMES: tuple[Layout, ...] = (annotated.refuse, inspection.read, splits.read)
 LAYOUTS: tuple[Layout, ...] = (
+    exported_folders.read,
     beside_table.read,
     *BY_NAMES,
 )

@@ -32,5 +32,11 @@ def values(task: dict[str, Any], where: str) -> dict[str, Any]:
         raise TaskError(f"{where} is not a task as Label Studio writes it: export it again, as JSON") from error
     urls = (value for value in data.values() if isinstance(value, str) and path_in(value))
     image = next(urls, None) or data.get(usual_column(data, IMAGE_COLUMNS))
-    cells = {"name": data.get("name"), "check": data.get("check"), "source": "person" if live else "model"}
+    # The check is about our own answer. Another model's prediction, or none, is not a correction of it.
+    is_checked = live or (predictions and str(predictions[-1].get("model_version")).startswith("handful "))
+    cells = {
+        "name": data.get("name"),
+        "check": data.get("check") if is_checked else None,
+        "source": "person" if live else "model",
+    }
     return cells | {"image": image, "label": labels}
