@@ -117,4 +117,4 @@ class Classifier(Generic[Answer]):
 
 def _contents(source: Source) -> set[object]:
     """What two examples share if they are one picture."""
-    return {file_digest(source), source.features and source.features.digest()} - {None}
+    return set(filter(None, [file_digest(source), source.features and source.features.digest()]))

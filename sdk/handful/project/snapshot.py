@@ -113,7 +113,7 @@ class Snapshot:
             model.name, model.model_id, classes, self.space.names(learner.examples), learner.adapted
         )
         result = adaptation.result(guesses.scores, [catalog.source(image) for image in images], errors)
-        return ProjectResult(**vars(result) | {"doubtful_support": self.space.names(self._suspects())})
+        return replace(ProjectResult(**vars(result)), doubtful_support=self.space.names(self._suspects()))
 
     @once
     def doubtful(self) -> list[Proposal]:

@@ -1,7 +1,9 @@
-"""fixtures/project-v1 was written by format version 1, and must open for ever."""
+"""Each fixture was written by its format version, and must open for ever."""
 
 import shutil
 from pathlib import Path
+
+from PIL import Image
 
 from handful.project import Project
 
@@ -26,3 +28,14 @@ def test_a_project_of_version_1_opens_whole_and_goes_on(tmp_path):
         assert {row.name: row.label for row in project.result()} == {"004.png": "green", "008.png": "rouge"}
         project.undo()
         assert "006.png" not in project.labels
+    with Project(tmp_path / "kept/project", model=FIXTURES / "toy-bundle-v1") as upgraded:
+        assert (len(upgraded.labels), len(upgraded.history())) == (6, 13)
+
+
+def test_a_project_of_version_2_opens_whole_and_knows_its_pictures(tmp_path):
+    shutil.copytree(FIXTURES / "project-v2", tmp_path / "kept")
+    with Image.open(path := tmp_path / "kept/photos/000.png") as image:
+        image.resize((60, 45)).save(path)
+    with Project(tmp_path / "kept/project", model=FIXTURES / "toy-bundle-v1") as project:
+        assert project.labels == {"000.png": "blue", "001.jpg": 7, "002.png": None}
+        assert [step.action for step in project.history()] == ["carry", "undo", "label", "carry", "import", "label"]
