@@ -21,11 +21,10 @@ ARCHIVES = ("wheels", "data", "serving")
 
 
 def pack_software(out: Path, models: Sequence[str], python_version: str | None, host_has: Sequence[str]) -> None:
-    from huggingface_hub import constants, snapshot_download
+    from huggingface_hub import snapshot_download
     from packaging.utils import canonicalize_name, parse_wheel_filename
 
     from handful.bundle import open_bundle
-    from handful.bundle.weights import fetch_weights
     from handful.settings import Settings
 
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
@@ -46,10 +45,6 @@ def pack_software(out: Path, models: Sequence[str], python_version: str | None, 
         serving = {".": Path(runtime)}
         trunks = [open_bundle(name, Settings.from_environment()).manifest.trunk for name in models]
         for source in [source for trunk in trunks if trunk for source in trunk.sources]:
-            if source.tensors:
-                part = fetch_weights(source)
-                serving[f"assets/{part.relative_to(constants.HF_ASSETS_CACHE).as_posix()}"] = part
-                continue
             files = ["config.json", source.filename]
             trunk = Path(snapshot_download(source.repository, revision=source.revision, allow_patterns=files))
             serving[f"hub/{trunk.relative_to(trunk.parents[2]).as_posix()}"] = trunk
@@ -66,7 +61,7 @@ def install(inputs: Path) -> Path:
         if wheels := sorted((unpacked / name).glob("*.whl")):
             paths.append(str(_installed(wheels, unpacked / f"{name}-packages")))
     sys.path[:0] = paths
-    caches = {"HF_HUB_CACHE": str(unpacked / "serving/hub"), "HF_ASSETS_CACHE": str(unpacked / "serving/assets")}
+    caches = {"HF_HUB_CACHE": str(unpacked / "serving/hub")}
     os.environ |= {"PYTHONPATH": os.pathsep.join(paths), "HF_HUB_OFFLINE": "1", **caches}
     return unpacked / "data"
 

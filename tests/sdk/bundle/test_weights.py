@@ -12,6 +12,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import huggingface_hub
 import numpy as np
 import pytest
+from huggingface_hub import constants, file_download
 from safetensors.numpy import save
 
 from handful.bundle import download_bytes, open_bundle
@@ -56,7 +57,7 @@ class Hub(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def empty_hub_cache(tmp_path, monkeypatch):
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
 
 
 @pytest.fixture
@@ -65,7 +66,7 @@ def hub(empty_hub_cache, monkeypatch):
         server.status, server.starts, server.cuts = 200, [], []
         download = partial(huggingface_hub.hf_hub_download, endpoint=f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
-        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
@@ -75,13 +76,13 @@ def hub(empty_hub_cache, monkeypatch):
 def test_the_hubs_cache_serves_offline(hub, source, monkeypatch):
     assert missing_bytes(source) > 0
     huggingface_hub.hf_hub_download(source.repository, source.filename, revision=source.revision)
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     assert fetch_weights(source).read_bytes() == WHOLE
     assert missing_bytes(source) == 0 and hub.starts == [0]
 
 
 def test_a_dropped_line_goes_on_where_it_stopped(hub, monkeypatch):
-    monkeypatch.setattr(huggingface_hub.constants, "DOWNLOAD_CHUNK_SIZE", 10)
+    monkeypatch.setattr(constants, "DOWNLOAD_CHUNK_SIZE", 10)
     hub.cuts.append(100)
     assert fetch_weights(PART_SOURCE).read_bytes() == WHOLE
     assert hub.starts == [0, 100]
@@ -106,7 +107,7 @@ def test_other_bytes_than_the_manifest_names_are_refused(hub, source):
 
 
 def test_offline_mode_is_named(hub, monkeypatch):
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     with pytest.raises(ModelError, match=r"HF_HUB_OFFLINE.*hf download owner/trunk f --revision a+`"):
         fetch_weights(PART_SOURCE)
 
@@ -124,7 +125,7 @@ def test_a_full_disk_is_named(hub, tmp_path, monkeypatch, fault):
     def write(*_, **__):
         raise fault
 
-    monkeypatch.setattr(huggingface_hub.file_download, "http_get", write)
+    monkeypatch.setattr(file_download, "http_get", write)
     with pytest.raises(ModelError, match=rf"No space left.*make room in {re.escape(str(tmp_path))}"):
         fetch_weights(SOURCE)
 
