@@ -23,7 +23,7 @@ from handful_training.data.episodes import Mix, episodes
 from handful_training.data.inputs import read_pool
 from handful_training.data.sets import find_sets, usable
 from handful_training.evaluation.candidates import load_candidate
-from handful_training.evaluation.conditioning import accuracy_under, condition
+from handful_training.evaluation.conditioning import accuracy_under, measure_conditioning
 from handful_training.evaluation.measure import unseen_classes
 from handful_training.inner.base import descend
 from handful_training.model.learner import Learner
@@ -83,7 +83,7 @@ def fourier(runs: list[Path], data: PathOption, out: PathOption, only: OnlyOptio
     for axes, run in zip(figure.subplots(1, len(runs), sharey=True, squeeze=False)[0], runs, strict=True):
         method, learner = load(run)
         drawn = unseen_tasks(runs, learner, data, only, tasks)
-        if not (conditioning := condition(learner, drawn, [0] * len(drawn))):
+        if not (conditioning := measure_conditioning(learner, drawn, [0] * len(drawn))):
             raise ModelError(f"{run} has no task encoding: give runs of CAML, ARML or HSML")
         with torch.no_grad():
             accuracies = torch.stack([accuracy_under(learner, task, task) for task in drawn])
@@ -98,7 +98,7 @@ def fourier(runs: list[Path], data: PathOption, out: PathOption, only: OnlyOptio
 @torch.no_grad()
 def self_criticised(learner: Learner, critic: SelfCritic, task: TaskTensors, target: int) -> tuple[Tensor, Tensor]:
     """A target's probabilities before and after the steps."""
-    start, targets = learner.restore(adapted(learner, task), task.target)
+    start, targets = learner.critic_inputs(adapted(learner, task), task.target)
     gradient = torch.func.grad(
         lambda weights: critic.values(targets.logits(weights, 0), weights, targets.summary)[target]
     )

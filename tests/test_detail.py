@@ -133,7 +133,7 @@ def test_the_whitener_is_the_inverse_root_that_eigenvectors_give():
 def test_a_spots_rarity_is_its_least_whitened_cosine_distance_in_any_turn():
     draws = torch.Generator().manual_seed(0)
     grid = PatchGrid(torch.randn(3, 65 * 16 + 1, generator=draws) + 1, 16)
-    usual, own = patch_heat.learn_usual(grid, torch.zeros(3), torch.eye(3), 128)
+    usual, own = patch_heat.fit_normal_model(grid, torch.zeros(3), torch.eye(3), 128)
     spots = torch.randn(4, SPOTS, 16, generator=draws)
     others = usual.memory[own.in_memory[0] == 0]
     whitened = [(rows - usual.centre) @ usual.patch_whitener for rows in (spots.flatten(0, 1), others)]

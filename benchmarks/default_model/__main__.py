@@ -12,8 +12,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from benchmarks.default_model.rotations import learned_rotations
 from benchmarks.default_model.sets import build, names_of
-from benchmarks.default_model.turns import learned_turns
 from handful.bundle import read_bundle
 from handful_training.export.bundle import export_reconfigured, export_untrained
 from handful_training.fitting.starting_weights import BASE
@@ -63,7 +63,7 @@ def main() -> None:
     for model in options.model or MODELS:
         config, out = load_config(model, options.set), options.work / "bundles" / model
         if model == "detail":
-            rotations = learned_turns(config, training_sets(options.work))
+            rotations = learned_rotations(config, training_sets(options.work))
             export_untrained(config, {"backbone.turns": rotations}, out, force=True)
             continue
         from_base = (*UNCORRECTED, "--init", options.weights or trained_base(options.work)) if config.init else ()

@@ -31,7 +31,7 @@ class Sitting:
         return ["-m", "benchmarks.gpu.sitting", json.dumps(asdict(self))]
 
     def sit(self) -> dict[str, Any]:
-        from handful_training.evaluation.measure import Request, evaluate
+        from handful_training.evaluation.measure import EvaluationRequest, evaluate
         from handful_training.fitting.fit import fit
         from handful_training.recipes.config import load_config
         from handful_training.runs.run import Run
@@ -46,7 +46,9 @@ class Sitting:
         if not finished:
             return result
         sets = list(dict.fromkeys([*run.record.data["test"], *config.data.leave_out]))
-        report = evaluate([self.folder], data, Request(tasks=4 if self.rehearsal else job.tasks, sets=sets), device)
+        report = evaluate(
+            [self.folder], data, EvaluationRequest(tasks=4 if self.rehearsal else job.tasks, sets=sets), device
+        )
         accuracies = {each.set: each.accuracies[self.folder].after.round(2).tolist() for each in report.conditions}
         return result | {"status": "done", "accuracies": accuracies}
 

@@ -15,7 +15,7 @@ from typing import Annotated
 import torch
 import typer
 
-from benchmarks.papers.job import Sitting, run_job
+from benchmarks.papers.job import JobOptions, run_job
 from benchmarks.papers.packs import write_pack
 from benchmarks.papers.plan import EXPERIMENTS, Job, jobs
 from handful import terminal
@@ -51,8 +51,8 @@ def run(
     waiting = [job for job in jobs() if fnmatch(job.name, only) and not (out / f"{job.name}.npz").exists()]
     failed = []
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), torch.set_num_threads, (1,)) as pool:
-        sitting = Sitting(packs, out, device, changes or [], tasks, "validation" if choosing else "test")
-        futures = {job: pool.submit(run_job, job, sitting) for job in waiting}
+        options = JobOptions(packs, out, device, changes or [], tasks, "validation" if choosing else "test")
+        futures = {job: pool.submit(run_job, job, options) for job in waiting}
         for job, future in futures.items():
             if error := future.exception():
                 failed.append(job.name)

@@ -19,7 +19,7 @@ from handful.terminal import say
 from handful_training.data.episodes import Mix, episodes
 from handful_training.data.pool import Pool
 from handful_training.devices import pick_device
-from handful_training.evaluation.conditioning import accuracy_under, condition
+from handful_training.evaluation.conditioning import accuracy_under, measure_conditioning
 from handful_training.fitting.distributed import World
 from handful_training.fitting.trainer import Trainer
 from handful_training.model.learner import Learner
@@ -30,7 +30,7 @@ BATCH = 100
 DESCRIBED_TASKS = 200
 
 
-class Sitting(NamedTuple):
+class JobOptions(NamedTuple):
     """What the jobs of one command share."""
 
     packs: Path
@@ -41,12 +41,12 @@ class Sitting(NamedTuple):
     scored_part: str = "test"
 
 
-def run_job(job: Job, sitting: Sitting) -> None:
+def run_job(job: Job, options: JobOptions) -> None:
     experiment, (name, own_changes) = EXPERIMENTS[job.experiment], job.config
-    config = load_config(name, [*own_changes, *sitting.changes, ALREADY_REDUCED])
-    pack = sitting.packs / f"{experiment.pack}.npz"
-    train, validation, test = (read_pack(pack, part) for part in ("train", "validation", sitting.scored_part))
-    world = World(pick_device(sitting.device))
+    config = load_config(name, [*own_changes, *options.changes, ALREADY_REDUCED])
+    pack = options.packs / f"{experiment.pack}.npz"
+    train, validation, test = (read_pack(pack, part) for part in ("train", "validation", options.scored_part))
+    world = World(pick_device(options.device))
     trainer = Trainer(config, config.new_learner(tuple(train[0].inputs.shape[1:])), train, validation, world)
 
     started, history, best = time.monotonic(), [], (-1.0, {})
@@ -65,12 +65,12 @@ def run_job(job: Job, sitting: Sitting) -> None:
         "config": config.model_dump(mode="json"),
         "hardware": torch.cuda.get_device_name() if world.device.type == "cuda" else "CPU",
         "history": history,
-        "scored_part": sitting.scored_part,
+        "scored_part": options.scored_part,
         "sets": [pool.name for pool in test],
         "seen": [pool.name not in config.data.leave_out for pool in test],
     }
-    arrays = _test(trainer.learner.eval(), config, test, sitting.tasks or experiment.tasks, world.device)
-    with replacing(sitting.out / f"{job.name}.npz") as draft, draft.open("wb") as file:
+    arrays = _test(trainer.learner.eval(), config, test, options.tasks or experiment.tasks, world.device)
+    with replacing(options.out / f"{job.name}.npz") as draft, draft.open("wb") as file:
         np.savez_compressed(file, record=json.dumps(record), **arrays)
     say(f"{job.name} done in {time.monotonic() - started:.0f} s")
 
@@ -97,7 +97,9 @@ def _test(
 
     arrays = {"accuracy": accuracies(by_set)}
     described = [(task, number) for number, tasks in enumerate(by_set) for task in tasks[:DESCRIBED_TASKS]]
-    conditioning = condition(learner, (task.to(device) for task, _ in described), [number for _, number in described])
+    conditioning = measure_conditioning(
+        learner, (task.to(device) for task, _ in described), [number for _, number in described]
+    )
     if conditioning is None:
         return arrays
     seen = [number for number, pool in enumerate(pools) if pool.name not in config.data.leave_out]

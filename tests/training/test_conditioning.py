@@ -8,10 +8,10 @@ from sklearn.model_selection import LeaveOneOut, cross_val_score
 from sklearn.neighbors import NearestCentroid
 
 from benchmarks.papers import report
-from benchmarks.papers.job import Sitting, run_job
+from benchmarks.papers.job import JobOptions, run_job
 from benchmarks.papers.packs import write_pack
 from benchmarks.papers.plan import Job, jobs
-from handful_training.evaluation.conditioning import Conditioning, condition
+from handful_training.evaluation.conditioning import Conditioning, measure_conditioning
 from handful_training.evaluation.report import estimate
 from handful_training.fitting.collapse import collapses
 from handful_training.modulators.base import Support
@@ -37,7 +37,7 @@ def test_batch_norm_hides_what_a_supports_images_share():
         task = methods.task(learner)
         colours = (torch.tensor(colour, dtype=torch.uint8) for colour in ([0, 0, 200], [200, 0, 0]))
         tinted = [task._replace(support=task.support // 5 + colour) for colour in colours]
-        return condition(learner, tinted, [0, 1]).measures()["encoding_spread"]
+        return measure_conditioning(learner, tinted, [0, 1]).measures()["encoding_spread"]
 
     assert spread("image") > 3 * spread("support")
 
@@ -99,7 +99,7 @@ def test_the_experiments_run_from_a_pack_to_a_table(tmp_path):
     maml, caml = Job("pixels", "maml", 0), Job("pixels", "caml", 0)
     write_pack(load_config(maml.config[0], changes), tmp_path / "data", tmp_path / "32px.npz")
     for job in (maml, caml):
-        run_job(job, Sitting(tmp_path, tmp_path, "cpu", changes, tasks=4))
+        run_job(job, JobOptions(tmp_path, tmp_path, "cpu", changes, tasks=4))
 
     first, second = (np.load(tmp_path / f"{job.name}.npz")["accuracy"] for job in (maml, caml))
     lead = estimate((second - first)[:2].mean(0))
@@ -120,6 +120,6 @@ def test_the_anchor_stops_a_push_that_all_tasks_share_from_drowning_their_differ
             modulator.after_update(supports)
         optimiser.zero_grad()
         for modulation in map(modulator, supports):
-            (modulation.gates["channels"].mean() + modulation.penalty).backward()
+            (modulation.gates["channels"].mean() + modulation.auxiliary_loss).backward()
         optimiser.step()
     assert (modulator.centring.mean.norm() > 3 * modulator.centring.variance.sqrt()) == runs_away

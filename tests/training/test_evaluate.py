@@ -12,13 +12,13 @@ from handful.errors import TaskError
 from handful_training.data.episodes import Mix, episodes
 from handful_training.data.sets import find_sets
 from handful_training.evaluation.candidates import BASELINE, load_candidate
-from handful_training.evaluation.measure import Request, evaluate, unseen_classes
+from handful_training.evaluation.measure import EvaluationRequest, evaluate, unseen_classes
 from handful_training.model.learner import Learner
 
 
 def test_a_run_and_its_bundle_score_alike_on_their_own_task_shape(ensemble_run, ensemble_bundle, tiny_data):
     run, bundle = str(ensemble_run.folder), str(ensemble_bundle.folder)
-    report = evaluate([run, bundle], tiny_data, Request(tasks=10), "cpu")
+    report = evaluate([run, bundle], tiny_data, EvaluationRequest(tasks=10), "cpu")
     assert (report.protocol.ways, report.protocol.shots, report.protocol.targets) == (3, (1,), 6)
     assert [(each.set, each.classes, each.mix) for each in report.conditions] == [
         ("north", 3, "even"),
@@ -36,7 +36,7 @@ def test_a_run_is_scored_without_tf32_as_its_bundle_is(tiny_run, tiny_data, monk
         return predict(*arguments)
 
     monkeypatch.setattr(Learner, "predict", noting)
-    evaluate([str(tiny_run.folder)], tiny_data, Request(tasks=2), "cpu")
+    evaluate([str(tiny_run.folder)], tiny_data, EvaluationRequest(tasks=2), "cpu")
     assert allowed == {False} and torch.backends.cudnn.allow_tf32
 
 
@@ -50,7 +50,7 @@ def test_training_classes_are_never_scored(tiny_run, tiny_data, settings, capsys
 
 
 def test_accuracies_are_those_of_the_public_call_and_of_scikit_learn(toy_bundle, toy_model, tiny_data, settings):
-    request = Request(ways=4, shots=[2], mixes=[Mix.SKEWED], targets=9, tasks=8, seed=3, sets=["south"])
+    request = EvaluationRequest(ways=4, shots=[2], mixes=[Mix.SKEWED], targets=9, tasks=8, seed=3, sets=["south"])
     (condition,) = evaluate([str(toy_bundle)], tiny_data, request, "cpu").conditions
     (south,) = find_sets(tiny_data / "south")
     files = np.array([image.content for image in south.images])
@@ -71,7 +71,7 @@ def test_the_table_and_the_json_give_paired_intervals(handful_train, toy_bundle,
     name, options = str(toy_bundle), ["--data", tiny_data / "north", "--tasks", 20, "--device", "cpu"]
     printed = json.loads(handful_train("evaluate", name, *options, "--format", "json").out)
     assert [(each["shots"], each["mix"]) for each in printed["conditions"]] == [(n, mix) for n in (1, 5) for mix in Mix]
-    overall = evaluate([name], tiny_data / "north", Request(tasks=20), "cpu").overall()
+    overall = evaluate([name], tiny_data / "north", EvaluationRequest(tasks=20), "cpu").overall()
     gaps = overall[name].after - overall[BASELINE].after
     lead = printed["mean"][name]["against"][BASELINE]
     assert lead == pytest.approx({"mean": gaps.mean(), "interval": stats.norm.ppf(0.975) * stats.sem(gaps)}, rel=1e-3)
@@ -79,7 +79,8 @@ def test_the_table_and_the_json_give_paired_intervals(handful_train, toy_bundle,
 
 
 @pytest.mark.parametrize(
-    ("request_", "message"), [(Request(ways=4), "use --ways 3"), (Request(shots=[1, 2]), "use --shots 1")]
+    ("request_", "message"),
+    [(EvaluationRequest(ways=4), "use --ways 3"), (EvaluationRequest(shots=[1, 2]), "use --shots 1")],
 )
 def test_a_tied_model_refuses_another_shape(tiny_run, tiny_data, request_, message):
     with pytest.raises(TaskError, match=message):
@@ -88,7 +89,7 @@ def test_a_tied_model_refuses_another_shape(tiny_run, tiny_data, request_, messa
 
 def test_too_few_classes_are_refused(toy_bundle, tiny_data):
     with pytest.raises(TaskError, match="has 13 unseen classes"):
-        evaluate([str(toy_bundle)], tiny_data, Request(ways=13), "cpu")
+        evaluate([str(toy_bundle)], tiny_data, EvaluationRequest(ways=13), "cpu")
 
 
 def test_a_bundle_without_modulator_or_critic_has_no_pictures(ensemble_bundle, tiny_data, tmp_path, handful_train):

@@ -58,8 +58,8 @@ def fit(
     from handful_training.fitting.fit import fit
     from handful_training.recipes.config import load_config
 
-    settings = load_config(config, overrides or [])
-    fit(settings, data, out, validation=validation, init=init, device=device, minutes=minutes)
+    loaded = load_config(config, overrides or [])
+    fit(loaded, data, out, validation=validation, init=init, device=device, minutes=minutes)
 
 
 @app.command()
@@ -113,7 +113,7 @@ def evaluate(
     """
     from handful_training.evaluation import measure
 
-    request = measure.Request(ways, shots or (), mix or (), targets, tasks, seed, only or ())
+    request = measure.EvaluationRequest(ways, shots or (), mix or (), targets, tasks, seed, only or ())
     report = measure.evaluate(models, data, request, device, pictures)
     print(json.dumps(report.to_json(), indent=1) if format is Format.JSON else report)
 

@@ -51,11 +51,11 @@ def test_meta_gradients_match_finite_differences():
 
     def loss(model):
         # Without the doubt's loss, which by design reaches only its own layers.
-        penalty = model.modulate(task.support, task.support_labels).penalty
-        return model.objective.score(tiny.answer(model, task), task, tiny.EARLY) + penalty
+        auxiliary_loss = model.modulate(task.support, task.support_labels).auxiliary_loss
+        return model.objective.score(tiny.answer(model, task), task, tiny.EARLY) + auxiliary_loss
 
     for name, gradient in tiny.gradients(learner, loss(learner)).items():
-        if name.startswith("backbone.suspect"):
+        if name.startswith("backbone.doubt_head"):
             continue
         direction, losses = torch.randn_like(gradient), []
         for sign in (1, -1):

@@ -10,7 +10,7 @@ from torch import nn
 from handful.errors import SettingsError
 from handful_training.data.fixed_shape import FixedTasks
 from handful_training.data.pool import Pool
-from handful_training.data.supply import Supply
+from handful_training.data.task_source import TaskSource
 from handful_training.fitting.distributed import World
 from handful_training.fitting.trainer import Trainer
 from handful_training.recipes.config import load_config
@@ -69,12 +69,12 @@ def test_identities_name_each_turn_of_each_class_of_each_set_once():
         return Pool(name, pixels, list(np.arange(12).reshape(4, 3)))
 
     often, seldom = pool("often", 1), pool("seldom", 11)
-    supply = Supply(FixedTasks(ways=3, targets=2, rotate=True), [often, often, seldom], with_identities=True)
+    supply = TaskSource(FixedTasks(ways=3, targets=2, rotate=True), [often, often, seldom], with_class_ids=True)
     pairs = set()
     for number in range(150):
         task = supply.for_training(0, 0, number)
         looks = (image.numpy().tobytes() for image in torch.cat([task.support, task.target]))
-        pairs |= set(zip(looks, task.identities.tolist(), strict=True))
+        pairs |= set(zip(looks, task.class_ids.tolist(), strict=True))
     assert sorted(identity for _, identity in pairs) == list(range(supply.classes))
     assert len(dict(pairs)) == supply.classes == 32
 
@@ -105,7 +105,7 @@ def test_mt_net_steps_in_the_metric_of_its_transform():
     task, backbone = tiny.task(learner), learner.backbone
     transform = nn.init.normal_(backbone.transforms["output"]).detach()
     masks = nn.init.normal_(learner.inner.mask_logits).detach().sigmoid()[-3:]
-    start, (adapted, _) = dict(backbone.initial), learner.rehearse(task, second_order=True)
+    start, (adapted, _) = dict(backbone.initial), learner.adapt_for_training(task, second_order=True)
 
     features = backbone.describe(start, adapted.context, backbone.encode(task.support)).detach()
     effective = (transform @ start["output_weight"]).detach().requires_grad_()

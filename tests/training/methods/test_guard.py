@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from handful_training.critics.guard import Guard, Standing
+from handful_training.critics.guard import Guard, TaskStatistics
 from handful_training.parts.task import Prediction
 
 TARGETS = 50
@@ -14,8 +14,8 @@ def revised(ways, shots):
     before, after = 3 * torch.randn(2, TARGETS, ways, generator=random)
     prediction = Prediction(before, after, *torch.randn(2, TARGETS, generator=random))
     counts = torch.tensor([ways, ways * shots, 1 / shots])
-    standing = Standing(*counts, torch.full((TARGETS,), 0.6), torch.full((TARGETS,), 0.2))
-    return prediction, Guard().revise(prediction, standing)
+    statistics = TaskStatistics(*counts, torch.full((TARGETS,), 0.6), torch.full((TARGETS,), 0.2))
+    return prediction, Guard().revise(prediction, statistics)
 
 
 @pytest.mark.parametrize(("ways", "shots"), [(2, 2), (5, 1), (20, 20), (250, 1)])
@@ -27,6 +27,6 @@ def test_sharpening_changes_no_label(ways, shots):
 
 
 @pytest.mark.parametrize(("ways", "shots"), [(100, 5), (250, 20)])
-def test_the_critic_has_no_say_with_many_classes_of_many_examples(ways, shots):
+def test_the_critic_has_no_weight_with_many_classes_of_many_examples(ways, shots):
     _, guarded = revised(ways, shots)
     torch.testing.assert_close(guarded.after.softmax(1), guarded.before.softmax(1))

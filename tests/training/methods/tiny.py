@@ -86,7 +86,7 @@ def task(model, seed=0):
     mislabelled = torch.zeros(len(labels), dtype=torch.bool)
     drawn = TaskTensors(inputs(len(labels)), labels, inputs(targets), torch.arange(targets) % ways, mislabelled)
     noise = torch.rand(sum(model.noise_sizes), generator=random, dtype=dtype)
-    return drawn._replace(noise=noise, identities=torch.cat([labels.argmax(1), drawn.target_labels]))
+    return drawn._replace(noise=noise, class_ids=torch.cat([labels.argmax(1), drawn.target_labels]))
 
 
 def answer(model, task):

@@ -7,10 +7,10 @@ from torch import Tensor, nn
 
 from handful_training.parts.component import Component, Layout, Shapes, Tensors
 from handful_training.parts.modulation import Film, Modulation
-from handful_training.parts.task import Findings, Revision, cross_entropy
+from handful_training.parts.task import AnomalyOutputs, PileRevision, cross_entropy
 
 Context = TypeVar("Context")
-"""A named tuple of tensors: what a backbone keeps of the support besides its weights. The steps leave it alone."""
+"""A named tuple of tensors: what a backbone keeps of the support besides its weights. No step changes it."""
 Batch = TypeVar("Batch")
 """A set of images, prepared for repeated passes."""
 
@@ -26,11 +26,11 @@ class Backbone(Component, Generic[Context, Batch]):
     """False where an image's logits depend on the rest of its batch."""
     gives_doubt = False
     gives_maps = False
-    """Whether it has `findings`, which hold for a support of one class too, and `reconsider`."""
+    """Whether it implements `anomalies` and `reconsider`. Such a backbone also takes a support of one class."""
     targets_per_pass = 512
     most_examples: int | None = None
     views = 1
-    """How many summaries of equal width a row of features holds."""
+    """How many views of equal width a row of features holds."""
     film_shape = (0, 0)
     """The blocks that a `Film` may scale and shift, and their width."""
     tunable_settings = 0
@@ -51,7 +51,7 @@ class Backbone(Component, Generic[Context, Batch]):
 
     @property
     def gated(self) -> Shapes:
-        """The same for the meta-learned weights that a modulator's gates multiply."""
+        """The name and shape of each meta-learned weight that a modulator's gates multiply."""
         return self.adapted
 
     def calibrate(self, classes: Iterable[Tensor]) -> None:
@@ -62,7 +62,7 @@ class Backbone(Component, Generic[Context, Batch]):
         return inputs
 
     def standard_layout(self, layout: Layout) -> Layout:
-        """With the shape that `standardise` gives."""
+        """The layout with the input shape that `standardise` gives."""
         return layout
 
     def encode(self, inputs: Tensor) -> Tensor:
@@ -70,11 +70,11 @@ class Backbone(Component, Generic[Context, Batch]):
         return inputs
 
     def start(self, features: Tensor, labels: Tensor, modulation: Modulation) -> tuple[Tensors, Context]:
-        """The first weights, and the context."""
+        """The weights before any step, and the context."""
         raise NotImplementedError
 
     def prepare(self, context: Context, features: Tensor) -> Batch:
-        """Work on a set of images that every step would repeat."""
+        """Do once, for a set of images, the work that every step would otherwise repeat."""
         raise NotImplementedError
 
     def forward(self, weights: Tensors, context: Context, batch: Batch, step: int) -> Tensor:
@@ -82,7 +82,7 @@ class Backbone(Component, Generic[Context, Batch]):
         raise NotImplementedError
 
     def support_loss(self, weights: Tensors, context: Context, batch: Batch, labels: Tensor, step: int) -> Tensor:
-        """What the support steps descend."""
+        """The loss that the support steps minimise."""
         return cross_entropy(self(weights, context, batch, step), labels)
 
     def new_classifier(self, classes: int) -> Tensors:
@@ -97,11 +97,11 @@ class Backbone(Component, Generic[Context, Batch]):
         """How much each support image counts for each image, [n, S], where the backbone can tell."""
         return None
 
-    def findings(self, batch: Batch) -> Findings:
+    def anomalies(self, batch: Batch) -> AnomalyOutputs:
         raise NotImplementedError
 
-    def reconsider(self, context: Context, summaries: Tensor) -> Revision:
-        """From the `summaries` of a whole pile's findings."""
+    def reconsider(self, context: Context, summaries: Tensor) -> PileRevision:
+        """Revise the answers for a whole pile, from the `summaries` that `anomalies` gave."""
         raise NotImplementedError
 
     def doubt(self, context: Context) -> Tensor | None:
@@ -109,7 +109,7 @@ class Backbone(Component, Generic[Context, Batch]):
         return None
 
 
-class Network(Backbone[Film, Tensor]):
+class LayeredBackbone(Backbone[Film, Tensor]):
     """Layers whose meta-learned weights a modulator may gate, and whose blocks it may scale and shift."""
 
     context_type = Film

@@ -1,15 +1,15 @@
 """The four-block network of MAML (Finn et al. 2017), which is also SCA's Low-End."""
 
 import math
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
-from handful_training.backbones.base import Network
+from handful_training.backbones.base import LayeredBackbone
 from handful_training.backbones.layers import Pixels, PixelScale, Transforms, conv, image_size, linear, new_layer
-from handful_training.backbones.norm import TRUNK_NORM, BatchNorm, NormConfig
+from handful_training.backbones.norm import BODY_NORM, BatchNorm, NormConfig
 from handful_training.parts.component import Layout, Section, Tensors
 from handful_training.parts.modulation import Film
 
@@ -47,30 +47,32 @@ class FourBlocks(Section):
 class Conv4Config(FourBlocks):
     kind: Literal["conv4"] = "conv4"
     trunk_blocks: int = Field(default=0, ge=0, lt=BLOCKS)
-    """The first blocks are meta-learned but do not adapt, like the High-End trunk. The papers adapt every layer."""
+    """The first blocks are meta-learned but do not adapt, like the body of High-End. The papers adapt every layer."""
     zero_output: bool = False
     """Start the linear layer at zero, which speeds up early training."""
     norm: NormConfig = NormConfig()
     transforms: bool = False
-    """MT-Net's: each layer that adapts is followed by a square matrix that is only meta-learned."""
+    """As in MT-Net, each layer that adapts is followed by a square matrix that is only meta-learned."""
 
     def build(self, layout: Layout, steps: int) -> "Conv4":
         return Conv4(self, layout, steps)
 
 
-class Conv4(Network):
+class Conv4(LayeredBackbone):
     """4 x (3x3 conv, batch norm, activation, halving), then a linear layer to the classes."""
+
+    stored_as: ClassVar = {"body": "trunk"}
 
     def __init__(self, config: Conv4Config, layout: Layout, steps: int) -> None:
         pixels = Pixels(config.pixels)
-        trunk: Tensors = {}
+        body: Tensors = {}
         initial: Tensors = {}
         norms = []
         for block in range(BLOCKS):
             shape = (config.filters, config.filters if block else pixels.channels, 3, 3)
             if block < config.trunk_blocks:
-                trunk |= new_layer(f"conv{block}", *shape, bias=False)
-                norms.append(BatchNorm(config.filters, TRUNK_NORM))
+                body |= new_layer(f"conv{block}", *shape, bias=False)
+                norms.append(BatchNorm(config.filters, BODY_NORM))
             else:
                 initial |= new_layer(f"conv{block}", *shape)
                 norms.append(BatchNorm(config.filters, config.norm, steps))
@@ -80,7 +82,7 @@ class Conv4(Network):
         super().__init__(initial)
         self.config = config
         self.pixels = pixels
-        self.trunk = nn.ParameterDict(list(trunk.items()))
+        self.body = nn.ParameterDict(list(body.items()))
         self.norms = nn.ModuleList(norms)
         self.transforms = Transforms(self.adapted if config.transforms else {})
         self.independent_targets = config.norm.running_statistics
@@ -88,7 +90,7 @@ class Conv4(Network):
         self.description_size = config.filters
 
     def encode(self, inputs: Tensor) -> Tensor:
-        return self._blocks(range(self.config.trunk_blocks), dict(self.trunk), Film(), self.pixels(inputs), step=0)
+        return self._blocks(range(self.config.trunk_blocks), dict(self.body), Film(), self.pixels(inputs), step=0)
 
     def forward(self, weights: Tensors, context: Film, batch: Tensor, step: int) -> Tensor:
         maps = self._blocks(range(self.config.trunk_blocks, BLOCKS), weights, context, batch, step)

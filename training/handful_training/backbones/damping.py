@@ -7,14 +7,14 @@ from handful_training.parts.layers import split_views
 
 SOFTENING = 2
 """Added to each direction's variance, in units of the view's mean."""
-LEAST_VARIANCE = 1e-8
+MIN_VARIANCE = 1e-8
 
 
 class Damping(nn.Module):
     """A partial whitening of each view, which keeps its mean variance."""
 
     directions: Tensor
-    """[views, width, count], each as long as the root of the share that it loses."""
+    """[views, width, count]. A direction's squared length is the share of it that is removed."""
     gain: Tensor
 
     def __init__(self, views: int, width: int, count: int) -> None:
@@ -23,9 +23,9 @@ class Damping(nn.Module):
         self.register_buffer("gain", torch.ones(views, 1))
 
     def calibrate(self, covariances: Tensor) -> None:
-        """From each view's covariance within classes, [views, width, width]."""
+        """Choose the directions from each view's within-class covariance, [views, width, width]."""
         variances, axes = torch.linalg.eigh(covariances)
-        variances = (variances + LEAST_VARIANCE) / (variances + LEAST_VARIANCE).mean(1, keepdim=True)
+        variances = (variances + MIN_VARIANCE) / (variances + MIN_VARIANCE).mean(1, keepdim=True)
         count, softened = self.directions.shape[2], variances + SOFTENING
         kept = (softened / softened[:, -count - 1, None]).clamp(min=1).rsqrt()
         self.directions.copy_((axes * (1 - kept[:, None]).sqrt())[..., -count:])

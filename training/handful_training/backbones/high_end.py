@@ -1,15 +1,15 @@
-"""SCA's High-End network (Antoniou and Storkey 2019): a gated DenseNet trunk, and a small head that adapts."""
+"""SCA's High-End network (Antoniou and Storkey 2019): a gated DenseNet body, and a small head that adapts."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
-from handful_training.backbones.base import Network
+from handful_training.backbones.base import LayeredBackbone
 from handful_training.backbones.layers import Pixels, PixelScale, channel_gate, conv, image_size, linear, new_layer
-from handful_training.backbones.norm import TRUNK_NORM, BatchNorm, NormConfig
+from handful_training.backbones.norm import BODY_NORM, BatchNorm, NormConfig
 from handful_training.parts.component import Layout, Section, Tensors
 from handful_training.parts.modulation import Film
 
@@ -22,40 +22,41 @@ class HighEndConfig(Section):
     growth: PositiveInt = 64
     """The channels of the stem, and those that each dense block adds."""
     pooled_size: int = Field(default=20, ge=2)
-    """The side to which the trunk's maps are averaged."""
+    """The side to which the body's maps are averaged."""
     filters: PositiveInt = 48
     pixels: PixelScale = "imagenet"
     adapt: Literal["head", "all"] = "head"
     norm: NormConfig = NormConfig(per_step=True)
-    """The head's batch norm. The trunk's always tests with running statistics."""
+    """The head's batch norm. The body's always tests with running statistics."""
 
     def build(self, layout: Layout, steps: int) -> "HighEnd":
         return HighEnd(self, layout, steps)
 
 
-class HighEnd(Network):
-    """The trunk is meta-learned end to end. With `adapt = "head"` it runs once for a task, not once for each step."""
+class HighEnd(LayeredBackbone):
+    """The body is meta-learned end to end. With `adapt = "head"` it runs once for a task, not once for each step."""
 
+    stored_as: ClassVar = {"body": "trunk", "body_norms": "trunk_norms"}
     pooling: Tensor
 
     def __init__(self, config: HighEndConfig, layout: Layout, steps: int) -> None:
         side = image_size(layout, "High-End", smallest=2**STAGES * config.pooled_size) // 2**STAGES
         pixels = Pixels(config.pixels)
-        trunk, width = _new_trunk(pixels.channels, config.growth)
+        body, width = _new_body(pixels.channels, config.growth)
         head = (
             new_layer("gate_in", width, width)
             | new_layer("conv", config.filters, width, 3, 3)
             | new_layer("gate_out", config.filters, config.filters)
             | new_layer("output", layout.ways, config.filters)
         )
-        self.trunk_adapts = config.adapt == "all"
-        super().__init__(trunk | head if self.trunk_adapts else head)
-        self.trunk = nn.ParameterDict([] if self.trunk_adapts else list(trunk.items()))
+        self.body_adapts = config.adapt == "all"
+        super().__init__(body | head if self.body_adapts else head)
+        self.body = nn.ParameterDict([] if self.body_adapts else list(body.items()))
         self.pixels = pixels
-        self.trunk_norms = nn.ModuleDict(
+        self.body_norms = nn.ModuleDict(
             {
-                name.removesuffix("_weight"): BatchNorm(len(weight), TRUNK_NORM)
-                for name, weight in trunk.items()
+                name.removesuffix("_weight"): BatchNorm(len(weight), BODY_NORM)
+                for name, weight in body.items()
                 if weight.dim() == 4
             }
         )
@@ -70,7 +71,7 @@ class HighEnd(Network):
 
     def encode(self, inputs: Tensor) -> Tensor:
         maps = self.pixels(inputs)
-        return maps if self.trunk_adapts else self._trunk(dict(self.trunk), maps)
+        return maps if self.body_adapts else self._body(dict(self.body), maps)
 
     def forward(self, weights: Tensors, context: Film, batch: Tensor, step: int) -> Tensor:
         maps = conv(weights, "conv", channel_gate(weights, "gate_in", self._head_input(weights, batch)))
@@ -81,11 +82,11 @@ class HighEnd(Network):
         return self._head_input(weights, batch).mean((2, 3))
 
     def _head_input(self, weights: Tensors, batch: Tensor) -> Tensor:
-        return self._trunk(weights, batch) if self.trunk_adapts else batch
+        return self._body(weights, batch) if self.body_adapts else batch
 
-    def _trunk(self, weights: Tensors, images: Tensor) -> Tensor:
+    def _body(self, weights: Tensors, images: Tensor) -> Tensor:
         def unit(name: str, maps: Tensor) -> Tensor:
-            return functional.leaky_relu(self.trunk_norms[name](conv(weights, name, maps)))
+            return functional.leaky_relu(self.body_norms[name](conv(weights, name, maps)))
 
         maps = unit("stem", images)
         for stage in range(STAGES):
@@ -96,8 +97,8 @@ class HighEnd(Network):
         return self.pooling.T @ maps @ self.pooling
 
 
-def _new_trunk(channels: int, growth: int) -> tuple[Tensors, int]:
-    """The trunk's weights, and the channels that it puts out."""
+def _new_body(channels: int, growth: int) -> tuple[Tensors, int]:
+    """The body's weights, and the channels that it puts out."""
     weights = new_layer("stem", growth, channels, 3, 3, bias=False)
     width = growth
     for stage in range(STAGES):

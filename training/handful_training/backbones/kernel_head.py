@@ -6,7 +6,7 @@ unequal shots.
 """
 
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 import torch
 from pydantic import NonNegativeInt, PositiveInt
@@ -21,26 +21,26 @@ from handful_training.parts.component import Layout, Section, Shapes, Tensors
 from handful_training.parts.layers import GAIN, columns, count, mlp, split_views
 from handful_training.parts.modulation import Modulation, Tuning
 
-USUAL_SETTINGS = {"penalty": 0.1, "growth": 0.5, "sharpness": 8, "local weight": 0.3, "local sharpness": 2}
-"""Training and the modulator multiply each by a factor, whose logarithm is at most `WIDEST_LOG_FACTOR`."""
-WIDEST_LOG_FACTOR = 3
-VARIANCE_FLOOR, LEAST_VARIANCE = 0.05, 1e-8
-"""Added to each channel's variance: a share of its view's mean, and a constant."""
+BASE_SETTINGS = {"penalty": 0.1, "growth": 0.5, "sharpness": 8, "local weight": 0.3, "local sharpness": 2}
+"""Training and the modulator multiply each by a factor, whose logarithm is at most `MAX_LOG_FACTOR`."""
+MAX_LOG_FACTOR = 3
+VARIANCE_FLOOR, MIN_VARIANCE = 0.05, 1e-8
+"""Added to each channel's variance: a share of its view's mean variance, and a constant."""
 
 PAIR_MEASURES, HIDDEN, EVIDENCE = 11, 32, 24
-"""The layers' widths, from the measures of one image and one class to what the head knows about them."""
+"""The layer widths of the network that turns the measures of one image and one class into their evidence."""
 NEAREST_SHARPNESS = 10
-"""Of the soft maximum that stands for a class's nearest example."""
+"""The inverse temperature of the soft maximum that approximates a class's nearest example."""
 
 DOUBT_MEASURES, DOUBT_HIDDEN = 7, 24
-USUAL_DOUBT, NO_DOUBT = -3, -12.0
-"""Logits."""
+TYPICAL_DOUBT, NO_DOUBT = -3, -12.0
+"""The logit of a wrong label in an untrained model, and for the only example of a class."""
 
 
 class KernelHeadConfig(Section):
     kind: Literal["kernel-head"] = "kernel-head"
     views: PositiveInt = 1
-    """How many summaries of equal width the trunk gives for an image."""
+    """How many views of equal width the trunk gives for an image."""
     damped: NonNegativeInt = 0
     """How many directions of each view are damped."""
 
@@ -60,10 +60,11 @@ class KernelBatch(NamedTuple):
 
 
 class KernelHead(Backbone[RidgeFit, KernelBatch]):
+    stored_as: ClassVar = {"evidence_head": "weigh", "doubt_head": "suspect"}
     context_type = RidgeFit
     gives_doubt = True
     targets_per_pass = 256
-    tunable_settings = len(USUAL_SETTINGS)
+    tunable_settings = len(BASE_SETTINGS)
     evidence_size = EVIDENCE
     mean: Tensor
     scale: Tensor
@@ -76,10 +77,10 @@ class KernelHead(Backbone[RidgeFit, KernelBatch]):
         self.damping = Damping(views, width, damped) if damped else None
         self.view_weights = nn.Parameter(torch.zeros(views))
         self.settings = nn.Parameter(torch.zeros(self.tunable_settings))
-        self.weigh = nn.Sequential(mlp(PAIR_MEASURES + ridge.TASK_MEASURES, HIDDEN, EVIDENCE), nn.SiLU())
+        self.evidence_head = nn.Sequential(mlp(PAIR_MEASURES + ridge.TASK_MEASURES, HIDDEN, EVIDENCE), nn.SiLU())
         self.correct = nn.Linear(EVIDENCE, 1, bias=False)
         nn.init.zeros_(self.correct.weight)
-        self.suspect = mlp(DOUBT_MEASURES + ridge.TASK_MEASURES, DOUBT_HIDDEN, 1)
+        self.doubt_head = mlp(DOUBT_MEASURES + ridge.TASK_MEASURES, DOUBT_HIDDEN, 1)
 
     @property
     def adapted(self) -> Shapes:
@@ -87,7 +88,7 @@ class KernelHead(Backbone[RidgeFit, KernelBatch]):
 
     @torch.no_grad()
     def calibrate(self, classes: Iterable[Tensor]) -> None:
-        """Give every channel the same spread within a class. A few channels of early blocks would drown the rest."""
+        """Give every channel the same spread within a class. A few channels of early blocks would dominate the rest."""
         means, covariances = [], torch.zeros(self.views, self.width, self.width if self.damping else 1)
         for rows in classes:
             means.append(rows.mean(0).cpu())
@@ -95,7 +96,7 @@ class KernelHead(Backbone[RidgeFit, KernelBatch]):
             covariances += (offsets @ offsets.mT if self.damping else offsets.square().sum(2, True)) / len(rows)
         covariances /= len(means)
         variance = covariances.diagonal(dim1=1, dim2=2) if self.damping else covariances[..., 0]
-        scale = (variance + VARIANCE_FLOOR * variance.mean(1, keepdim=True) + LEAST_VARIANCE).rsqrt()
+        scale = (variance + VARIANCE_FLOOR * variance.mean(1, keepdim=True) + MIN_VARIANCE).rsqrt()
         self.mean.copy_(torch.stack(means).mean(0))
         self.scale.copy_(scale.flatten())
         if self.damping:
@@ -111,9 +112,9 @@ class KernelHead(Backbone[RidgeFit, KernelBatch]):
         )
         view_weights = (GAIN * self.view_weights + tuning.views).softmax(0)
         gates = (view_weights[:, None] * tuning.channels).flatten()
-        factors = (self.settings + tuning.settings).clamp(-WIDEST_LOG_FACTOR, WIDEST_LOG_FACTOR).exp()
+        factors = (self.settings + tuning.settings).clamp(-MAX_LOG_FACTOR, MAX_LOG_FACTOR).exp()
         penalty, growth, sharpness, *local = (
-            usual * factor for usual, factor in zip(USUAL_SETTINGS.values(), factors.unbind(), strict=True)
+            base * factor for base, factor in zip(BASE_SETTINGS.values(), factors.unbind(), strict=True)
         )
         settings = RidgeSettings(penalty, growth.clamp(max=1), torch.stack(local))
         return {"dual": sharpness * labels}, ridge.fit_ridge(features, labels, view_weights, gates, settings)
@@ -127,19 +128,19 @@ class KernelHead(Backbone[RidgeFit, KernelBatch]):
         scores = smoother @ labels
         nearest = ((NEAREST_SHARPNESS * (cosines - 1)).exp() @ labels).log() / NEAREST_SHARPNESS + 1
         mean_cosine = cosines @ labels / shots
-        evidence = self.weigh(
+        evidence = self.evidence_head(
             columns(
                 GAIN * scores,
                 GAIN * (scores - scores.amax(1, keepdim=True)),
                 GAIN * mean_cosine,
-                GAIN * (mean_cosine - context.tightness),
+                GAIN * (mean_cosine - context.intra_class_cosine),
                 GAIN * nearest,
                 GAIN * (nearest - nearest.amax(1, keepdim=True)),
                 (smoother * kernel).sum(1, keepdim=True),
                 log_distances @ context.view_weights[:, None],
                 shots.log(),
                 shots.log() - shots.log().mean(),
-                GAIN * context.tightness,
+                GAIN * context.intra_class_cosine,
                 *context.task.unbind(),
             )
         )
@@ -151,14 +152,14 @@ class KernelHead(Backbone[RidgeFit, KernelBatch]):
     def support_loss(
         self, weights: Tensors, context: RidgeFit, batch: KernelBatch, labels: Tensor, step: int
     ) -> Tensor:
-        """A sum, since each image has values of its own, whose step must not shrink as the support grows."""
+        """A sum, not a mean: each image has its own weights, whose step must not shrink as the support grows."""
         return -(labels * self(weights, context, batch, step).log_softmax(1)).sum()
 
     def influence(self, batch: KernelBatch) -> Tensor:
         return batch.smoother
 
     def doubt(self, context: RidgeFit) -> Tensor:
-        """From how the other support images would label each one."""
+        """The logit that each support label is wrong, from the leave-one-out scores."""
         labels = context.labels
         own, rival = ridge.own_and_rival(context.held_out, labels)
         classmates = labels @ labels.sum(0) - 1
@@ -169,9 +170,9 @@ class KernelHead(Backbone[RidgeFit, KernelBatch]):
             GAIN * their_own,
             GAIN * (own - rival),
             (classmates + 1).log(),
-            GAIN * labels @ context.tightness,
+            GAIN * labels @ context.intra_class_cosine,
             count(labels).log(),
             *context.task.unbind(),
         )
-        # Nothing can speak against the only example of a class.
-        return torch.where(classmates > 0, GAIN * self.suspect(measures.detach())[:, 0] + USUAL_DOUBT, NO_DOUBT)
+        # The only example of a class has no classmates to be compared with.
+        return torch.where(classmates > 0, GAIN * self.doubt_head(measures.detach())[:, 0] + TYPICAL_DOUBT, NO_DOUBT)

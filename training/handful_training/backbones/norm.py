@@ -1,4 +1,4 @@
-"""Batch norm that changes nothing as it runs, with MAML++'s separate set for each step."""
+"""Batch norm without side effects, with MAML++'s separate set for each step."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,8 +21,9 @@ class NormConfig(Section):
     """Test with running statistics. Otherwise an image's answer depends on the rest of its batch."""
 
 
-TRUNK_NORM = NormConfig(running_statistics=True)
-"""A trunk trains on support and targets together but meets them apart, so it cannot test with batch statistics."""
+BODY_NORM = NormConfig(running_statistics=True)
+"""For layers that do not adapt. They see support and targets together in training and apart at test time, so
+they cannot test with batch statistics."""
 
 
 class BatchNorm(nn.Module):

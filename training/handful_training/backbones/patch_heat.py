@@ -1,4 +1,4 @@
-"""How badly the usual class's patches rebuild each patch of an image."""
+"""The heat of each patch of an image: the error of rebuilding it from patches of the normal class."""
 
 import math
 from typing import NamedTuple
@@ -9,9 +9,9 @@ from torch import Tensor
 from handful_training.backbones.patch_memory import (
     FAR,
     PatchGrid,
-    best_turn,
+    best_rotation,
     coreset,
-    cosines,
+    masked_cosines,
     residuals,
     unit,
     vectors_of,
@@ -20,19 +20,19 @@ from handful_training.backbones.patch_memory import (
 from handful_training.backbones.patch_spots import SPOTS, Spots
 from handful_training.parts.looping import for_each
 
-LEAST_HEAT = LEAST_LENGTH = 1e-3
+MIN_HEAT = MIN_LENGTH = 1e-3
 SAMPLE_SHARE, SAMPLE_PARTS = 4, 2
 RESIDUAL_PENALTY, PATCH_PENALTY = 3, 0.3
 SURROUND, CONTRAST_POWER = 2, 0.3
-"""A patch is compared with those up to this many steps away. One that is like them cools."""
+"""A patch is compared with those up to this many steps away. If it resembles them, its heat is reduced."""
 MAP_FALL = 1.5
-"""A map falls from its peak by this power, or a strong flaw's rarity would light up the good patches too."""
+"""Heat relative to the peak is raised to this power, so that scaling up a strong defect does not mark good patches."""
 
 
-class Usual(NamedTuple):
+class NormalModel(NamedTuple):
     memory: Tensor
     sample: Tensor
-    """A smaller one, drawn at random."""
+    """A smaller set of normal patches, drawn at random."""
     centre: Tensor
     residual_whitener: Tensor
     """Discounts the ways in which good examples differ from each other."""
@@ -51,11 +51,11 @@ class OwnPatches(NamedTuple):
     in_memory: Tensor
 
 
-def learn_usual(grid: PatchGrid, flawed: Tensor, copies: Tensor, size: int) -> tuple[Usual, OwnPatches]:
-    """From the examples that are not `flawed`, with a memory of `size` patches."""
-    sampled = grid.take(grid.lots() - FAR * flawed[:, None], size // SAMPLE_SHARE)
+def fit_normal_model(grid: PatchGrid, defective: Tensor, copies: Tensor, size: int) -> tuple[NormalModel, OwnPatches]:
+    """Fit the model to the examples that are not `defective`, with a memory of `size` patches."""
+    sampled = grid.take(grid.random_priorities() - FAR * defective[:, None], size // SAMPLE_SHARE)
     sample, owners = sampled.patches, grid.owners(sampled)
-    kept = coreset(grid, 1 - flawed, sample[::2], size)
+    kept = coreset(grid, 1 - defective, sample[::2], size)
     own = OwnPatches(copies[:, owners], copies[:, grid.owners(kept)])
     (held_out,) = for_each(
         lambda patches, images, memory, own_in_memory: [residuals(patches, memory, own_in_memory[images])],
@@ -66,43 +66,51 @@ def learn_usual(grid: PatchGrid, flawed: Tensor, copies: Tensor, size: int) -> t
     centre = sample.sum(0) / is_real.sum()
     residual_whitener = whitener(is_real * held_out.flatten(0, 1), RESIDUAL_PENALTY)
     patch_whitener = whitener(sample - is_real * centre, PATCH_PENALTY)
-    lengths = ((kept.patches - centre) @ patch_whitener).norm(dim=1).clamp(min=LEAST_LENGTH)
-    return Usual(kept.patches, sample, centre, residual_whitener, patch_whitener, 1 / lengths), own
+    lengths = ((kept.patches - centre) @ patch_whitener).norm(dim=1).clamp(min=MIN_LENGTH)
+    return NormalModel(kept.patches, sample, centre, residual_whitener, patch_whitener, 1 / lengths), own
 
 
-def inspect(grid: PatchGrid, usual: Usual, turns: Tensor, own: OwnPatches | None = None) -> tuple[Spots, Tensor]:
-    """Each image's spots and all its patches' heat, in the turn that suits it."""
+def inspect(
+    grid: PatchGrid, normal: NormalModel, rotations: Tensor, own: OwnPatches | None = None
+) -> tuple[Spots, Tensor]:
+    """Each image's spots and all its patches' heat, in the rotation that fits best."""
 
     def inspect_one(row: Tensor, *tensors: Tensor) -> list[Tensor]:
-        *left_out, all_turns = tensors[: -len(usual)]
-        return _inspect_image(vectors_of(row, grid.width), Usual(*tensors[-len(usual) :]), all_turns, *left_out)
+        *left_out, all_rotations = tensors[: -len(normal)]
+        return _inspect_image(
+            vectors_of(row, grid.width), NormalModel(*tensors[-len(normal) :]), all_rotations, *left_out
+        )
 
-    shared = [turns.to(usual.memory.dtype), *usual]
-    levels, directions, heat = for_each(inspect_one, [grid.features, *(own or ())], shared)
-    return Spots(levels, directions[:, 1:], directions[:, 0]), heat
+    shared = [rotations.to(normal.memory.dtype), *normal]
+    log_heat, directions, heat = for_each(inspect_one, [grid.features, *(own or ())], shared)
+    return Spots(log_heat, directions[:, 1:], directions[:, 0]), heat
 
 
 def _inspect_image(
-    vectors: Tensor, usual: Usual, turns: Tensor, in_sample: Tensor | None = None, in_memory: Tensor | None = None
+    vectors: Tensor,
+    normal: NormalModel,
+    rotations: Tensor,
+    in_sample: Tensor | None = None,
+    in_memory: Tensor | None = None,
 ) -> list[Tensor]:
-    turned = vectors @ best_turn(vectors[1:], turns, usual.sample, in_sample)
-    mean, patches = turned[:1], unit(turned[1:])
-    strangeness = (residuals(patches, usual.memory, in_memory) @ usual.residual_whitener).square().sum(1)
-    interest = vectors[1:].square().sum(1).clamp(max=1)
-    heat = strangeness * interest * _contrast(patches) ** CONTRAST_POWER + LEAST_HEAT
+    rotated = vectors @ best_rotation(vectors[1:], rotations, normal.sample, in_sample)
+    mean, patches = rotated[:1], unit(rotated[1:])
+    error = (residuals(patches, normal.memory, in_memory) @ normal.residual_whitener).square().sum(1)
+    texture_weight = vectors[1:].square().sum(1).clamp(max=1)
+    heat = error * texture_weight * _contrast(patches) ** CONTRAST_POWER + MIN_HEAT
     first_peaks, places = heat.topk(SPOTS)
-    rarity = _rarity(unit(vectors[1:][places] @ turns), usual, in_memory)
-    peaks, order = (first_peaks * rarity + LEAST_HEAT).topk(SPOTS)
-    directions = usual.whitened(torch.cat([mean, patches[places[order]]]))
-    # Rarity tells better whether there is a flaw, but worse where, so the map keeps its shape.
+    rarity = _rarity(unit(vectors[1:][places] @ rotations), normal, in_memory)
+    peaks, order = (first_peaks * rarity + MIN_HEAT).topk(SPOTS)
+    directions = normal.whitened(torch.cat([mean, patches[places[order]]]))
+    # Rarity is better at detecting a defect but worse at locating it, so it only scales the map.
     return [peaks.log(), directions, peaks[0] * (heat / first_peaks[0]) ** MAP_FALL]
 
 
-def _rarity(turned: Tensor, usual: Usual, left_out: Tensor | None) -> Tensor:
-    """Of spots [turns, SPOTS, width]: the whitened cosine distance to the nearest kept patch, in any turn."""
-    probes = usual.whitened(turned.flatten(0, 1)) @ usual.patch_whitener.T
+def _rarity(rotated: Tensor, normal: NormalModel, left_out: Tensor | None) -> Tensor:
+    """For spots [rotations, SPOTS, width]: the whitened cosine distance to the nearest kept patch, in any rotation."""
+    probes = normal.whitened(rotated.flatten(0, 1)) @ normal.patch_whitener.T
     # No scale is under a half, so a patch that is left out stays beyond all others.
-    alike = (cosines(probes, usual.memory, left_out) - probes @ usual.centre[:, None]) * usual.memory_scales
+    alike = (masked_cosines(probes, normal.memory, left_out) - probes @ normal.centre[:, None]) * normal.memory_scales
     return (1 - alike.amax(1).unflatten(0, (-1, SPOTS)).amax(0)).clamp(0, 1)
 
 

@@ -1,6 +1,6 @@
-"""An image's hottest patches, and what the hottest patches of other images say of them.
+"""An image's spots, which are its hottest patches, and their comparison with the spots of other images.
 
-A spot like those of flawed images gets hotter. One like those of good images, such as dust or a glint, cools.
+A spot gains heat if it resembles those of defective images, and loses heat if it resembles those of good ones.
 """
 
 import math
@@ -11,26 +11,26 @@ from torch import Tensor
 
 SPOTS = 8
 SHARPNESS = 8
-LOOK_WEIGHT = 0.12
+MEAN_PATCH_WEIGHT = 0.12
 PRIOR_IMAGES, PRIOR_COSINE = 1.5, 0.3
-"""The flawed and the good each count this many images more, whose spots have this cosine with any other."""
+"""A prior: both groups get this many extra images, whose spots have this cosine with every spot."""
 
 
 class Spots(NamedTuple):
-    levels: Tensor
-    """[n, SPOTS]: their log heat."""
+    log_heat: Tensor
+    """[n, SPOTS]"""
     patches: Tensor
     """[n, SPOTS, width], whitened directions."""
-    looks: Tensor
-    """[n, width]: the same of each image's mean patch."""
+    mean_patches: Tensor
+    """[n, width]: the whitened direction of each image's mean patch."""
 
     def rows(self) -> Tensor:
-        return torch.cat([self.levels, self.looks, self.patches.flatten(1)], 1)
+        return torch.cat([self.log_heat, self.mean_patches, self.patches.flatten(1)], 1)
 
     @classmethod
     def of_rows(cls, rows: Tensor, width: int) -> "Spots":
-        levels, looks, patches = rows.split([SPOTS, width, SPOTS * width], 1)
-        return cls(levels, patches.unflatten(1, (SPOTS, width)), looks)
+        log_heat, mean_patches, patches = rows.split([SPOTS, width, SPOTS * width], 1)
+        return cls(log_heat, patches.unflatten(1, (SPOTS, width)), mean_patches)
 
     def cosines(self, others: "Spots") -> Tensor:
         """[n, SPOTS, m, SPOTS]"""
@@ -39,16 +39,17 @@ class Spots(NamedTuple):
         return products.unflatten(1, (-1, SPOTS)).unflatten(0, (-1, SPOTS))
 
 
-def leaning(spots: Spots, others: Spots, flawed: Tensor, counts: Tensor) -> Tensor:
-    """How much more each spot is like the `flawed` [m] share of `others` than like the rest, [n, SPOTS].
+def defect_affinity(spots: Spots, others: Spots, defective: Tensor, counts: Tensor) -> Tensor:
+    """[n, SPOTS]: each spot's similarity to the defective images of `others`, minus that to the good ones.
 
-    `counts` [n, m] is 0 where an image would be its own witness.
+    `defective` [m] holds probabilities. `counts` [n, m] is 0 where an image would be compared with itself.
     """
-    kernel, looks = (SHARPNESS * spots.cosines(others)).exp().mean(3), spots.looks @ others.looks.T
+    kernel, mean_patches = (SHARPNESS * spots.cosines(others)).exp().mean(3), spots.mean_patches @ others.mean_patches.T
 
-    def likeness(weights: Tensor) -> Tensor:
+    def similarity(weights: Tensor) -> Tensor:
         total = weights.sum(1, keepdim=True) + PRIOR_IMAGES
         density = (kernel * weights[:, None]).sum(2) + PRIOR_IMAGES * math.exp(SHARPNESS * PRIOR_COSINE)
-        return (density / total).log() / SHARPNESS + LOOK_WEIGHT * (looks * weights).sum(1, keepdim=True) / total
+        overall = (mean_patches * weights).sum(1, keepdim=True)
+        return (density / total).log() / SHARPNESS + MEAN_PATCH_WEIGHT * overall / total
 
-    return likeness(counts * flawed) - likeness(counts * (1 - flawed))
+    return similarity(counts * defective) - similarity(counts * (1 - defective))

@@ -10,15 +10,15 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from handful.errors import SettingsError
-from handful_training.backbones.base import Network
+from handful_training.backbones.base import LayeredBackbone
 from handful_training.backbones.layers import linear, new_layer
 from handful_training.backbones.norm import BatchNorm, NormConfig
 from handful_training.parts.component import Layout, Section, Tensors
 from handful_training.parts.layers import split_views
 from handful_training.parts.modulation import Film
 
-LEAST_VARIANCE = 1e-6
-"""As a share of the first component's."""
+MIN_VARIANCE = 1e-6
+"""As a share of the first component's variance."""
 
 
 class PerceptronConfig(Section):
@@ -28,7 +28,7 @@ class PerceptronConfig(Section):
     hidden_layers: NonNegativeInt = 0
     width: PositiveInt = 64
     norm: NormConfig = NormConfig()
-    """Of the hidden layers."""
+    """The batch norm of the hidden layers."""
     views: PositiveInt = 1
     components: PositiveInt | None = None
     """Keep only this many principal components of each view, so that a gate for every weight is affordable."""
@@ -59,7 +59,7 @@ class PrincipalComponents(nn.Module):
             count, sums, products = count + len(rows), sums + views.sum(1, keepdim=True), products + views.mT @ views
         mean = sums / count
         variances, axes = torch.linalg.eigh(products / count - mean.mT @ mean)
-        whitened = axes * (variances.clamp(min=0) + LEAST_VARIANCE * variances[:, -1:]).rsqrt()[:, None]
+        whitened = axes * (variances.clamp(min=0) + MIN_VARIANCE * variances[:, -1:]).rsqrt()[:, None]
         self.mean.copy_(mean)
         self.basis.copy_(whitened.flip(2)[..., : self.basis.shape[2]].nan_to_num(0, 0, 0))
 
@@ -70,7 +70,7 @@ class PrincipalComponents(nn.Module):
         return split_views(features, self.basis.shape[0]).transpose(0, 1)
 
 
-class Perceptron(Network):
+class Perceptron(LayeredBackbone):
     """Each hidden layer is linear, batch norm and ReLU. Every layer adapts."""
 
     def __init__(self, config: PerceptronConfig, layout: Layout, steps: int) -> None:

@@ -25,8 +25,8 @@ LAYER_GAIN = 10
 """The layer's inputs are shorter than 1. This lets steps at a rate near 1 change an answer."""
 FIRST_GROWTH = (-0.5, 1.7)
 HALF_OPEN = 2.0
-"""New gates halve a weight."""
-LEAST_WEIGHT = 1e-4
+"""The initial weight. Untrained gates halve it, to 1."""
+MIN_WEIGHT = 1e-4
 
 
 class PrimalHeadConfig(Section):
@@ -44,9 +44,9 @@ class PrimalHeadConfig(Section):
 class PrimalBatch(NamedTuple):
     kernel: KernelBatch
     deviations: Tensor
-    """[n, D]: what the support does not explain of each image, less the batch's mean of that, as batch norm would."""
+    """[n, D]: each image's residual after regression on the support, centred over the batch."""
     drift: Tensor
-    """The length of that mean. It is large where one class fills the batch, and scales the layer's bias."""
+    """The length of the mean residual. It is large where one class fills the batch, and scales the layer's bias."""
 
     @property
     def features(self) -> Tensor:
@@ -90,7 +90,7 @@ class PrimalHead(Backbone[RidgeFit, PrimalBatch]):
     def start(self, features: Tensor, labels: Tensor, modulation: Modulation) -> tuple[Tensors, RidgeFit]:
         tuning = None
         if initial := modulation.gated(dict(self.initial)):
-            views, channels = (initial[name].abs() + LEAST_WEIGHT for name in ("views", "channels"))
+            views, channels = (initial[name].abs() + MIN_WEIGHT for name in ("views", "channels"))
             tuning = Tuning(GAIN * views.log(), channels, settings=views.new_zeros(()))
         weights, fit = self.kernel.start(features, labels, Modulation(tuning=tuning))
         zeros = torch.zeros_like(fit.prototypes)
@@ -102,7 +102,7 @@ class PrimalHead(Backbone[RidgeFit, PrimalBatch]):
         gated = directions * context.gates / ridge.gated_lengths(directions, context.gates)
         unexplained = (gated - kernel.smoother @ context.keys) * context.gates.rsqrt()
         mean = unexplained.mean(0)
-        return PrimalBatch(kernel, unexplained - mean, (mean.square().sum() + LEAST_WEIGHT).sqrt())
+        return PrimalBatch(kernel, unexplained - mean, (mean.square().sum() + MIN_WEIGHT).sqrt())
 
     def forward(self, weights: Tensors, context: RidgeFit, batch: PrimalBatch, step: int) -> Tensor:
         of_weight, of_bias = (LAYER_GAIN * (self.growth * (1 - 1 / context.labels.sum(0))).exp()).unbind()
@@ -112,7 +112,7 @@ class PrimalHead(Backbone[RidgeFit, PrimalBatch]):
     def support_loss(
         self, weights: Tensors, context: RidgeFit, batch: PrimalBatch, labels: Tensor, step: int
     ) -> Tensor:
-        """Without the layer, which stays at zero, so that each target's answer before the critic is its own."""
+        """The linear layer stays at zero, so that no target's answer before the critic depends on the others."""
         return self.kernel.support_loss(weights, context, batch.kernel, labels, step)
 
     def influence(self, batch: PrimalBatch) -> Tensor:

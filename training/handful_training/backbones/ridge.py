@@ -1,4 +1,4 @@
-"""Kernel ridge regression on a trunk's weighted views, and what its fit says about the support."""
+"""Kernel ridge regression on a trunk's weighted views, and statistics of its fit to the support."""
 
 from typing import NamedTuple
 
@@ -8,14 +8,14 @@ from torch import Tensor
 from handful_training.parts.layers import EXCLUDED, GAIN, count, identity_like, split_views
 from handful_training.parts.task import class_means
 
-LEAST_PENALTY = 0.02
+MIN_PENALTY = 0.02
 """Bounds the condition of the kernel matrix."""
 KERNEL_BIAS = 0.2
-LEAST_DISTANCE, LEAST_LENGTH = 1e-3, 1e-4
+MIN_DISTANCE, MIN_LENGTH = 1e-3, 1e-4
 """Added to squares, so that identical images have finite roots and gradients."""
 
 TASK_MEASURES = 6
-USUAL_LOG_WAYS, USUAL_LOG_SHOTS = 1.5, 1
+TYPICAL_LOG_WAYS, TYPICAL_LOG_SHOTS = 1.5, 1
 MARGIN_SHARPNESS, MARGIN_GAIN = 8, 2
 
 
@@ -42,8 +42,8 @@ class RidgeFit(NamedTuple):
     labels: Tensor
     prototypes: Tensor
     held_out: Tensor
-    """[S, N]: each image's scores from all the others."""
-    tightness: Tensor
+    """[S, N]: each image's leave-one-out scores."""
+    intra_class_cosine: Tensor
     """[N]: the mean cosine within each class."""
     task: Tensor
     """[TASK_MEASURES]"""
@@ -58,31 +58,41 @@ def fit_ridge(
     keys = directions * gates / gated_lengths(directions, gates)
     cosines = directions @ keys.T / gated_lengths(directions, gates)
     identity = identity_like(cosines)
-    noise = LEAST_PENALTY + settings.penalty * (labels @ shots) ** settings.growth
+    noise = MIN_PENALTY + settings.penalty * (labels @ shots) ** settings.growth
     precision = torch.linalg.inv(kernel(cosines, settings.local) + identity * noise)
 
     held_out = labels - precision @ labels / (precision * identity).sum(1, keepdim=True)
     pair_sums = (labels * ((cosines * (1 - identity)) @ labels)).sum(0)
-    tightness = pair_sums / (shots * (shots - 1)).clamp(min=1)
-    task = _describe_task(labels, held_out, tightness)
+    intra_class_cosine = pair_sums / (shots * (shots - 1)).clamp(min=1)
+    task = _describe_task(labels, held_out, intra_class_cosine)
     return RidgeFit(
-        centre, gates, view_weights, keys, settings.local, precision, labels, prototypes, held_out, tightness, task
+        centre,
+        gates,
+        view_weights,
+        keys,
+        settings.local,
+        precision,
+        labels,
+        prototypes,
+        held_out,
+        intra_class_cosine,
+        task,
     )
 
 
 def view_directions(features: Tensor, centre: Tensor, views: int) -> tuple[Tensor, Tensor]:
     """Each view as a unit vector from the centre, [n, D], and the log of its squared distance, [n, views]."""
     offsets = split_views(features - centre, views)
-    distances = offsets.square().mean(2) + LEAST_DISTANCE
+    distances = offsets.square().mean(2) + MIN_DISTANCE
     return (offsets * (distances * offsets.shape[2]).rsqrt()[..., None]).flatten(1), distances.log()
 
 
 def gated_lengths(directions: Tensor, gates: Tensor) -> Tensor:
-    return (directions.square() @ gates[:, None] + LEAST_LENGTH).sqrt()
+    return (directions.square() @ gates[:, None] + MIN_LENGTH).sqrt()
 
 
 def kernel(cosines: Tensor, local: Tensor) -> Tensor:
-    """Linear, plus a Gaussian part for classes of several looks, plus a constant for the bias."""
+    """Linear, plus a Gaussian part for multimodal classes, plus a constant for the bias."""
     return cosines + local[0] * (local[1] * (cosines - 1)).exp() + KERNEL_BIAS
 
 
@@ -91,7 +101,7 @@ def own_and_rival(held_out: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
     return (held_out * labels).sum(1), (held_out - EXCLUDED * labels).amax(1)
 
 
-def _describe_task(labels: Tensor, held_out: Tensor, tightness: Tensor) -> Tensor:
+def _describe_task(labels: Tensor, held_out: Tensor, intra_class_cosine: Tensor) -> Tensor:
     """How large the task is, and how well its support predicts itself."""
     shots = labels.sum(0)
     testable = labels @ (shots > 1).to(labels.dtype)
@@ -99,11 +109,11 @@ def _describe_task(labels: Tensor, held_out: Tensor, tightness: Tensor) -> Tenso
     weights = testable / (testable.sum() + 1)
     return torch.stack(
         [
-            count(labels.T).log() - USUAL_LOG_WAYS,
-            shots.log().mean() - USUAL_LOG_SHOTS,
+            count(labels.T).log() - TYPICAL_LOG_WAYS,
+            shots.log().mean() - TYPICAL_LOG_SHOTS,
             testable.mean(),
             GAIN * (weights * own).sum(),
             MARGIN_GAIN * (weights * (MARGIN_SHARPNESS * (own - rival)).tanh()).sum(),
-            GAIN * tightness.mean(),
+            GAIN * intra_class_cosine.mean(),
         ]
     )

@@ -9,7 +9,7 @@ from pydantic import PositiveFloat
 from torch import Tensor
 
 from handful_training.backbones.conv4 import FourBlocks
-from handful_training.backbones.embedding import Embedding
+from handful_training.backbones.embedding import EmbeddingBackbone
 from handful_training.backbones.layers import cosines, linear, new_layer
 from handful_training.parts.component import Layout, Shapes, Tensors
 from handful_training.parts.modulation import Film, Modulation
@@ -26,7 +26,7 @@ class TransferConfig(FourBlocks):
         return Transfer(self, layout)
 
 
-class Transfer(Embedding[Film]):
+class Transfer(EmbeddingBackbone[Film]):
     context_type = Film
 
     def __init__(self, config: TransferConfig, layout: Layout) -> None:

@@ -1,4 +1,4 @@
-"""What goes on adapting after the support steps, on the unlabelled targets."""
+"""The part that continues adapting after the support steps, on the unlabelled targets."""
 
 from collections.abc import Callable
 from typing import Any, Generic, Literal, NamedTuple
@@ -10,18 +10,18 @@ from handful_training.parts.component import Component, Layout, Section, Tensors
 from handful_training.parts.task import Prediction
 
 
-class Targets(NamedTuple, Generic[Context, Batch]):
+class UnlabelledTargets(NamedTuple, Generic[Context, Batch]):
     """The targets as a critic sees them: without their labels."""
 
     logits: Callable[[Tensors, int], Tensor]
     """[T, N] under some weights, after some number of critic steps."""
     batch: Batch
     context: Context
-    summary: Tensor | None
+    task_embedding: Tensor | None
     """From `Critic.summarise`."""
 
 
-class Guess(NamedTuple):
+class StepLogits(NamedTuple):
     """Logits: [T, N] for the classes, and [T] for "none of these"."""
 
     classes: Tensor
@@ -31,10 +31,10 @@ class Guess(NamedTuple):
 class CriticSection(Section):
     """A critic supplies the defaults for a config's `[objective]` table and its `temperature`."""
 
-    def usual_objective(self) -> dict[str, Any]:
+    def default_objective(self) -> dict[str, Any]:
         return {"kind": "targets"}
 
-    def usual_temperature(self) -> float:
+    def default_temperature(self) -> float:
         return 1
 
 
@@ -50,19 +50,20 @@ class NoCriticConfig(CriticSection):
 
 
 class Critic(Component):
-    """As it stands, this takes no step."""
+    """The base class takes no step."""
 
     steps = 0
     gives_unknown = False
 
-    def summarise(self, describe_support: Callable[[], Tensor], labels: Tensor) -> Tensor | None:
-        """What to keep of the support. `describe_support` gives a vector for each image, and costs a pass."""
+    def embed_task(self, describe_support: Callable[[], Tensor], labels: Tensor) -> Tensor | None:
+        """The task embedding, if it uses one. `describe_support` gives a vector for each image, and costs a pass."""
         return None
 
-    def guesses(self, weights: Tensors, targets: Targets) -> list[Guess]:
-        """Under `weights`, which the support steps gave, and after each of the critic's steps."""
-        return [Guess(targets.logits(weights, 0))]
+    def logits_by_step(self, weights: Tensors, targets: UnlabelledTargets) -> list[StepLogits]:
+        """The logits under `weights`, which the support steps gave, and after each critic step."""
+        return [StepLogits(targets.logits(weights, 0))]
 
-    def forward(self, weights: Tensors, targets: Targets) -> Prediction:
-        guesses = self.guesses(weights, targets)
-        return Prediction(guesses[0].classes, guesses[-1].classes, guesses[0].unknown, guesses[-1].unknown)
+    def forward(self, weights: Tensors, targets: UnlabelledTargets) -> Prediction:
+        steps = self.logits_by_step(weights, targets)
+        first, last = steps[0], steps[-1]
+        return Prediction(first.classes, last.classes, first.unknown, last.unknown)

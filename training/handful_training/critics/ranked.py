@@ -3,7 +3,7 @@
 The paper's critic learns the classes' shares of a pile, which are always equal. Here they vary, so it is shown them.
 """
 
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -11,15 +11,15 @@ from torch import Tensor
 
 from handful_training.backbones.base import Backbone
 from handful_training.backbones.norm import NormConfig
-from handful_training.critics.base import CriticSection, Guess, Targets
-from handful_training.critics.sca import READINGS, CriticNetwork, SteppingCritic, readings
+from handful_training.critics.base import CriticSection, StepLogits, UnlabelledTargets
+from handful_training.critics.sca import LOGIT_FEATURES, CriticNetwork, SteppingCritic, logit_features
 from handful_training.parts.component import Layout, Tensors
 from handful_training.parts.layers import GAIN, count, mlp
 
-HALF_TRUSTED = 10
+HALF_STEP_PILE_SIZE = 10
 """A pile of this many takes half the step of a large one."""
-PILE_READINGS, LEAST_SHARE = 2, 0.05
-STRANGER_HIDDEN = 32
+PILE_FEATURES, MIN_SHARE = 2, 0.05
+UNKNOWN_HIDDEN = 32
 
 
 class RankedConfig(CriticSection):
@@ -29,9 +29,9 @@ class RankedConfig(CriticSection):
     ranks: int = Field(default=5, ge=2)
     """How many logits it reads. With fewer classes, the lowest is repeated."""
     reads_pile: bool = True
-    """Also show it, for each of those classes, its share of the pile and how sure its members are."""
+    """Also show it, for each of those classes, its share of the pile and its members' mean confidence."""
 
-    def usual_objective(self) -> dict[str, Any]:
+    def default_objective(self) -> dict[str, Any]:
         return {"kind": "open-set"}
 
     def build(self, layout: Layout, backbone: Backbone) -> "RankedCritic":
@@ -41,33 +41,35 @@ class RankedConfig(CriticSection):
 class RankedCritic(SteppingCritic):
     """Where the backbone gives evidence, a small network beside the critic reads `unknown` from it."""
 
+    stored_as: ClassVar = {"unknown_head": "stranger"}
+
     def __init__(self, config: RankedConfig, backbone: Backbone) -> None:
-        length = (READINGS + PILE_READINGS * config.reads_pile) * config.ranks
+        length = (LOGIT_FEATURES + PILE_FEATURES * config.reads_pile) * config.ranks
         super().__init__(CriticNetwork(length, NormConfig()), backbone, config.steps, config.rate)
         self.ranks, self.reads_pile = config.ranks, config.reads_pile
         self.gives_unknown = backbone.evidence_size > 0
-        self.stranger = mlp(2 * backbone.evidence_size, STRANGER_HIDDEN, 1) if self.gives_unknown else None
+        self.unknown_head = mlp(2 * backbone.evidence_size, UNKNOWN_HIDDEN, 1) if self.gives_unknown else None
 
-    def values(self, logits: Tensor, weights: Tensors, summary: Tensor | None) -> Tensor:
+    def values(self, logits: Tensor, weights: Tensors, task_embedding: Tensor | None) -> Tensor:
         lowest = logits.amin(1, keepdim=True).expand(-1, self.ranks)
         highest, places = torch.cat([logits, lowest], 1).topk(self.ranks)
-        rows = [readings((highest - highest.mean(1, keepdim=True)) / GAIN)]
+        rows = [logit_features((highest - highest.mean(1, keepdim=True)) / GAIN)]
         if self.reads_pile:
-            chances = logits.softmax(1)
-            shares = (chances.mean(0) * count(logits.T) + LEAST_SHARE).log()
-            sureness = chances.square().sum(0) / (chances.sum(0) + LEAST_SHARE)
+            probabilities = logits.softmax(1)
+            shares = (probabilities.mean(0) * count(logits.T) + MIN_SHARE).log()
+            confidence = probabilities.square().sum(0) / (probabilities.sum(0) + MIN_SHARE)
             classes = torch.where(places < logits.shape[1], places, logits.argmin(1, keepdim=True))
-            rows += [shares[classes], GAIN * sureness[classes]]
+            rows += [shares[classes], GAIN * confidence[classes]]
         return self.network(torch.cat(rows, 1))
 
     def total(self, values: Tensor) -> Tensor:
-        return values.sum() / (count(values[:, None]) + HALF_TRUSTED)
+        return values.sum() / (count(values[:, None]) + HALF_STEP_PILE_SIZE)
 
-    def guesses(self, weights: Tensors, targets: Targets) -> list[Guess]:
-        guesses = super().guesses(weights, targets)
-        if self.stranger is None:
-            return guesses
+    def logits_by_step(self, weights: Tensors, targets: UnlabelledTargets) -> list[StepLogits]:
+        logits_by_step = super().logits_by_step(weights, targets)
+        if self.unknown_head is None:
+            return logits_by_step
         evidence = targets.batch.evidence
-        likely = (evidence * guesses[0].classes.softmax(1)[..., None]).sum(1)
-        unknown = self.stranger(torch.cat([likely, evidence.mean(1)], 1))[:, 0]
-        return [guess._replace(unknown=unknown) for guess in guesses]
+        likely = (evidence * logits_by_step[0].classes.softmax(1)[..., None]).sum(1)
+        unknown = self.unknown_head(torch.cat([likely, evidence.mean(1)], 1))[:, 0]
+        return [logits._replace(unknown=unknown) for logits in logits_by_step]

@@ -11,15 +11,15 @@ from torch import Tensor, nn
 from handful_training.backbones.base import Backbone
 from handful_training.backbones.norm import BatchNorm, NormConfig
 from handful_training.critics import relations
-from handful_training.critics.base import Critic, CriticSection, Guess, Targets
+from handful_training.critics.base import Critic, CriticSection, StepLogits, UnlabelledTargets
 from handful_training.inner.base import LearnedRates, descend
 from handful_training.parts.component import Layout, Tensors
 
 LAYERS = 5
 FILTERS = 8
 HIDDEN = 16
-READINGS = 4
-"""Of each logit, in `readings`."""
+LOGIT_FEATURES = 4
+"""How many values `logit_features` makes of each logit."""
 
 
 class ScaConfig(CriticSection):
@@ -34,7 +34,7 @@ class ScaConfig(CriticSection):
     running_statistics: bool = True
     """Test with running statistics in the critic's batch norm."""
 
-    def usual_objective(self) -> dict[str, Any]:
+    def default_objective(self) -> dict[str, Any]:
         return {"kind": "annealed"}
 
     def build(self, layout: Layout, backbone: Backbone) -> "SelfCritic":
@@ -65,7 +65,7 @@ class CriticNetwork(nn.Module):
         return self.value(channels.flatten(1))[:, 0]
 
 
-def readings(logits: Tensor) -> Tensor:
+def logit_features(logits: Tensor) -> Tensor:
     return torch.cat([logits, logits.abs(), logits.square(), logits.sign()], 1)
 
 
@@ -78,25 +78,25 @@ class SteppingCritic(Critic):
         self.network = network
         self.rates = LearnedRates(backbone.adapted, steps, rate)
 
-    def values(self, logits: Tensor, weights: Tensors, summary: Tensor | None) -> Tensor:
+    def values(self, logits: Tensor, weights: Tensors, task_embedding: Tensor | None) -> Tensor:
         """The critic's loss for each target, [T]."""
         raise NotImplementedError
 
     def total(self, values: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def guesses(self, weights: Tensors, targets: Targets) -> list[Guess]:
+    def logits_by_step(self, weights: Tensors, targets: UnlabelledTargets) -> list[StepLogits]:
         def criticise(weights: Tensors, step: int) -> tuple[Tensor, Tensor]:
             logits = targets.logits(weights, step)
-            return self.total(self.values(logits, weights, targets.summary)), logits
+            return self.total(self.values(logits, weights, targets.task_embedding)), logits
 
         # These gradients keep their graph even in first-order epochs: it is the only way from the loss to the critic.
         criticised = []
         for step in range(self.steps):
             gradients, logits = torch.func.grad(criticise, has_aux=True)(weights, step)
             weights = descend(weights, gradients, self.rates.at(step))
-            criticised.append(Guess(logits))
-        return [*criticised, Guess(targets.logits(weights, self.steps))]
+            criticised.append(StepLogits(logits))
+        return [*criticised, StepLogits(targets.logits(weights, self.steps))]
 
 
 class SelfCritic(SteppingCritic):
@@ -105,7 +105,7 @@ class SelfCritic(SteppingCritic):
 
     def __init__(self, config: ScaConfig, layout: Layout, backbone: Backbone) -> None:
         embedding = relations.RelationalEmbedding(backbone.description_size) if config.task_embedding else None
-        length = READINGS * layout.ways
+        length = LOGIT_FEATURES * layout.ways
         if config.task_embedding:
             length += relations.WIDTH * layout.ways
         if config.parameters:
@@ -116,14 +116,16 @@ class SelfCritic(SteppingCritic):
         self.reads_weights = config.parameters
         self.training_targets = layout.targets
 
-    def summarise(self, describe_support: Callable[[], Tensor], labels: Tensor) -> Tensor | None:
+    def embed_task(self, describe_support: Callable[[], Tensor], labels: Tensor) -> Tensor | None:
         return None if self.embedding is None else self.embedding(describe_support(), labels)
 
-    def values(self, logits: Tensor, weights: Tensors, summary: Tensor | None) -> Tensor:
-        shared = [] if summary is None else [summary]
+    def values(self, logits: Tensor, weights: Tensors, task_embedding: Tensor | None) -> Tensor:
+        shared = [] if task_embedding is None else [task_embedding]
         if self.reads_weights:
             shared += [weights[name].flatten() for name in self.rates]
-        return self.network(torch.cat([readings(logits), *(row.expand(logits.shape[0], -1) for row in shared)], 1))
+        return self.network(
+            torch.cat([logit_features(logits), *(row.expand(logits.shape[0], -1) for row in shared)], 1)
+        )
 
     def total(self, values: Tensor) -> Tensor:
         """The paper sums over targets. This equals its sum in training, and keeps the step's size for other counts."""

@@ -1,4 +1,7 @@
-"""Tasks of every shape that users bring: any classes and shots, lopsided piles, strangers and wrong labels."""
+"""Tasks of every shape that users bring: any classes and shots, imbalanced piles, strangers and wrong labels.
+
+A stranger is a target that belongs to none of the task's classes.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,12 +13,12 @@ from pydantic import Field
 from handful_training.data.episodes import NO_CLASS, Episode, Rows, choose, deal, spread_evenly
 from handful_training.parts.component import Layout, Section
 
-SMALL_PILE, ORDINARY_PILE, LARGE_CLASS, MOST_RARE = 10, 20, 100, 6
+SMALL_PILE, ORDINARY_PILE, LARGE_CLASS, MAX_RARE = 10, 20, 100, 6
 PILE_SHARES = {"even": 0.28, "skewed": 0.32, "absent": 0.2, "dominated": 0.1, "one class": 0.1}
 SKEWED_CONCENTRATIONS, PRESENT_CONCENTRATION = (0.5, 1.0, 2.0, 4.0), 8.0
-"""Of the Dirichlet distributions that spread a pile over its classes. The lower, the more lopsided."""
+"""The parameters of the Dirichlet distributions that spread a pile over its classes. Lower is more imbalanced."""
 EQUAL_SHOTS_SHARE = 0.5
-LEAST_TO_MERGE = 4
+MIN_TO_MERGE = 4
 # Ranges, from which a task draws evenly.
 STRANGERS_IN_PILE, DOMINANT_IN_PILE, LOOKS_IN_CLASS = (0.05, 0.6), (0.7, 0.97), (1.3, 2.5)
 
@@ -34,16 +37,16 @@ class AnyShapeTasks(Section):
     stranger_share: float = Field(default=0.3, ge=0, le=1)
     mislabel_share: float = Field(default=0.15, ge=0, le=1)
     flooded_share: float = Field(default=0.6, ge=0, le=1)
-    """Where the first class is large: it fills the pile, but for a few images of each other class."""
+    """Among tasks whose first class is large: it fills the pile, apart from a few images of each other class."""
     merged_share: float = Field(default=0, ge=0, le=1)
-    """With classes that have several looks, made by joining some of the set's."""
+    """Tasks with multimodal classes, made by merging classes of the set."""
 
     @property
-    def least_classes(self) -> int:
+    def min_classes(self) -> int:
         return 2
 
     @property
-    def least_images(self) -> int:
+    def min_images(self) -> int:
         return 2
 
     def layout(self, input_shape: tuple[int, ...]) -> Layout:
@@ -51,7 +54,7 @@ class AnyShapeTasks(Section):
 
     def draw(self, classes: Sequence[Rows], rng: np.random.Generator, *, training: bool) -> Episode:
         with_strangers = len(classes) > 2 and rng.random() < self.stranger_share
-        if training and not with_strangers and len(classes) >= LEAST_TO_MERGE and rng.random() < self.merged_share:
+        if training and not with_strangers and len(classes) >= MIN_TO_MERGE and rng.random() < self.merged_share:
             classes = _merge(classes, rng)
         # The larger of two draws, or sets of few classes would give mostly two-way tasks.
         ways = max(_log_uniform(2, min(self.max_ways, len(classes) - with_strangers), rng) for _ in range(2))
@@ -64,7 +67,7 @@ class AnyShapeTasks(Section):
         strangers = rng.binomial(targets - 1, rng.uniform(*STRANGERS_IN_PILE)) if with_strangers else 0
         pile = _pile(targets - strangers, ways, rng)
         if min(len(chosen[0]), self.max_targets) >= LARGE_CLASS and rng.random() < self.flooded_share:
-            pile = rng.integers(1, rng.integers(2, MOST_RARE + 1), ways, endpoint=True)
+            pile = rng.integers(1, rng.integers(2, MAX_RARE + 1), ways, endpoint=True)
             pile[0] = max(1, self.max_targets - strangers - pile[1:].sum())
         episode = deal(chosen[:ways], shots, pile, rng)
         if strangers:

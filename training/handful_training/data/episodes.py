@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 Rows = NDArray[np.integer]
 
 NO_CLASS = -1
-TURNS = 4
+QUARTER_TURNS = 4
 WAYS, SHOTS, TARGETS, TASKS = 5, (1, 5), 75, 100
-SKEWED_CONCENTRATION, MOST_PRESENT, PRESENT_SHARE = 2.0, 2, Fraction(2, 5)
+SKEWED_CONCENTRATION, MAX_PRESENT, PRESENT_SHARE = 2.0, 2, Fraction(2, 5)
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Episode:
     target_labels: Rows
     mislabelled: int | None = None
     """The position of a support image whose label is wrong."""
-    turns: Rows | None = None
+    quarter_turns: Rows | None = None
     """Quarter turns for the images of each class."""
 
     @property
@@ -83,7 +83,7 @@ def _target_counts(mix: Mix, ways: int, targets: int, rng: np.random.Generator) 
         return spread_evenly(targets, ways)
     if mix is Mix.SKEWED:
         return rng.multinomial(targets, rng.dirichlet(np.full(ways, SKEWED_CONCENTRATION)))
-    present = rng.choice(ways, rng.integers(1, min(MOST_PRESENT + 1, ways)), replace=False)
+    present = rng.choice(ways, rng.integers(1, min(MAX_PRESENT + 1, ways)), replace=False)
     return np.isin(np.arange(ways), present) * max(1, int(targets * PRESENT_SHARE))
 
 

@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from handful_training.data.episodes import TURNS, Episode, Rows, choose, deal
+from handful_training.data.episodes import QUARTER_TURNS, Episode, Rows, choose, deal
 from handful_training.parts.component import Layout, Section
 
 
@@ -17,22 +17,22 @@ class FixedTasks(Section):
     ways: int = Field(default=5, ge=2)
     shots: int = Field(default=1, ge=1)
     targets: int = Field(default=15, ge=1)
-    """For each class."""
+    """The number of targets in each class."""
     validation_targets: int | None = Field(default=None, ge=1)
-    """For each class outside training, where that differs."""
+    """The number of targets in each class outside training, if it differs."""
     rotate: bool = False
-    """In training, turn each class of a task by a random multiple of 90 degrees."""
+    """In training, rotate each class of a task by a random multiple of 90 degrees."""
 
     @property
     def tested_targets(self) -> int:
         return self.validation_targets or self.targets
 
     @property
-    def least_classes(self) -> int:
+    def min_classes(self) -> int:
         return self.ways
 
     @property
-    def least_images(self) -> int:
+    def min_images(self) -> int:
         return self.shots + max(self.targets, self.tested_targets)
 
     def layout(self, input_shape: tuple[int, ...]) -> Layout:
@@ -41,4 +41,6 @@ class FixedTasks(Section):
     def draw(self, classes: Sequence[Rows], rng: np.random.Generator, *, training: bool) -> Episode:
         targets = self.targets if training else self.tested_targets
         episode = deal(choose(classes, self.ways, rng), [self.shots] * self.ways, [targets] * self.ways, rng)
-        return replace(episode, turns=rng.integers(TURNS, size=self.ways)) if self.rotate and training else episode
+        if self.rotate and training:
+            return replace(episode, quarter_turns=rng.integers(QUARTER_TURNS, size=self.ways))
+        return episode

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from handful_training.data.episodes import TURNS, Episode, Rows
+from handful_training.data.episodes import QUARTER_TURNS, Episode, Rows
 from handful_training.parts.task import TaskTensors
 
 DEVICE_MEMORY_SHARE = 0.4
@@ -31,7 +31,7 @@ class Pool:
     def task(self, episode: Episode) -> TaskTensors:
         def gather(rows: Rows, labels: Rows) -> Tensor:
             inputs = self.inputs[torch.from_numpy(rows)]
-            return inputs if episode.turns is None else _turn(inputs, episode.turns[labels])
+            return inputs if episode.quarter_turns is None else _rotate(inputs, episode.quarter_turns[labels])
 
         def tensor(array: np.ndarray) -> Tensor:
             return torch.from_numpy(array).to(self.inputs.device)
@@ -45,7 +45,7 @@ class Pool:
         )
 
 
-def place(pools: Sequence[Pool], device: torch.device) -> list[Pool]:
+def move_to_device(pools: Sequence[Pool], device: torch.device) -> list[Pool]:
     """Move the pools to a GPU if they leave room to train. Otherwise each task is copied as it is drawn."""
     if device.type != "cuda":
         return list(pools)
@@ -55,6 +55,6 @@ def place(pools: Sequence[Pool], device: torch.device) -> list[Pool]:
     return [replace(pool, inputs=pool.inputs.to(device)) for pool in pools]
 
 
-def _turn(pixels: Tensor, turns: Rows) -> Tensor:
-    turned = torch.stack([pixels.rot90(count, dims=(1, 2)) for count in range(TURNS)])
-    return turned[torch.from_numpy(turns), torch.arange(len(pixels))]
+def _rotate(pixels: Tensor, quarter_turns: Rows) -> Tensor:
+    turned = torch.stack([pixels.rot90(count, dims=(1, 2)) for count in range(QUARTER_TURNS)])
+    return turned[torch.from_numpy(quarter_turns), torch.arange(len(pixels))]

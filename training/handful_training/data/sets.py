@@ -56,7 +56,7 @@ class ImageSet:
 class _Found(NamedTuple):
     image: Source
     folders: list[str]
-    """Those that lead to the image, and have not been read as a set or a part yet."""
+    """The folders above the image that have not yet been read as a set or as a part of a split."""
     part: str | None = None
 
 
@@ -82,18 +82,18 @@ def find_sets(folder: Path, max_images: int | None = None, only: Collection[str]
     return [_image_set(name, classes, max_images) for name, classes in sets.items() if name in only or not only]
 
 
-def usable(sets: Iterable[ImageSet], least_classes: int, least_images: int) -> list[ImageSet]:
+def usable(sets: Iterable[ImageSet], min_classes: int, min_images: int) -> list[ImageSet]:
     """Leave out, with a warning, the classes and then the sets that are too small."""
     kept = []
     for image_set in sets:
-        small = [name for name, images in image_set.classes.items() if len(images) < least_images]
+        small = [name for name, images in image_set.classes.items() if len(images) < min_images]
         if small:
-            warn(f"{image_set.name}: left out classes with fewer than {least_images} images: {listing(small)}")
+            warn(f"{image_set.name}: left out classes with fewer than {min_images} images: {listing(small)}")
         large = image_set.only(image_set.classes.keys() - small)
-        if len(large.classes) >= least_classes:
+        if len(large.classes) >= min_classes:
             kept.append(large)
         else:
-            warn(f"left out {image_set.name}: a task needs {least_classes} classes, and it gives {len(large.classes)}")
+            warn(f"left out {image_set.name}: a task needs {min_classes} classes, and it gives {len(large.classes)}")
     return kept
 
 
@@ -117,7 +117,7 @@ def _by_folder(found: list[_Found]) -> dict[str, list[_Found]]:
 def _image_set(name: str, classes: dict[str, list[_Found]], max_images: int | None) -> ImageSet:
     images = {label: [each.image for each in found[:max_images]] for label, found in classes.items()}
     parts = {label: {each.part for each in found} for label, found in classes.items()}
-    # Parts that share a class divide images, as for an ordinary classifier. They are no split by class.
+    # Parts that share a class divide images, as for an ordinary classifier. They are not a split by class.
     if any(len(each) > 1 or None in each for each in parts.values()):
         return ImageSet(name, images)
     split = {part: [label for label in parts if part in parts[label]] for part in ("train", "validation", "test")}

@@ -24,11 +24,11 @@ class DataConfig(Section):
     leave_out: list[str] = Field(default_factory=list)
     """Sets that are kept whole for testing."""
     max_images: int | None = Field(default=None, ge=2)
-    """For each class."""
+    """Use only this many images of each class."""
     split: str | None = None
     """A standard split's name, or a JSON file in the data folder."""
     splits: dict[str, str] = Field(default_factory=dict)
-    """The same, set by set."""
+    """A `split` for each set, by the set's name."""
     validation_share: float = Field(default=0.2, ge=0, lt=1)
     test_share: float = Field(default=0, ge=0, lt=1)
     split_seed: int = 0
@@ -41,13 +41,13 @@ class DataConfig(Section):
         return max((count for pattern, count in self.repeats.items() if fnmatchcase(name, pattern)), default=1)
 
 
-class Needs(Protocol):
-    """What a task sampler asks of a set, and of each class."""
+class TaskRequirements(Protocol):
+    """The fewest classes in a set, and images in a class, that a task sampler can use."""
 
     @property
-    def least_classes(self) -> int: ...
+    def min_classes(self) -> int: ...
     @property
-    def least_images(self) -> int: ...
+    def min_images(self) -> int: ...
 
 
 class Split(Section):
@@ -84,7 +84,7 @@ def recorded_classes(image_set: ImageSet, record: dict[str, Any], part: str) -> 
     return found
 
 
-def split_corpus(data: Path, validation: Path | None, config: DataConfig, needs: Needs) -> Corpus:
+def split_corpus(data: Path, validation: Path | None, config: DataConfig, needs: TaskRequirements) -> Corpus:
     """Split every set of `data` by class. With a `validation` folder, no share of them is drawn for validation."""
     corpus = Corpus()
     sets = find_sets(data, config.max_images, only=[*config.sets, *config.leave_out] if config.sets else ())
@@ -101,10 +101,10 @@ def split_corpus(data: Path, validation: Path | None, config: DataConfig, needs:
         _add(corpus, image_set, split)
     if validation:
         corpus.validation = find_sets(validation, config.max_images)
-    corpus.train = usable(corpus.train, needs.least_classes, needs.least_images)
-    corpus.validation = usable(corpus.validation, needs.least_classes, needs.least_images)
+    corpus.train = usable(corpus.train, needs.min_classes, needs.min_images)
+    corpus.validation = usable(corpus.validation, needs.min_classes, needs.min_images)
 
-    enough = f"{needs.least_classes} classes of {needs.least_images} or more images"
+    enough = f"{needs.min_classes} classes of {needs.min_images} or more images"
     if not corpus.train:
         raise TaskError(f"no set in {data} has {enough} to train on: add images, or ask for smaller [tasks]")
     if not corpus.validation and validation:
@@ -146,18 +146,18 @@ def _read_split(source: str, data: Path, image_set: ImageSet) -> Split:
     return split
 
 
-def _draw_split(image_set: ImageSet, config: DataConfig, needs: Needs, has_validation: bool) -> Split:
-    """A seeded draw of the parts that no folder gives. One that would leave too little to train on stays empty."""
+def _draw_split(image_set: ImageSet, config: DataConfig, needs: TaskRequirements, has_validation: bool) -> Split:
+    """A seeded draw of the parts that no folder gives. A part stays empty if it would leave too few to train on."""
     parts = {"train": list(image_set.classes), "validation": [], "test": []} | image_set.split
-    large = [name for name in parts["train"] if len(image_set.classes[name]) >= needs.least_images]
+    large = [name for name in parts["train"] if len(image_set.classes[name]) >= needs.min_images]
     left = sorted(large, key=lambda name: hashlib.sha256(f"{config.split_seed}/{name!a}".encode()).digest())
     for part, share in (("test", config.test_share), ("validation", 0 if has_validation else config.validation_share)):
         if parts[part] or not share:
             continue
-        count = max(needs.least_classes, round(share * len(large)))
-        if len(left) - count >= needs.least_classes:
+        count = max(needs.min_classes, round(share * len(large)))
+        if len(left) - count >= needs.min_classes:
             parts[part], left = left[:count], left[count:]
-        elif len(left) >= needs.least_classes:
+        elif len(left) >= needs.min_classes:
             warn(f"{image_set.name} has too few classes to keep {count} for {part}")
     parts["train"] = sorted(set(parts["train"]) - {*parts["validation"], *parts["test"]})
     return Split(**parts)

@@ -21,7 +21,7 @@ from handful_training.runs.run import Run, is_run
 from handful_training.runs.stored_learner import stored_learner
 
 BASELINE = "nearest centroid"
-LEAST_LENGTH = 1e-12
+MIN_LENGTH = 1e-12
 
 Answer = tuple[np.ndarray, np.ndarray]
 """Scores [T, N] before and after the critic."""
@@ -32,14 +32,14 @@ class Candidate:
     name: str
     embedder: Embedder
     answer: Callable[[np.ndarray, Rows, np.ndarray], Answer]
-    """From the support's rows, their class numbers and the targets' rows."""
+    """Takes the support's rows, their class numbers and the targets' rows."""
     accepts: Accepts
     has_critic: bool
     config: dict[str, Any]
     data: dict[str, Any]
     """The class split that it was trained with."""
     learner: Callable[[tuple[int, ...]], Learner]
-    """In PyTorch on the CPU, for inputs of this shape. Of an ensemble, the first member."""
+    """Builds the model in PyTorch on the CPU, for inputs of a given shape. An ensemble gives its first member."""
 
 
 def load_candidate(name: str, settings: Settings, device: str) -> Candidate:
@@ -100,4 +100,4 @@ def _nearest_centroid(support: np.ndarray, labels: Rows, target: np.ndarray) -> 
 
 def _unit_rows(rows: np.ndarray) -> np.ndarray:
     flat = rows.reshape(len(rows), -1).astype(np.float32)
-    return flat / np.linalg.norm(flat, axis=1, keepdims=True).clip(min=LEAST_LENGTH)
+    return flat / np.linalg.norm(flat, axis=1, keepdims=True).clip(min=MIN_LENGTH)

@@ -9,7 +9,7 @@ from torch import Tensor
 from handful_training.model.learner import Learner
 from handful_training.parts.task import TaskTensors, class_means, target_accuracy
 
-LEAST_SIZE = 1e-12
+MIN_SIZE = 1e-12
 
 
 class Conditioning(NamedTuple):
@@ -21,7 +21,7 @@ class Conditioning(NamedTuple):
     """The number of the set that it came from."""
 
     def measures(self) -> dict[str, float]:
-        deviation = (self.encodings - self.encodings.mean(0)).norm() / (self.encodings.norm() + LEAST_SIZE)
+        deviation = (self.encodings - self.encodings.mean(0)).norm() / (self.encodings.norm() + MIN_SIZE)
         measures = {"encoding_spread": deviation.item(), "gate_spread": self.gates.std(0).mean().item()}
         return measures | ({"set_accuracy": self.set_accuracy()} if self.sets.any() else {})
 
@@ -36,8 +36,8 @@ class Conditioning(NamedTuple):
 
 
 @torch.no_grad()
-def condition(learner: Learner, tasks: Iterable[TaskTensors], sets: Sequence[int]) -> Conditioning | None:
-    """None for a learner without a modulator."""
+def measure_conditioning(learner: Learner, tasks: Iterable[TaskTensors], sets: Sequence[int]) -> Conditioning | None:
+    """Each task's encoding and gates, or None for a learner without a modulator."""
     encodings, gates = [], []
     for task in tasks:
         modulation = learner.modulate(task.support, task.support_labels)
@@ -55,5 +55,5 @@ def accuracy_under(learner: Learner, task: TaskTensors, donor: TaskTensors) -> T
 
 
 def node_distance(nodes: Tensor) -> float:
-    """The mean distance between a knowledge graph's nodes, in their mean length."""
-    return (torch.pdist(nodes).mean() / (nodes.norm(dim=1).mean() + LEAST_SIZE)).item()
+    """The mean distance between a knowledge graph's nodes, divided by their mean length."""
+    return (torch.pdist(nodes).mean() / (nodes.norm(dim=1).mean() + MIN_SIZE)).item()

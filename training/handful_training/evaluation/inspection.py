@@ -9,20 +9,20 @@ from torch import Tensor
 
 from handful_training.data.episodes import Episode, Mix, episodes
 from handful_training.data.pool import Pool
-from handful_training.evaluation.conditioning import Conditioning, accuracy_under, condition
-from handful_training.evaluation.report import Protocol
+from handful_training.evaluation.conditioning import Conditioning, accuracy_under, measure_conditioning
+from handful_training.evaluation.report import EvaluationProtocol
 from handful_training.model.learner import Learner
 from handful_training.parts.task import TaskTensors, target_accuracy
 
-MOST_TASKS = 100
-"""For each set and condition."""
+MAX_TASKS = 100
+"""How many tasks are inspected, at most, for each set and condition."""
 
 
 @dataclass(frozen=True)
 class Inspection:
     learner: Learner
     pools: Sequence[Pool]
-    protocol: Protocol
+    protocol: EvaluationProtocol
 
     @property
     def sets(self) -> list[str]:
@@ -30,7 +30,7 @@ class Inspection:
 
     @property
     def tasks(self) -> int:
-        return min(self.protocol.tasks, MOST_TASKS)
+        return min(self.protocol.tasks, MAX_TASKS)
 
     @torch.no_grad()
     def by_step(self, shots: int, mix: Mix) -> np.ndarray:
@@ -40,11 +40,11 @@ class Inspection:
 
     def conditioning(self) -> Conditioning | None:
         tasks = (pool.task(episode) for pool in self.pools for episode in self._first_episodes(pool))
-        return condition(self.learner, tasks, np.arange(len(self.pools)).repeat(self.tasks).tolist())
+        return measure_conditioning(self.learner, tasks, np.arange(len(self.pools)).repeat(self.tasks).tolist())
 
     @torch.no_grad()
     def swap_cost(self) -> np.ndarray:
-        """Points lost [sets, tasks] when a task takes the gates of one from another set. The others take turns."""
+        """Points lost [sets, tasks] when a task takes the gates of one from another set. The donor set rotates."""
         drawn = [self._first_episodes(pool) for pool in self.pools]
         cost = np.empty((len(drawn), self.tasks))
         for number, place in np.ndindex(cost.shape):
@@ -62,5 +62,5 @@ class Inspection:
 
     def _accuracy_by_step(self, task: TaskTensors) -> Tensor:
         state = self.learner.adapt(task.support, task.support_labels)
-        guesses = self.learner.critic.guesses(*self.learner.restore(state, task.target))
-        return torch.stack([target_accuracy(guess.classes, task) for guess in guesses])
+        logits_by_step = self.learner.critic.logits_by_step(*self.learner.critic_inputs(state, task.target))
+        return torch.stack([target_accuracy(logits.classes, task) for logits in logits_by_step])

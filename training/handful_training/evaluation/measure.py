@@ -18,26 +18,26 @@ from handful_training.data.sets import ImageSet, find_sets, usable
 from handful_training.data.splits import recorded_classes
 from handful_training.evaluation.candidates import Candidate, baseline_for, load_candidate
 from handful_training.evaluation.inspection import Inspection
-from handful_training.evaluation.report import Accuracies, Condition, Protocol, Report
+from handful_training.evaluation.report import Accuracies, ConditionScores, EvaluationProtocol, Report
 from handful_training.messages import listing, warn
 
 
 @dataclass(frozen=True)
-class Request:
+class EvaluationRequest:
     """Whatever is left unset follows a model that is tied to one task shape, or else the benchmark."""
 
     ways: int | None = None
     shots: Sequence[int] = ()
     mixes: Sequence[Mix] = ()
     targets: int | None = None
-    """In a whole task."""
+    """The number of targets in a whole task."""
     tasks: int = TASKS
     seed: int = 0
     sets: Sequence[str] = ()
 
 
 def evaluate(
-    models: Sequence[str], data: Path, request: Request, device: str = "auto", pictures: Path | None = None
+    models: Sequence[str], data: Path, request: EvaluationRequest, device: str = "auto", pictures: Path | None = None
 ) -> Report:
     """With `pictures`, also draw what each model's modulator and critic do into that folder."""
     settings = Settings.from_environment()
@@ -58,7 +58,7 @@ def evaluate(
     conditions = [each for image_set in sets for each in _conditions(image_set, candidates, protocol, settings)]
     if pictures:
         for stem, candidate in _by_stem(candidates[:-1]).items():
-            _draw(candidate, sets, protocol, settings, pictures, stem)
+            _write_pictures_of(candidate, sets, protocol, settings, pictures, stem)
     return Report(protocol, {each.name: each.has_critic for each in candidates}, conditions)
 
 
@@ -78,11 +78,11 @@ def unseen_classes(image_set: ImageSet, candidates: Sequence[Candidate], ways: i
     return image_set.only(unseen)
 
 
-def _protocol(request: Request, candidates: Sequence[Candidate]) -> Protocol:
+def _protocol(request: EvaluationRequest, candidates: Sequence[Candidate]) -> EvaluationProtocol:
     tied = next((each for each in candidates if each.accepts.ways and "tasks" in each.config), None)
     own = FixedTasks.model_validate(tied.config["tasks"]) if tied else None
     ways = request.ways or (own.ways if own else WAYS)
-    protocol = Protocol(
+    protocol = EvaluationProtocol(
         ways=ways,
         shots=tuple(dict.fromkeys(request.shots)) or ((own.shots,) if own else SHOTS),
         mixes=tuple(dict.fromkeys(request.mixes)) or ((Mix.EVEN,) if own else tuple(Mix)),
@@ -99,8 +99,8 @@ def _protocol(request: Request, candidates: Sequence[Candidate]) -> Protocol:
 
 
 def _conditions(
-    image_set: ImageSet, candidates: Sequence[Candidate], protocol: Protocol, settings: Settings
-) -> Iterator[Condition]:
+    image_set: ImageSet, candidates: Sequence[Candidate], protocol: EvaluationProtocol, settings: Settings
+) -> Iterator[ConditionScores]:
     embedders = {_inputs_key(each): each.embedder for each in candidates}
     inputs = {key: read_inputs(image_set, embedder, settings) for key, embedder in embedders.items()}
     sizes = {"ways": protocol.ways, "targets": protocol.targets, "count": protocol.tasks}
@@ -111,25 +111,30 @@ def _conditions(
                 scores[..., number] = [_accuracies(each, inputs[_inputs_key(each)], task) for each in candidates]
                 progress(number + 1, protocol.tasks)
         accuracies = {each.name: Accuracies(*own) for each, own in zip(candidates, scores, strict=True)}
-        yield Condition(image_set.name, len(image_set.classes), shots, mix, accuracies)
+        yield ConditionScores(image_set.name, len(image_set.classes), shots, mix, accuracies)
 
 
 def _by_stem(candidates: Sequence[Candidate]) -> dict[str, Candidate]:
-    """By the start of their pictures' file names: their own, after a number if two have the same."""
+    """The candidates by the prefix of their pictures' file names. Prefixes are numbered if two would be equal."""
     stems = [Path(each.name).resolve().name for each in candidates]
     if len({stem.casefold() for stem in stems}) < len(stems):
         stems = [f"{number}-{stem}" for number, stem in enumerate(stems, 1)]
     return dict(zip(stems, candidates, strict=True))
 
 
-def _draw(
-    candidate: Candidate, sets: Sequence[ImageSet], protocol: Protocol, settings: Settings, folder: Path, stem: str
+def _write_pictures_of(
+    candidate: Candidate,
+    sets: Sequence[ImageSet],
+    protocol: EvaluationProtocol,
+    settings: Settings,
+    folder: Path,
+    stem: str,
 ) -> None:
-    from handful_training.evaluation.pictures import draw  # Matplotlib is slow to import.
+    from handful_training.evaluation.pictures import write_pictures  # Matplotlib is slow to import.
 
     pools = [read_pool(each, candidate.embedder, settings) for each in sets]
     inspection = Inspection(candidate.learner(tuple(pools[0].inputs.shape[1:])), pools, protocol)
-    written = [str(path) for path in draw(inspection, folder, stem)]
+    written = [str(path) for path in write_pictures(inspection, folder, stem)]
     say(f"wrote {listing(written)}" if written else f"{candidate.name} has no modulator and no critic to draw")
 
 

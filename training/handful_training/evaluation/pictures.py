@@ -18,7 +18,7 @@ SHOWN_GATES = 64
 MARKERS, LINE_STYLES = "osD^vPX", ("-", "--", ":")
 
 
-def draw(inspection: Inspection, folder: Path, stem: str) -> Iterator[Path]:
+def write_pictures(inspection: Inspection, folder: Path, stem: str) -> Iterator[Path]:
     """Write the pictures that this model has the parts for."""
     figures = {"critic": _critic_steps(inspection)} if inspection.learner.outputs.critic else {}
     if conditioning := inspection.conditioning():

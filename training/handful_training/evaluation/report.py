@@ -19,7 +19,7 @@ class Accuracies(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Protocol:
+class EvaluationProtocol:
     ways: int
     shots: tuple[int, ...]
     mixes: tuple[Mix, ...]
@@ -29,7 +29,7 @@ class Protocol:
 
 
 @dataclass(frozen=True)
-class Condition:
+class ConditionScores:
     set: str
     classes: int
     shots: int
@@ -40,10 +40,10 @@ class Condition:
 
 @dataclass(frozen=True)
 class Report:
-    protocol: Protocol
+    protocol: EvaluationProtocol
     has_critic: dict[str, bool]
     """By model, with the baseline last."""
-    conditions: list[Condition]
+    conditions: list[ConditionScores]
 
     def overall(self) -> dict[str, Accuracies]:
         """The mean over the conditions, task by task: they share a seed, so their errors are not independent."""

@@ -59,7 +59,7 @@ def export_run(run: Run, out: Path, *, self_contained: bool = False, force: bool
 
 
 def export_untrained(config: Config, weights: Tensors, out: Path, *, force: bool = False) -> Bundle:
-    """For a design whose weights come from no run."""
+    """Export a model whose weights were not meta-trained, and so have no run."""
     assert config.trunk
     with _staged(out, force) as folder:
         trunk = config.trunk.write(config.data.size, folder / EMBED_FILE)
@@ -101,7 +101,7 @@ def _write_model(
     scores: dict[str, Any],
     self_contained: bool = False,
 ) -> None:
-    """All but the `embed` graph, into `folder`, for a bundle that will be `out`."""
+    """Write every file but the `embed` graph into the scratch `folder` of the bundle `out`."""
     say("tracing the inner loops")
     for name, graph in export_graphs(model).items():
         onnx.save(graph, folder / name)

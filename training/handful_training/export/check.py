@@ -34,7 +34,7 @@ class Graphs:
 
     @torch.no_grad()
     def difference(self, task: Tensors) -> float:
-        """The largest between any answer of the graphs and the model's. Infinite where one is NaN."""
+        """The largest difference between any answer of the graphs and the model's. Infinite where one is NaN."""
         inputs = {name: tensor.numpy() for name, tensor in task.items()} | self.weights
         gaps = []
         for file, source in graph_sources(self.model).items():

@@ -22,7 +22,7 @@ TRACED, UNLIKE = ([2, 2, 3], 11), ([3, 2, 4, 4], 17)
 class GraphSource(NamedTuple):
     function: Callable[[Ensemble, Tensors], Tensors]
     reads: tuple[str, ...]
-    """How the names of its inputs start, besides the weights."""
+    """The prefixes of its inputs' names, apart from the weights."""
 
 
 def adapt_outputs(model: Ensemble, inputs: Tensors) -> Tensors:
@@ -47,7 +47,7 @@ def reconsider_outputs(model: Ensemble, inputs: Tensors) -> Tensors:
 
 
 def graph_sources(model: Ensemble) -> dict[str, GraphSource]:
-    """By their graphs' files, in the order in which they run."""
+    """The function behind each graph, by file name, in the order in which the graphs run."""
     both = {
         ADAPT_FILE: GraphSource(adapt_outputs, ("support", "labels")),
         PREDICT_FILE: GraphSource(predict_outputs, ("target", STATE)),
@@ -73,7 +73,7 @@ def example_task(model: Ensemble, shots: Sequence[int], targets: int, seed: int 
 
 
 def export_graphs(model: Ensemble) -> dict[str, onnx.ModelProto]:
-    """By file name."""
+    """The traced graphs, by file name."""
     task, other = example_task(model, *TRACED), example_task(model, *UNLIKE)
     weights, graphs = {WEIGHTS + name: weight for name, weight in model.weights().items()}, {}
     earlier = None

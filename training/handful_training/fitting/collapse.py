@@ -11,7 +11,7 @@ LIMITS = {
     "gate_spread": (0.005, "the gates hardly differ between tasks, so the model ignores its modulator"),
     "node_distance": (0.01, "the knowledge graph's nodes have merged into one: try a lower modulator.alpha"),
 }
-LEAST_GRADIENT_SHARE = 1e-7
+MIN_GRADIENT_SHARE = 1e-7
 
 
 def collapses(measures: Mapping[str, float]) -> Iterator[tuple[str, str]]:
@@ -20,5 +20,5 @@ def collapses(measures: Mapping[str, float]) -> Iterator[tuple[str, str]]:
         group, _, part = name.partition("/")
         if name in LIMITS and value < LIMITS[name][0]:
             yield name, f"{name} is {value:.2g}: {LIMITS[name][1]}"
-        elif group == GRADIENT and part and value <= LEAST_GRADIENT_SHARE * measures[GRADIENT]:
+        elif group == GRADIENT and part and value <= MIN_GRADIENT_SHARE * measures[GRADIENT]:
             yield name, f"{name} is {value:.2g}: the {part} gets next to no gradient, so it does not learn"

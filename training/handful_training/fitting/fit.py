@@ -11,11 +11,11 @@ from handful.errors import SettingsError
 from handful.settings import Settings
 from handful.terminal import say
 from handful_training.data.inputs import read_pool
-from handful_training.data.pool import place
+from handful_training.data.pool import move_to_device
 from handful_training.data.sets import ImageSet
 from handful_training.data.splits import split_corpus
 from handful_training.fitting.distributed import join_world
-from handful_training.fitting.loop import Loop
+from handful_training.fitting.loop import TrainingLoop
 from handful_training.fitting.starting_weights import needs_calibration, open_starting_weights, starting_learner
 from handful_training.fitting.trainer import Trainer
 from handful_training.messages import listing
@@ -60,7 +60,7 @@ def fit(
             say(f"{config.method} on {world.device.type}: trains on {_size(corpus.train)}")
             say(f"validates on {_size(corpus.validation)}" if corpus.validation else "without validation")
             embedder = run.embedder(settings, embed_on)
-            pools = place(
+            pools = move_to_device(
                 [read_pool(each, embedder, settings) for each in corpus.train + corpus.validation], world.device
             )
 
@@ -71,7 +71,7 @@ def fit(
         if last:
             say(f"resuming from update {last.updates} of {config.train.updates}")
             trainer.optimizer.load(last.optimizer)
-        finished = Loop(run, trainer, last).train(deadline)
+        finished = TrainingLoop(run, trainer, last).train(deadline)
         if finished:
             say(f"{out} is trained: `handful-train export` makes a bundle of it")
     return finished

@@ -24,12 +24,12 @@ CHECKPOINT_SECONDS = 60
 LOG_EVERY = 10
 
 
-class Loop:
+class TrainingLoop:
     def __init__(self, run: Run, trainer: Trainer, resumed: Checkpoint | None) -> None:
         self.run = run
         self.trainer = trainer
         self.world = trainer.world
-        self.settings = run.config.train
+        self.train_config = run.config.train
         self.updates = self.saved_updates = resumed.updates if resumed else 0
         self.history = list(resumed.history) if resumed else []
         self.saved_at = time.monotonic()
@@ -50,11 +50,11 @@ class Loop:
                 self._end_epoch()  # The starting weights compete as epoch 0, in case training only harms them.
                 self._save()
             stopping = False
-            while self.updates < self.settings.updates and not stopping:
+            while self.updates < self.train_config.updates and not stopping:
                 try:
                     self._advance()
                     stopping = self.world.any(interrupted.is_set() or time.monotonic() > deadline)
-                    epoch_over = self.updates % self.settings.updates_per_epoch == 0
+                    epoch_over = self.updates % self.train_config.updates_per_epoch == 0
                     if stopping or epoch_over or time.monotonic() > self.saved_at + CHECKPOINT_SECONDS:
                         self._save()
                 except DivergedError as error:
@@ -63,30 +63,32 @@ class Loop:
                     raise ModelError(
                         "the GPU is out of memory: set train.vmap = false, or use smaller tasks"
                     ) from error
-                progress(self.updates, self.settings.updates)
-        if stopping and self.updates < self.settings.updates:
-            say(f"stopped at update {self.updates} of {self.settings.updates}: the same command resumes")
+                progress(self.updates, self.train_config.updates)
+        if stopping and self.updates < self.train_config.updates:
+            say(f"stopped at update {self.updates} of {self.train_config.updates}: the same command resumes")
         if interrupted.is_set():
             raise KeyboardInterrupt
-        return self.updates >= self.settings.updates
+        return self.updates >= self.train_config.updates
 
     def _advance(self) -> None:
         self.recent.append(self.trainer.update(self.updates))
         self.updates += 1
         if self.updates % LOG_EVERY == 0:
             self._log("train", _average(self.recent[-LOG_EVERY:]))
-        if self.updates % self.settings.updates_per_epoch == 0:
+        if self.updates % self.train_config.updates_per_epoch == 0:
             self._end_epoch()
 
     def _end_epoch(self) -> None:
         validation, diagnosis = self.trainer.validate(), self.trainer.diagnose()
         self._log("diagnosis", diagnosis)
         self._log("validation", validation)
-        epoch = self.updates // self.settings.updates_per_epoch
+        epoch = self.updates // self.train_config.updates_per_epoch
         train, self.recent = _average(self.recent), []
         measured = {"train": train, "validation": validation, "diagnosis": diagnosis}
         self.history.append({"epoch": epoch, "updates": self.updates, **measured})
-        say(f"epoch {epoch}/{self.settings.epochs}  {_summary(train, validation, diagnosis)}{self._seconds():.0f} s")
+        say(
+            f"epoch {epoch}/{self.train_config.epochs}  {_summary(train, validation, diagnosis)}{self._seconds():.0f} s"
+        )
         for name, meaning in collapses(train | diagnosis):
             if name not in self.collapsed:
                 self.collapsed.add(name)
@@ -134,16 +136,16 @@ def _deferred_signals() -> Iterator[threading.Event]:
     """Note Ctrl-C and SIGTERM, so that an update is never cut in half. A second one acts at once."""
     received = threading.Event()
 
-    def restore() -> None:
+    def critic_inputs() -> None:
         for number, handler in previous.items():
             signal.signal(number, handler)
 
     def note(*_: object) -> None:
         received.set()
-        restore()
+        critic_inputs()
 
     previous = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield received
     finally:
-        restore()
+        critic_inputs()

@@ -5,21 +5,21 @@ import torch
 from handful_training.parts.component import Tensors
 from handful_training.recipes.config import TrainConfig
 
-LEAST_MATRIX_SIDE = 8
+MIN_MATRIX_SIDE = 8
 MUON_RATE_FACTOR = 2
 
 
-class Optimizer:
+class OuterOptimizer:
     """Adam. With `train.muon`, weight matrices take Muon's orthogonalised steps instead."""
 
-    def __init__(self, parameters: Tensors, settings: TrainConfig) -> None:
+    def __init__(self, parameters: Tensors, train_config: TrainConfig) -> None:
         matrices = {
             name: weight
             for name, weight in parameters.items()
-            if settings.muon and weight.dim() == 2 and min(weight.shape) >= LEAST_MATRIX_SIDE
+            if train_config.muon and weight.dim() == 2 and min(weight.shape) >= MIN_MATRIX_SIDE
         }
         others = [(name, weight) for name, weight in parameters.items() if name not in matrices]
-        decay = settings.weight_decay
+        decay = train_config.weight_decay
         self._rate_factors: dict[torch.optim.Optimizer, float] = {
             torch.optim.Adam(others, weight_decay=decay, fused=True): 1
         }

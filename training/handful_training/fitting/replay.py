@@ -11,7 +11,7 @@ from handful_training.parts.task import TaskTensors
 Outcome = TypeVar("Outcome")
 
 
-class Replay(Generic[Outcome]):
+class CudaGraphReplay(Generic[Outcome]):
     """Calls `work` once, so that the libraries set themselves up, then records its kernels and plays them back.
 
     The tasks must keep their shape. `work` must not read values back to the host, and must change tensors in place.

@@ -14,13 +14,13 @@ from torch.nn.utils import clip_grad_norm_, clip_grad_value_, get_total_norm
 
 from handful.errors import ModelError, SettingsError
 from handful_training.data.pool import Pool
-from handful_training.data.supply import Supply
-from handful_training.evaluation.conditioning import condition, node_distance
+from handful_training.data.task_source import TaskSource
+from handful_training.evaluation.conditioning import measure_conditioning, node_distance
 from handful_training.evaluation.report import Z_95
 from handful_training.fitting.collapse import GRADIENT
 from handful_training.fitting.distributed import World
-from handful_training.fitting.optimizer import Optimizer
-from handful_training.fitting.replay import Replay
+from handful_training.fitting.optimizer import OuterOptimizer
+from handful_training.fitting.replay import CudaGraphReplay
 from handful_training.model.learner import Learner
 from handful_training.model.weights import stored_weights
 from handful_training.parts.component import Tensors
@@ -39,48 +39,50 @@ class Trainer:
     def __init__(
         self, config: Config, learner: Learner, train: Sequence[Pool], validation: Sequence[Pool], world: World
     ) -> None:
-        self.settings = config.train
+        self.train_config = config.train
         self.learner = learner.to(world.device)
         self.world = world
         repeated = [pool for pool in train for _ in range(config.data.repeats_of(pool.name))]
         most_classes = learner.objective.most_classes
-        self.training = Supply(
+        self.training = TaskSource(
             config.tasks,
             repeated,
             config.data.blend_share,
             learner.backbone.views,
             sum(learner.noise_sizes),
-            with_identities=most_classes is not None,
+            with_class_ids=most_classes is not None,
         )
         if most_classes is not None and (classes := self.training.classes) > most_classes:
             raise SettingsError(f"the data has {classes} classes to learn: set objective.most_classes = {classes}")
-        self.validation = Supply(config.tasks, validation) if validation else None
-        self.diagnosed = self.validation or Supply(config.tasks, train)
+        self.validation = TaskSource(config.tasks, validation) if validation else None
+        self.diagnosed = self.validation or TaskSource(config.tasks, train)
 
         self.parameters = {name: weight for name, weight in stored_weights(learner).items() if weight.requires_grad}
         self.gradients: dict[str, list[Tensor]] = {}
-        """By part."""
+        """The gradients of each part of the learner."""
         for name, parameter in self.parameters.items():
             # A gradient of zero, never none, so that processes agree whichever parameters their tasks reached.
             parameter.grad = torch.zeros_like(parameter)
             self.gradients.setdefault(name.partition(".")[0], []).append(parameter.grad)
-        self.optimizer = Optimizer(self.parameters, self.settings)
+        self.optimizer = OuterOptimizer(self.parameters, self.train_config)
 
         on_gpu = world.device.type == "cuda"
-        self.in_one_pass = on_gpu and config.tasks.one_shape if self.settings.vmap is None else self.settings.vmap
+        self.in_one_pass = (
+            on_gpu and config.tasks.one_shape if self.train_config.vmap is None else self.train_config.vmap
+        )
         measure = torch.func.vmap(self._measure, (0, None)) if self.in_one_pass else self._measure
-        self.measure = torch.compile(measure) if self.settings.compile else measure
-        replay = Replay if self.settings.cuda_graph and self.in_one_pass and on_gpu else lambda work: work
+        self.measure = torch.compile(measure) if self.train_config.compile else measure
+        replay = CudaGraphReplay if self.train_config.cuda_graph and self.in_one_pass and on_gpu else lambda work: work
         self._backward_at = lru_cache(maxsize=1)(lambda stage: replay(partial(self._backward, stage)))
         self._after_update = replay(self._move_statistics)
 
     def update(self, number: int) -> dict[str, float]:
         """Take the update with this number, and return the mean metrics of its tasks."""
-        settings = self.settings
-        tasks = [self.training.for_training(settings.seed, number, i) for i in range(settings.tasks_per_update)]
+        train_config = self.train_config
+        tasks = [self.training.for_training(train_config.seed, number, i) for i in range(train_config.tasks_per_update)]
         batches = self._batches(tasks)
         self.learner.train()
-        backward = self._backward_at(Stage(number // settings.updates_per_epoch, settings.epochs))
+        backward = self._backward_at(Stage(number // train_config.updates_per_epoch, train_config.epochs))
         totals = backward(batches if self.world.size == 1 else self._batches(self.world.share(tasks)))
         self.world.add_up([*(each for part in self.gradients.values() for each in part), *totals.values()])
 
@@ -90,13 +92,13 @@ class Trainer:
         if not math.isfinite(metrics["loss"] + metrics[GRADIENT]):
             raise DivergedError(f"the loss or its gradient turned NaN or infinite at update {number + 1}")
 
-        if settings.clip_value:
-            clip_grad_value_(self.parameters.values(), settings.clip_value)
-        if settings.clip_norm:
-            clip_grad_norm_(self.parameters.values(), settings.clip_norm)
-        self.optimizer.step(settings.rate_at(number))
+        if train_config.clip_value:
+            clip_grad_value_(self.parameters.values(), train_config.clip_value)
+        if train_config.clip_norm:
+            clip_grad_norm_(self.parameters.values(), train_config.clip_norm)
+        self.optimizer.step(train_config.rate_at(number))
         self._after_update(batches)
-        return metrics | {"learning_rate": settings.rate_at(number)}
+        return metrics | {"learning_rate": train_config.rate_at(number)}
 
     @torch.no_grad()
     def validate(self) -> dict[str, float]:
@@ -104,7 +106,7 @@ class Trainer:
         if self.validation is None:
             return {}
         self.learner.eval()
-        count = self.settings.validation_tasks
+        count = self.train_config.validation_tasks
         score: Callable[[TaskTensors], Tensors] = torch.func.vmap(self._score) if self.in_one_pass else self._score
         totals: Tensors = {}
         numbers = self.world.share(range(count))
@@ -118,13 +120,13 @@ class Trainer:
         return means | {"accuracy_interval": Z_95 * math.sqrt(variance / count)}
 
     def diagnose(self) -> dict[str, float]:
-        """What shows whether the modulator works."""
+        """Measures of whether the modulator tells tasks apart."""
         self.learner.eval()
-        numbers = range(max(2, min(DIAGNOSED_TASKS, self.settings.validation_tasks)))
+        numbers = range(max(2, min(DIAGNOSED_TASKS, self.train_config.validation_tasks)))
         tasks = (self.diagnosed.for_validation(i).to(self.world.device) for i in numbers)
-        conditioning = condition(self.learner, tasks, [i % len(self.diagnosed.pools) for i in numbers])
+        conditioning = measure_conditioning(self.learner, tasks, [i % len(self.diagnosed.pools) for i in numbers])
         measures = conditioning.measures() if conditioning else {}
-        nodes = self.learner.modulator.knowledge()
+        nodes = self.learner.modulator.graph_nodes()
         return measures if nodes is None or len(nodes) < 2 else measures | {"node_distance": node_distance(nodes)}
 
     def _batches(self, tasks: Sequence[TaskTensors]) -> list[TaskTensors]:
@@ -136,9 +138,9 @@ class Trainer:
         self.learner.zero_grad(set_to_none=False)
         totals: Tensors = {}
         for batch in batches:
-            with torch.autocast(self.world.device.type, torch.bfloat16, enabled=self.settings.bfloat16):
+            with torch.autocast(self.world.device.type, torch.bfloat16, enabled=self.train_config.bfloat16):
                 measured = self.measure(batch, stage)
-            (measured["loss"].sum() / self.settings.tasks_per_update).backward()
+            (measured["loss"].sum() / self.train_config.tasks_per_update).backward()
             _accumulate(totals, measured)
         return totals
 
@@ -164,5 +166,5 @@ def _accumulate(totals: Tensors, measured: Tensors) -> None:
 
 
 def _floats(tensors: Tensors) -> dict[str, float]:
-    """With one wait for the device."""
+    """Copy the scalars to the host with a single synchronisation."""
     return dict(zip(tensors, torch.stack(list(tensors.values())).tolist(), strict=True))

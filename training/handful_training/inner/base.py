@@ -13,7 +13,7 @@ Rates = Tensors | dict[str, float]
 
 
 class InnerLoop(Component):
-    """As it stands, this takes no step."""
+    """The base class takes no step."""
 
     steps = 0
 

@@ -13,7 +13,7 @@ from handful_training.inner.base import InnerLoop, LearnedRates, Rates
 from handful_training.parts.component import Section, Shapes
 from handful_training.parts.task import Stage
 
-LEAST_IMPORTANCE = 0.03
+MIN_IMPORTANCE = 0.03
 
 
 class MamlPlusPlusConfig(Section):
@@ -49,5 +49,5 @@ class MamlPlusPlus(InnerLoop):
     def step_importance(self, stage: Stage) -> list[float]:
         if stage.epoch >= self.config.multi_step_epochs:
             return super().step_importance(stage)
-        earlier = max(1 - stage.epoch / self.config.multi_step_epochs, LEAST_IMPORTANCE) / self.steps
+        earlier = max(1 - stage.epoch / self.config.multi_step_epochs, MIN_IMPORTANCE) / self.steps
         return [earlier] * (self.steps - 1) + [1 - earlier * (self.steps - 1)]

@@ -11,7 +11,7 @@ from handful_training.backbones.layers import layer_of, layer_units
 from handful_training.inner.base import InnerLoop, Rates
 from handful_training.parts.component import Section, Shapes
 
-LEAST_NOISE = 1e-6
+MIN_NOISE = 1e-6
 
 
 class MtNetConfig(Section):
@@ -19,7 +19,7 @@ class MtNetConfig(Section):
     steps: PositiveInt = 1
     rate: PositiveFloat = 0.01
     temperature: PositiveFloat = 1
-    """Of the Gumbel-softmax that stands for a mask's coin toss in training."""
+    """The temperature of the Gumbel-softmax that samples a mask in training."""
 
     def build(self, adapted: Shapes) -> "MtNet":
         if not adapted or not all(adapted.values()):
@@ -36,10 +36,10 @@ class MtNet(InnerLoop):
         self.mask_logits = nn.Parameter(torch.zeros(self.noise_size))
 
     def rates(self, step: int, noise: Tensor | None = None) -> Rates:
-        """Outside training a mask is its probability, where the paper goes on tossing, so that answers repeat."""
+        """Outside training a mask is its probability, so that answers repeat. The paper samples it there too."""
         logits: Tensor = self.mask_logits
         if noise is not None:  # The difference of two Gumbel variables is logistic.
-            logits = (logits + noise.logit(LEAST_NOISE)) / self.config.temperature
+            logits = (logits + noise.logit(MIN_NOISE)) / self.config.temperature
         masks = (self.config.rate * logits.sigmoid()).split(list(self.units.values()))
         by_layer = dict(zip(self.units, masks, strict=True))
         return {name: by_layer[layer_of(name)].view(-1, *[1] * len(shape[1:])) for name, shape in self.adapted.items()}

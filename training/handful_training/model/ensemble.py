@@ -9,7 +9,7 @@ from handful_training.model.learner import Learner
 from handful_training.model.weights import stored_weights
 from handful_training.parts.component import Tensors
 from handful_training.parts.state import DOUBT, under
-from handful_training.parts.task import Prediction, Revision
+from handful_training.parts.task import PileRevision, Prediction
 
 
 class Ensemble(nn.Module):
@@ -44,7 +44,7 @@ class Ensemble(nn.Module):
         before, after, *optional = zip(*predictions, strict=True)
         return Prediction(_mean(before), _mean(after), *(None if each[0] is None else _mean(each) for each in optional))
 
-    def reconsider(self, state: Tensors, summaries: Tensor) -> Revision:
+    def reconsider(self, state: Tensors, summaries: Tensor) -> PileRevision:
         (member,) = self.members.values()  # Summaries cannot be averaged.
         return member.reconsider(state, summaries)
 

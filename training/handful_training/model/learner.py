@@ -12,7 +12,7 @@ from handful_training.backbones import BackboneConfig
 from handful_training.backbones.base import Backbone
 from handful_training.backbones.norm import running_norms, tracking_statistics
 from handful_training.critics import CriticConfig
-from handful_training.critics.base import Critic, NoCriticConfig, Targets
+from handful_training.critics.base import Critic, NoCriticConfig, UnlabelledTargets
 from handful_training.inner import InnerConfig
 from handful_training.inner.base import InnerLoop
 from handful_training.modulators import ModulatorConfig
@@ -22,7 +22,7 @@ from handful_training.objectives.base import Objective
 from handful_training.parts.component import Layout, Section, Tensors
 from handful_training.parts.modulation import Modulation
 from handful_training.parts.state import Adaptation, from_state, to_state
-from handful_training.parts.task import Prediction, Revision, Stage, TaskTensors
+from handful_training.parts.task import PileRevision, Prediction, Stage, TaskTensors
 
 PARTS = ("backbone", "modulator", "inner", "critic", "objective")
 _OBJECTIVES: TypeAdapter[ObjectiveConfig] = TypeAdapter(ObjectiveConfig)
@@ -46,7 +46,7 @@ class LearnerConfig(Section):
         """A learner with new weights, drawn from torch's global generator."""
         critic_passes = self.critic.steps + 1 if self.critic.steps else 0
         backbone = self.backbone.build(layout, max(1, self.inner.steps + critic_passes))
-        objective = self.objective or _OBJECTIVES.validate_python(self.critic.usual_objective())
+        objective = self.objective or _OBJECTIVES.validate_python(self.critic.default_objective())
         return Learner(
             backbone,
             self.modulator.build(backbone.standard_layout(layout), backbone),
@@ -54,7 +54,7 @@ class LearnerConfig(Section):
             self.critic.build(layout, backbone),
             objective.build(layout, backbone),
             layout,
-            self.temperature or self.critic.usual_temperature(),
+            self.temperature or self.critic.default_temperature(),
         )
 
 
@@ -137,11 +137,11 @@ class Learner(nn.Module):
         return to_state(adapted, self.backbone.doubt(adapted.context))
 
     def predict(self, state: Tensors, target: Tensor) -> Prediction:
-        weights, targets = self.restore(state, target)
+        weights, targets = self.critic_inputs(state, target)
         prediction: Prediction = self.critic(weights, targets)
         if self.backbone.gives_maps:
-            findings = self.backbone.findings(targets.batch)
-            prediction = prediction._replace(unknown_before=findings.unknown, **findings._asdict())
+            anomalies = self.backbone.anomalies(targets.batch)
+            prediction = prediction._replace(unknown_before=anomalies.unknown, **anomalies._asdict())
         temperature = 1 if self.training else self.temperature
         return prediction._replace(
             before=prediction.before / temperature,
@@ -149,12 +149,12 @@ class Learner(nn.Module):
             influence=self.backbone.influence(targets.batch),
         )
 
-    def reconsider(self, state: Tensors, summaries: Tensor) -> Revision:
+    def reconsider(self, state: Tensors, summaries: Tensor) -> PileRevision:
         """Where `outputs.second_look`: from a whole pile's `Prediction.summaries`."""
         revision = self.backbone.reconsider(from_state(state, self.backbone.context_type).context, summaries)
         return revision._replace(after=revision.after / self.temperature)
 
-    def restore(self, state: Tensors, target: Tensor) -> tuple[Tensors, Targets]:
+    def critic_inputs(self, state: Tensors, target: Tensor) -> tuple[Tensors, UnlabelledTargets]:
         """What the critic starts from: the adapted weights, and the targets."""
         adapted = from_state(state, self.backbone.context_type)
         return adapted.path[-1], self._targets(adapted, self.backbone.encode(self.backbone.standardise(target)))
@@ -162,7 +162,7 @@ class Learner(nn.Module):
     def loss(self, task: TaskTensors, stage: Stage) -> tuple[Tensor, Tensors]:
         return self.objective(self, task, stage)
 
-    def rehearse(self, task: TaskTensors, second_order: bool) -> tuple[Adaptation, Targets]:
+    def adapt_for_training(self, task: TaskTensors, second_order: bool) -> tuple[Adaptation, UnlabelledTargets]:
         """Adapt to a training task, whose images pass the layers that do not adapt as one batch."""
         shown = task.support.shape[0]
         inputs = self.backbone.standardise(torch.cat([task.support, task.target]))
@@ -197,10 +197,10 @@ class Learner(nn.Module):
             return self.backbone.support_loss(weights, context, batch, labels, step)
 
         path = self.inner(start, support_loss, second_order, noise)
-        summary = self.critic.summarise(lambda: self.backbone.describe(path[-1], context, batch), labels)
-        return Adaptation(path, context, summary, modulation.penalty)
+        task_embedding = self.critic.embed_task(lambda: self.backbone.describe(path[-1], context, batch), labels)
+        return Adaptation(path, context, task_embedding, modulation.auxiliary_loss)
 
-    def _targets(self, adapted: Adaptation, features: Tensor) -> Targets:
+    def _targets(self, adapted: Adaptation, features: Tensor) -> UnlabelledTargets:
         batch = self.backbone.prepare(adapted.context, features)
         # A critic's passes have batch-norm sets of their own. Without one, targets share the last support step's.
         first = self.inner.steps if self.critic.steps else max(0, self.inner.steps - 1)
@@ -208,4 +208,4 @@ class Learner(nn.Module):
         def logits(weights: Tensors, step: int) -> Tensor:
             return self.backbone(weights, adapted.context, batch, first + step)
 
-        return Targets(logits, batch, adapted.context, adapted.summary)
+        return UnlabelledTargets(logits, batch, adapted.context, adapted.task_embedding)

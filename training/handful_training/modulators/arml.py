@@ -37,7 +37,7 @@ class Arml(GatingModulator):
         self.plain = SequenceAutoencoder(config.size + layout.ways, config.size)
         self.enriched = SequenceAutoencoder(config.size, config.size)
 
-    def knowledge(self) -> Tensor:
+    def graph_nodes(self) -> Tensor:
         return self.graph.nodes
 
     def encode(self, support: Tensor, labels: Tensor) -> tuple[Tensor, Tensor | float]:

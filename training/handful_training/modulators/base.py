@@ -1,4 +1,4 @@
-"""What reads the support as a whole, and tunes the backbone to the task before the first step."""
+"""The part that reads the whole support, and tunes the backbone to the task before the first step."""
 
 from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple
@@ -17,7 +17,7 @@ class Support(NamedTuple):
     """Standardised by the backbone, but not encoded."""
     labels: Tensor
     noise: Tensor | None = None
-    """The modulator's share of a training task's."""
+    """The modulator's share of a training task's random numbers."""
 
 
 class NoModulatorConfig(Section):
@@ -28,19 +28,19 @@ class NoModulatorConfig(Section):
 
 
 class Modulator(Component):
-    """As it stands, this leaves the backbone alone."""
+    """The base class leaves the backbone unchanged."""
 
     def forward(self, support: Support) -> Modulation:
         return Modulation()
 
     def loss_scale(self, task: TaskTensors) -> float:
-        """The weight of the targets' loss beside the penalty."""
+        """The weight of the targets' loss beside the auxiliary loss."""
         return 1.0
 
     def after_update(self, supports: Iterable[Support]) -> None:
         """Move whatever is not learned by gradient. This is the one method that may change the modulator."""
 
-    def knowledge(self) -> Tensor | None:
+    def graph_nodes(self) -> Tensor | None:
         """The nodes of its knowledge graph, if it has one."""
         return None
 

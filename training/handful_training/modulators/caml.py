@@ -54,8 +54,8 @@ class Caml(GatingModulator):
         encoding, error = self._aggregate(prototypes)
         enriched, _ = self._aggregate(self.graph(prototypes)[0])
         distil = summed_negatives if self.config.negatives == "sum" else info_nce
-        penalty = self.config.distillation * distil(encoding, enriched, prototypes)
-        return encoding, penalty + self.config.reconstruction * error
+        auxiliary_loss = self.config.distillation * distil(encoding, enriched, prototypes)
+        return encoding, auxiliary_loss + self.config.reconstruction * error
 
     def after_update(self, supports: Iterable[Support]) -> None:
         def measure(inputs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
@@ -63,11 +63,11 @@ class Caml(GatingModulator):
             return self._aggregate(prototypes)[0], self.graph(prototypes)[1]
 
         encodings, passed = over_tasks(measure, supports)
-        self.graph.absorb(passed, self.config.alpha)
+        self.graph.move_nodes(passed, self.config.alpha)
         if self.centring is not None:
             self.centring.track(encodings)
 
-    def knowledge(self) -> Tensor:
+    def graph_nodes(self) -> Tensor:
         return self.graph.nodes
 
     def _prototypes(self, support: Tensor, labels: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ from handful_training.parts.task import TaskTensors
 MOMENTUM = 0.1
 CENTRED_LENGTH = 4
 """Adam moves each gate's logit by about the learning rate times the encoding's length, so it must not be large."""
-LEAST_VARIANCE = 1e-8
+MIN_VARIANCE = 1e-8
 
 
 class GatingSection(EmbedderSection):
@@ -39,11 +39,11 @@ class Centring(nn.Module):
         self.register_buffer("variance", torch.tensor(float(CENTRED_LENGTH**2)))
 
     def forward(self, encoding: Tensor) -> Tensor:
-        return (encoding - self.mean) * (CENTRED_LENGTH * (self.variance + LEAST_VARIANCE).rsqrt())
+        return (encoding - self.mean) * (CENTRED_LENGTH * (self.variance + MIN_VARIANCE).rsqrt())
 
     def pull(self, encoding: Tensor) -> Tensor:
-        """A penalty whose gradient is the same for every task, so it leaves their differences alone."""
-        return (self(encoding) * self.mean).sum() * (self.variance + LEAST_VARIANCE).rsqrt()
+        """A loss whose gradient is the same for every task, so it leaves their differences alone."""
+        return (self(encoding) * self.mean).sum() * (self.variance + MIN_VARIANCE).rsqrt()
 
     def track(self, encodings: Tensor) -> None:
         self.variance.lerp_((encodings - self.mean).square().sum(1).mean(), MOMENTUM)
@@ -62,16 +62,16 @@ class GatingModulator(Modulator):
         nn.init.zeros_(self.gates.bias)
 
     def encode(self, support: Tensor, labels: Tensor) -> tuple[Tensor, Tensor | float]:
-        """The task encoding, and the weighted penalty."""
+        """The task encoding, and the weighted auxiliary loss."""
         raise NotImplementedError
 
     def forward(self, support: Support) -> Modulation:
-        encoding, penalty = self.encode(support.inputs, support.labels)
+        encoding, auxiliary_loss = self.encode(support.inputs, support.labels)
         if self.centring is not None and self.anchor:
-            penalty = penalty + self.anchor * self.centring.pull(encoding)
+            auxiliary_loss = auxiliary_loss + self.anchor * self.centring.pull(encoding)
         parts = self.gates(encoding if self.centring is None else self.centring(encoding)).sigmoid().split(self.sizes)
         gates: Tensors = {name: part.view(self.gated[name]) for name, part in zip(self.gated, parts, strict=True)}
-        return Modulation(gates, encoding=encoding, penalty=penalty)
+        return Modulation(gates, encoding=encoding, auxiliary_loss=auxiliary_loss)
 
     def after_update(self, supports: Iterable[Support]) -> None:
         if self.centring is not None:

@@ -19,7 +19,7 @@ class Edges(nn.Module):
 
 
 class KnowledgeGraph(nn.Module):
-    """Nodes that stand for earlier tasks. CAML moves them only through `absorb`; ARML's are `learned` by gradient."""
+    """Nodes that stand for earlier tasks. CAML's change only in `move_nodes`; ARML's are `learned` by gradient."""
 
     nodes: Tensor
 
@@ -52,6 +52,6 @@ class KnowledgeGraph(nn.Module):
         )
 
     @torch.no_grad()
-    def absorb(self, passed: Tensor, alpha: float) -> None:
+    def move_nodes(self, passed: Tensor, alpha: float) -> None:
         """Move the nodes by `alpha` towards the mean of what message passing made of them in each task."""
         self.nodes.lerp_(passed.mean(0).to(self.nodes.dtype), alpha)

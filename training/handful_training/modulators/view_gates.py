@@ -28,7 +28,7 @@ class ViewGatesConfig(Section):
     distillation: NonNegativeFloat = 0.01
     """At 0 the knowledge graph has no effect."""
     dropout: float = Field(default=0.5, ge=0, le=1)
-    """Of the encoding, which would otherwise tell the few training domains by heart."""
+    """The dropout rate of the encoding, which would otherwise memorise the few training domains."""
     trust: float = Field(default=1, ge=0, le=1)
     """How much the encoding counts outside training. On new domains, what it has learned of the old ones misleads."""
 
@@ -40,7 +40,7 @@ class ViewGates(ScatterGates):
     def __init__(self, config: ViewGatesConfig, layout: Layout, backbone: Backbone) -> None:
         super().__init__(config.kind, backbone)
         self.config, self.noise_size = config, config.size
-        # One map for all views' mean: with a few dozen domains to learn from, a larger embedder learns them by heart.
+        # One map for all views' mean: with a few dozen domains to learn from, a larger embedder memorises them.
         self.embedder = nn.Linear(layout.view_width(self.views), config.size)
         self.graph = KnowledgeGraph(config.size, config.nodes)
         self.from_encoding = nn.Linear(config.size, self.views + backbone.tunable_settings, bias=False)
@@ -57,13 +57,13 @@ class ViewGates(ScatterGates):
         if not self.training or not self.config.distillation:
             return Modulation(tuning=tuning, encoding=encoding)
         distillation = info_nce(encoding, self.graph(prototypes)[0].mean(0), prototypes)
-        return Modulation(tuning=tuning, encoding=encoding, penalty=self.config.distillation * distillation)
+        return Modulation(tuning=tuning, encoding=encoding, auxiliary_loss=self.config.distillation * distillation)
 
     def after_update(self, supports: Iterable[Support]) -> None:
         (passed,) = over_tasks(lambda *support: self.graph(self._embed(class_means(*support)))[1:], supports)
-        self.graph.absorb(passed, self.config.alpha)
+        self.graph.move_nodes(passed, self.config.alpha)
 
-    def knowledge(self) -> Tensor:
+    def graph_nodes(self) -> Tensor:
         return self.graph.nodes
 
     def _kept(self, noise: Tensor | None) -> Tensor | float:

@@ -5,7 +5,7 @@ from typing import Protocol
 from torch import Tensor
 
 from handful_training.backbones.base import Backbone
-from handful_training.critics.base import Critic, Targets
+from handful_training.critics.base import Critic, UnlabelledTargets
 from handful_training.inner.base import InnerLoop
 from handful_training.modulators.base import Modulator
 from handful_training.parts.component import Component, Tensors
@@ -21,12 +21,12 @@ class LearnerParts(Protocol):
     inner: InnerLoop
     critic: Critic
 
-    def rehearse(self, task: TaskTensors, second_order: bool) -> tuple[Adaptation, Targets]: ...
+    def adapt_for_training(self, task: TaskTensors, second_order: bool) -> tuple[Adaptation, UnlabelledTargets]: ...
 
 
 class Objective(Component):
     most_classes: int | None = None
-    """How many training classes it can tell apart, if it reads a task's `identities`."""
+    """How many training classes it can tell apart, if it reads a task's `class_ids`."""
 
     def forward(self, learner: LearnerParts, task: TaskTensors, stage: Stage) -> tuple[Tensor, Tensors]:
         """The outer loss of one task, and the metrics to log, which include `accuracy`."""

@@ -19,13 +19,13 @@ class ClassesConfig(Section):
     most_classes: PositiveInt = 4096
     """The size of the classifier. The data may have fewer."""
 
-    def build(self, layout: Layout, backbone: Backbone) -> "Classes":
+    def build(self, layout: Layout, backbone: Backbone) -> "ClassificationObjective":
         if not (classifier := backbone.new_classifier(self.most_classes)):
             raise SettingsError('objective.kind = "classes" trains an embedding: set backbone.kind = "transfer"')
-        return Classes(classifier, self.most_classes)
+        return ClassificationObjective(classifier, self.most_classes)
 
 
-class Classes(Objective):
+class ClassificationObjective(Objective):
     def __init__(self, classifier: Tensors, most_classes: int) -> None:
         super().__init__()
         self.classifier = nn.ParameterDict(list(classifier.items()))
@@ -35,5 +35,5 @@ class Classes(Objective):
         backbone = learner.backbone
         embeddings = backbone.encode(backbone.standardise(torch.cat([task.support, task.target])))
         logits = backbone(dict(self.classifier), backbone.context_type(), embeddings, 0)
-        accuracy = (logits.argmax(1) == task.identities).float().mean()
-        return functional.cross_entropy(logits, task.identities), {"accuracy": accuracy}
+        accuracy = (logits.argmax(1) == task.class_ids).float().mean()
+        return functional.cross_entropy(logits, task.class_ids), {"accuracy": accuracy}

@@ -1,4 +1,4 @@
-"""The default model's objective, for piles that are lopsided and hold images of no class."""
+"""The default model's objective, for piles that are imbalanced and hold images of no class."""
 
 from typing import Literal
 
@@ -15,11 +15,11 @@ from handful_training.parts.task import Prediction, Stage, TaskTensors
 
 BALANCED_BETWEEN = (70, 130)
 """Pile sizes between which the loss comes to count every class alike."""
-LEAST_TOTAL = 1e-6
+MIN_TOTAL = 1e-6
 
 
 class OpenSetConfig(Section):
-    """The last three weigh their losses beside that of the final answer."""
+    """`before`, `unknown` and `unknown_before` are the weights of their losses. The final answer's loss has 1."""
 
     kind: Literal["open-set"] = "open-set"
     balance: float = Field(default=0.3, ge=0, le=1)
@@ -42,10 +42,10 @@ class OpenSet(TargetObjective):
         ways = torch.arange(prediction.after.shape[1], device=task.target.device)
         truth = (task.target_labels[:, None] == ways).to(prediction.after.dtype)
         even = truth / truth.sum().clamp(min=1)
-        # Someone with a large, lopsided pile is looking for the rare classes, which plain accuracy would give up.
+        # Someone with a large, imbalanced pile is looking for the rare classes, which plain accuracy would give up.
         balance = np.interp(len(truth), BALANCED_BETWEEN, (config.balance, 1))
         balanced = truth * truth.sum(0).clamp(min=1) ** -float(balance)
-        balanced = balanced / balanced.sum().clamp(min=LEAST_TOTAL)
+        balanced = balanced / balanced.sum().clamp(min=MIN_TOTAL)
         loss = -(balanced * prediction.after.log_softmax(1)).sum()
         loss = loss - config.before * (even * prediction.before.log_softmax(1)).sum()
         for weight, logits in (

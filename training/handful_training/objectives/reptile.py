@@ -30,7 +30,7 @@ class Reptile(Objective):
         labels = torch.cat([task.support_labels, target_truth(task).to(task.support_labels.dtype)])
         whole = task._replace(support=torch.cat([task.support, task.target]), support_labels=labels)
         with torch.no_grad():
-            adapted, targets = learner.rehearse(whole, second_order=False)
+            adapted, targets = learner.adapt_for_training(whole, second_order=False)
             accuracy = target_accuracy(targets.logits(adapted.path[-1], 0), task)
         moves = [adapted.path[-1][name] - weight for name, weight in learner.backbone.initial.items()]
         return torch.stack([move.square().sum() for move in moves]).sum() / 2, {"accuracy": accuracy}

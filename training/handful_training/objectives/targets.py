@@ -12,7 +12,7 @@ from handful_training.parts.task import Prediction, Stage, TaskTensors, target_a
 
 DOUBT_WEIGHT = 0.1
 MISSED_MISLABEL_COST = 3
-"""In needless warnings. One of those costs a glance, and a missed one costs accuracy."""
+"""The cost of missing a wrong support label, where a needless warning costs 1."""
 
 
 class TargetsConfig(Section):
@@ -30,13 +30,13 @@ class AnnealedConfig(Section):
 
 
 class TargetObjective(Objective):
-    """The `score` of the answer, with MAML++'s earlier steps, the modulator's penalty and the loss of the doubts."""
+    """The answer's `score`, plus the losses of MAML++'s earlier steps, the modulator and wrong support labels."""
 
     def score(self, prediction: Prediction, task: TaskTensors, stage: Stage) -> Tensor:
         return target_loss(prediction.after, task)
 
     def forward(self, learner: LearnerParts, task: TaskTensors, stage: Stage) -> tuple[Tensor, Tensors]:
-        adapted, targets = learner.rehearse(task, learner.inner.second_order(stage))
+        adapted, targets = learner.adapt_for_training(task, learner.inner.second_order(stage))
         prediction = learner.critic(adapted.path[-1], targets)
 
         *earlier, last = learner.inner.step_importance(stage)
@@ -45,7 +45,7 @@ class TargetObjective(Objective):
             if importance:
                 logits = learner.backbone(adapted.path[step + 1], adapted.context, targets.batch, step)
                 loss = loss + importance * target_loss(logits, task)
-        loss = learner.modulator.loss_scale(task) * loss + adapted.penalty
+        loss = learner.modulator.loss_scale(task) * loss + adapted.auxiliary_loss
         if (doubt := learner.backbone.doubt(adapted.context)) is not None:
             loss = loss + DOUBT_WEIGHT * _doubt_loss(doubt, task)
 
@@ -56,7 +56,7 @@ class TargetObjective(Objective):
 
 
 class Annealed(TargetObjective):
-    """SCA's: the answer before the critic counts too, for half at first and for nothing in the last epoch."""
+    """SCA's objective: the answer before the critic also counts, with a weight that falls from a half to 0."""
 
     def score(self, prediction: Prediction, task: TaskTensors, stage: Stage) -> Tensor:
         share = (1 - (stage.epoch + 1) / stage.epochs) / 2

@@ -1,8 +1,8 @@
 """What the parts of a learner have in common."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 from torch import Tensor, nn
 
 from handful.errors import SettingsError
@@ -17,6 +17,11 @@ class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
+def renamed_key(name: str, stored_as: str, **field: Any) -> Any:
+    """A field that the runs and bundles of earlier releases store under another key."""
+    return Field(validation_alias=AliasChoices(name, stored_as), **field)
+
+
 class Layout(NamedTuple):
     """The training tasks that a learner is built for. Where their sizes vary, these are the largest."""
 
@@ -25,7 +30,7 @@ class Layout(NamedTuple):
     ways: int
     shots: int
     targets: int
-    """In a whole task, not in each class."""
+    """The number of targets in a whole task, not in each class."""
 
     @property
     def has_pixels(self) -> bool:

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from handful.inputs.decoder import LONG_FROM
 
-MOST_FOLDS = len(LONG_FROM)
+MAX_FOLDS = len(LONG_FROM)
 RIM_LOSS = 1e-3
-"""A patch that spans several cells is this much cooler for each cell from its middle, so that its peak lies there."""
+"""A patch that spans several cells loses this share of heat for each cell from its middle, which keeps the peak."""
 
 
 def folded(pixels: Tensor, size: int) -> tuple[Tensor, Tensor]:
@@ -25,9 +25,9 @@ def folded(pixels: Tensor, size: int) -> tuple[Tensor, Tensor]:
 
 def unfolded(heat: Tensor, fold: Tensor) -> Tensor:
     """Maps [n, side, side] of folded squares, over their own frames. A cell is as hot as the hottest patch in it."""
-    side, fold = heat.shape[1], fold.round().clamp(-MOST_FOLDS, MOST_FOLDS)[..., None, None]
+    side, fold = heat.shape[1], fold.round().clamp(-MAX_FOLDS, MAX_FOLDS)[..., None, None]
     down, across = (2 ** fold.relu()).round().long(), (2 ** (-fold).relu()).round().long()
-    steps, parts = torch.arange(side, device=heat.device), torch.arange(2**MOST_FOLDS, device=heat.device)
+    steps, parts = torch.arange(side, device=heat.device), torch.arange(2**MAX_FOLDS, device=heat.device)
     rows, columns = steps[:, None, None], steps[:, None]
     y, x = rows // down * across + parts % across, columns // across * down + parts % down
     places = (y % side + x // side * side // down) * side + x % side + y // side * side // across

@@ -6,15 +6,15 @@ from torch import Tensor, nn
 GAIN = 3
 """Cosines, scores and a new layer's outputs vary by about a third. This brings them to the size that layers expect."""
 EXCLUDED = 9
-"""Taken from a cosine or a score, this puts it below all the others."""
-IDENTITY_SPREAD = 0.3
-"""Of the first values of a learned vector that tells one view from another."""
+"""Subtracted from a cosine or a score, this puts it below all the others."""
+VIEW_EMBEDDING_SPREAD = 0.3
+"""The standard deviation with which the learned embedding of each view is initialised."""
 
 
-def mlp(inputs: int, hidden: int, outputs: int, *, silent: bool = False) -> nn.Sequential:
-    """One hidden layer. A `silent` one starts out giving zeros, so that it begins by changing nothing."""
+def mlp(inputs: int, hidden: int, outputs: int, *, zero_output: bool = False) -> nn.Sequential:
+    """One hidden layer. With `zero_output`, the last layer is initialised to zero."""
     last = nn.Linear(hidden, outputs)
-    if silent:
+    if zero_output:
         nn.init.zeros_(last.weight)
         nn.init.zeros_(last.bias)
     return nn.Sequential(nn.Linear(inputs, hidden), nn.SiLU(), last)

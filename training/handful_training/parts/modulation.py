@@ -39,7 +39,7 @@ class Modulation(NamedTuple):
     tuning: Tuning | None = None
     encoding: Tensor | None = None
     """The vector in which the modulator summed up the task."""
-    penalty: Tensor | float = 0.0
+    auxiliary_loss: Tensor | float = 0.0
     """The modulator's own, weighted term of the outer loss."""
 
     def gated(self, weights: Tensors) -> Tensors:

@@ -7,26 +7,26 @@ from torch import Tensor
 
 from handful_training.parts.component import Tensors
 
-WEIGHTS, CONTEXT, SUMMARY, DOUBT = "adapted.", "context.", "summary", "doubt"
+ADAPTED, CONTEXT, TASK_EMBEDDING, DOUBT = "adapted.", "context.", "summary", "doubt"
 
 
 class Adaptation(NamedTuple):
     path: list[Tensors]
     """The weights at the start, and after each support step."""
     context: Any
-    """Of the backbone's `context_type`."""
-    summary: Tensor | None
-    penalty: Tensor | float = 0.0
+    """An instance of the backbone's `context_type`."""
+    task_embedding: Tensor | None
+    auxiliary_loss: Tensor | float = 0.0
 
 
 def to_state(adapted: Adaptation, doubt: Tensor | None) -> Tensors:
-    named = _prefixed(WEIGHTS, adapted.path[-1]) | _prefixed(CONTEXT, adapted.context._asdict())
-    named |= {SUMMARY: adapted.summary, DOUBT: None if doubt is None else doubt.sigmoid()}
+    named = _prefixed(ADAPTED, adapted.path[-1]) | _prefixed(CONTEXT, adapted.context._asdict())
+    named |= {TASK_EMBEDDING: adapted.task_embedding, DOUBT: None if doubt is None else doubt.sigmoid()}
     return {name: value for name, value in named.items() if value is not None}
 
 
 def from_state(state: Tensors, context_type: Callable[..., Any]) -> Adaptation:
-    return Adaptation([under(WEIGHTS, state)], context_type(**under(CONTEXT, state)), state.get(SUMMARY))
+    return Adaptation([under(ADAPTED, state)], context_type(**under(CONTEXT, state)), state.get(TASK_EMBEDDING))
 
 
 def under(prefix: str, tensors: Tensors) -> Tensors:

@@ -23,7 +23,7 @@ class TaskTensors(NamedTuple):
     """Bool [S]: the support images that were given a wrong label."""
     noise: Tensor = torch.empty(0)
     """Uniform numbers for dropout and the like. Coming with the task, they are the same in any process and batch."""
-    identities: Tensor = torch.empty(0)
+    class_ids: Tensor = torch.empty(0)
     """Long [S + T], where the objective asks for it: each image's class, numbered across the training sets."""
 
     def to(self, device: torch.device) -> "TaskTensors":
@@ -38,14 +38,14 @@ class Prediction(NamedTuple):
     unknown_before: Tensor | None = None
     unknown: Tensor | None = None
     influence: Tensor | None = None
-    """[T, S], no logits: how much each support image counts for each target."""
+    """[T, S], not logits: how much each support image counts for each target."""
     maps: Tensor | None = None
-    """[T, rows, columns], no logits: above 1 where a target is suspect."""
+    """[T, rows, columns], not logits: above 1 where a target is suspect."""
     summaries: Tensor | None = None
-    """[T, K]: the little that a second look at the whole pile needs of each target."""
+    """[T, K]: what `reconsider` needs to know of each target."""
 
 
-class Findings(NamedTuple):
+class AnomalyOutputs(NamedTuple):
     """What a backbone that looks for flaws adds to a `Prediction`."""
 
     unknown: Tensor
@@ -53,8 +53,8 @@ class Findings(NamedTuple):
     summaries: Tensor
 
 
-class Revision(NamedTuple):
-    """The second look's logits, and the factor [T] on each target's map."""
+class PileRevision(NamedTuple):
+    """The logits after `reconsider`, and the factor [T] on each target's map."""
 
     after: Tensor
     unknown: Tensor

@@ -25,7 +25,7 @@ class Checkpoint:
     """Adam's state, as `<stored name>/<slot>`. Empty in the checkpoint of a best epoch."""
     updates: int
     seconds: float
-    """Spent on those updates and on validation, over all sittings."""
+    """The time spent on those updates and on validation, added up over all resumptions."""
     history: list[dict[str, Any]]
     """The metrics of each finished epoch."""
 

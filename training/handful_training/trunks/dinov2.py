@@ -16,16 +16,16 @@ class Dinov2(Transformer):
 
     def block(self, tokens: Tensor, weights: Weights, number: int) -> Tensor:
         weights = part(weights, f"encoder.layer.{number}.")
-        normal = norm(tokens, weights, "norm1")
+        normalised = norm(tokens, weights, "norm1")
         attended = self.attend(
-            *(linear(normal, weights, f"attention.attention.{name}") for name in ("query", "key", "value"))
+            *(linear(normalised, weights, f"attention.attention.{name}") for name in ("query", "key", "value"))
         )
         tokens = tokens + linear(attended, weights, "attention.output.dense", weights["layer_scale1.lambda1"])
-        normal = norm(tokens, weights, "norm2")
-        return tokens + self.feed_forward(normal, weights, F.gelu, weights["layer_scale2.lambda1"])
+        normalised = norm(tokens, weights, "norm2")
+        return tokens + self.feed_forward(normalised, weights, F.gelu, weights["layer_scale2.lambda1"])
 
     def final_norm(self, tokens: Tensor, weights: Weights) -> Tensor:
         return norm(tokens, weights, "layernorm")
 
-    def summary(self, tokens: Tensor, weights: Weights) -> Tensor:
+    def image_embedding(self, tokens: Tensor, weights: Weights) -> Tensor:
         return tokens[:, 0]

@@ -20,10 +20,10 @@ from handful_training.trunks.records import RECORDS
 from handful_training.trunks.transformer import Weights, part
 from handful_training.trunks.views import Repository, Views, write_weightless
 
-PLAIN_SHARE, PLAIN_INTEREST = 0.02, 0.1
-"""A patch is plain under this share of its image's mean grain, and then counts for as little as this."""
-LEVELS_A_UNIT, LEAST_GRAIN = 4, 1e-4
-"""These keep the grain within the range of a GPU's half precision."""
+PLAIN_SHARE, PLAIN_WEIGHT = 0.02, 0.1
+"""A patch is plain if its texture is under this share of its image's mean. Its weight then falls to as low as this."""
+LEVELS_A_UNIT, MIN_TEXTURE = 4, 1e-4
+"""These keep the texture measure within the range of a GPU's half precision."""
 
 
 class PatchesConfig(TrunkSection):
@@ -31,9 +31,9 @@ class PatchesConfig(TrunkSection):
     name: Repository
     tile: PositiveInt = 224
     blocks: tuple[PositiveInt, ...] = (6, 8)
-    """Whose directions are added up. Later blocks tell objects apart, and overlook a flaw in one."""
+    """The blocks whose normalised tokens are added up. Later blocks tell objects apart, and overlook a flaw in one."""
     frame_weight: NonNegativeFloat = 0.5
-    """Of the shrunk frame's patches, against the tiles'."""
+    """The weight of the shrunk frame's patches, where the tiles' have 1."""
 
     def write(self, size: int, path: Path) -> Trunk:
         record = RECORDS[self.name]
@@ -77,14 +77,14 @@ class Patches(nn.Module):
         coarse = functional.interpolate(grids[:, -1].permute(0, 3, 1, 2), scale_factor=across, mode="bilinear")
         patches = fine.reshape(-1, (across * grid) ** 2, network.width)
         patches = functional.normalize(patches + self.config.frame_weight * coarse.flatten(2).mT, dim=2)
-        lengths = _interest(frame.permute(0, 3, 1, 2), network.patch // across).sqrt()
+        lengths = _texture_weight(frame.permute(0, 3, 1, 2), network.patch // across).sqrt()
         return cat([patches.mean(1), (patches * lengths[..., None]).flatten(1), fold], 1)
 
 
-def _interest(image: Tensor, patch: int) -> Tensor:
+def _texture_weight(image: Tensor, patch: int) -> Tensor:
     """[B, patches]: near 1, but far less for a patch that is plain beside the rest of its image."""
     image = image / LEVELS_A_UNIT
     smooth = functional.interpolate(functional.avg_pool2d(image, patch), scale_factor=patch, mode="bilinear")
-    grain = functional.avg_pool2d((image - smooth).square().mean(1, keepdim=True), patch).flatten(1)
-    plain = PLAIN_SHARE * grain.mean(1, keepdim=True) + LEAST_GRAIN
-    return (grain + PLAIN_INTEREST * plain) / (grain + plain)
+    texture = functional.avg_pool2d((image - smooth).square().mean(1, keepdim=True), patch).flatten(1)
+    plain = PLAIN_SHARE * texture.mean(1, keepdim=True) + MIN_TEXTURE
+    return (texture + PLAIN_WEIGHT * plain) / (texture + plain)

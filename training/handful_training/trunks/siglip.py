@@ -19,15 +19,15 @@ class Siglip(Transformer):
 
     def block(self, tokens: Tensor, weights: Weights, number: int) -> Tensor:
         weights = part(weights, f"encoder.layers.{number}.")
-        normal = norm(tokens, weights, "layer_norm1")
-        attended = self.attend(*(linear(normal, weights, f"self_attn.{name}_proj") for name in "qkv"))
+        normalised = norm(tokens, weights, "layer_norm1")
+        attended = self.attend(*(linear(normalised, weights, f"self_attn.{name}_proj") for name in "qkv"))
         tokens = tokens + linear(attended, weights, "self_attn.out_proj")
         return tokens + self.feed_forward(norm(tokens, weights, "layer_norm2"), weights, _gelu)
 
     def final_norm(self, tokens: Tensor, weights: Weights) -> Tensor:
         return norm(tokens, weights, "post_layernorm")
 
-    def summary(self, tokens: Tensor, weights: Weights) -> Tensor:
+    def image_embedding(self, tokens: Tensor, weights: Weights) -> Tensor:
         weights = part(weights, "head.")
         inputs = weights["probe"].expand(tokens.shape[0], 1, -1), tokens, tokens
         matrices, biases = (weights[f"attention.in_proj_{name}"].unflatten(0, (3, -1)) for name in ("weight", "bias"))

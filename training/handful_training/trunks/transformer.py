@@ -25,7 +25,7 @@ class Transformer:
     has_outliers: bool = False
     """Whether a few tokens grow a hundred times larger than the rest, which one int8 scale would round to zero."""
     prefix: ClassVar[str] = ""
-    """Of the tensors that belong to the image network."""
+    """The prefix of the tensors that belong to the image network."""
 
     def embed(self, image: Tensor, weights: Weights, resize: Tensor) -> Tensor:
         """[B, 3, size, size] to tokens [B, n, width], the patches last. `resize` is from `resize_matrix`."""
@@ -38,7 +38,7 @@ class Transformer:
     def final_norm(self, tokens: Tensor, weights: Weights) -> Tensor:
         raise NotImplementedError
 
-    def summary(self, tokens: Tensor, weights: Weights) -> Tensor:
+    def image_embedding(self, tokens: Tensor, weights: Weights) -> Tensor:
         """The vector [B, width] that pretraining read, from tokens after `final_norm`."""
         raise NotImplementedError
 

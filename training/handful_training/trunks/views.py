@@ -1,6 +1,6 @@
 """A record's network, read at several depths and pooled in several ways.
 
-No one summary suits every domain: the last class token tells breeds apart, the middle of the frame tells blood cells
+No one pooling suits every domain: the last class token tells breeds apart, the middle of the frame tells blood cells
 apart, and early blocks keep the colour and grain that later ones drop. The trunk offers them all as views, and the
 model learns which to trust in each task.
 """
@@ -85,19 +85,19 @@ class Views(nn.Module):
         for block in range(max(self.views)):
             tokens = self.network.block(tokens, weights, block)
             if poolings := self.views.get(block + 1):
-                normal = self.network.final_norm(tokens, weights)
-                views += [self.pool(normal, weights, pooling) for pooling in poolings]
+                normalised = self.network.final_norm(tokens, weights)
+                views += [self.pooled_view(normalised, weights, pooling) for pooling in poolings]
         return torch.cat(views, 1)
 
     def first_tokens(self, pixels: Tensor, weights: Weights) -> Tensor:
         image = (pixels.permute(0, 3, 1, 2).float() - self.mean) / self.deviation
         return self.network.embed(image, weights, self.resize)
 
-    def pool(self, tokens: Tensor, weights: Weights, pooling: str) -> Tensor:
+    def pooled_view(self, tokens: Tensor, weights: Weights, pooling: str) -> Tensor:
         patches = tokens[:, -(self.grid**2) :]
         match pooling:
             case "class":
-                return self.network.summary(tokens, weights)
+                return self.network.image_embedding(tokens, weights)
             case "mean":
                 return patches.mean(1)
             case "max":

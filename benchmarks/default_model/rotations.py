@@ -1,4 +1,4 @@
-"""Learn how `detail`'s patch features change when an image turns: a linear map for each angle, by ridge regression."""
+"""Learn how `detail`'s patch features change when an image rotates: a ridge regression for each angle."""
 
 import math
 import random
@@ -27,11 +27,11 @@ SETS = (
 IMAGES_OF_EACH, PENALTY = 10, 5
 
 
-def learned_turns(config: Config, sets: Path) -> Tensor:
-    """[turns, width, width]. Each image is embedded at every angle, and any two of those teach their difference."""
+def learned_rotations(config: Config, sets: Path) -> Tensor:
+    """[rotations, width, width]. Each pair of rotated copies of an image is a sample for the angle between them."""
     assert config.trunk and isinstance(config.backbone, PatchHeadConfig)
     count, width, size, settings = (
-        config.backbone.turns,
+        config.backbone.rotations,
         config.backbone.width,
         config.data.size,
         Settings.from_environment(),
@@ -41,14 +41,14 @@ def learned_turns(config: Config, sets: Path) -> Tensor:
         embedder = Embedder(Path(folder), config.trunk.write(size, Path(folder, EMBED_FILE)), size, settings)
         for image in _images(sets, math.ceil(math.sqrt(2) * size), settings):
             rim = (image.width - size) // 2
-            views = [image.rotate(360 * turn / count, Image.Resampling.BICUBIC) for turn in range(count)]
+            views = [image.rotate(360 * rotation / count, Image.Resampling.BICUBIC) for rotation in range(count)]
             views = [view.crop((rim, rim, rim + size, rim + size)) for view in views]
             rows = torch.tensor(embedder.embed(read_targets(views, settings)))
             grids = unit(rows[:, width:-1].unflatten(1, (math.isqrt(rows.shape[1] // width), -1, width)))
-            for turn in range(1, count):
-                before, after = _same_places(grids, grids.roll(-turn, 0), 2 * math.pi * turn / count)
-                squares[turn] += before.T @ before
-                products[turn] += before.T @ after
+            for rotation in range(1, count):
+                before, after = _same_places(grids, grids.roll(-rotation, 0), 2 * math.pi * rotation / count)
+                squares[rotation] += before.T @ before
+                products[rotation] += before.T @ after
     prior = PENALTY * torch.eye(width)
     return torch.linalg.solve(squares + prior, products + prior)
 
@@ -59,12 +59,12 @@ def _images(sets: Path, size: int, settings: Settings) -> Iterator[Image.Image]:
             yield Image.fromarray(decoder.decode(source, size, settings))
 
 
-def _same_places(grids: Tensor, turned: Tensor, angle: float) -> tuple[Tensor, Tensor]:
-    """The patches of `grids` [n, rows, columns, width], and what `turned` shows where they went, if it shows that."""
+def _same_places(grids: Tensor, rotated: Tensor, angle: float) -> tuple[Tensor, Tensor]:
+    """The patches of `grids` [n, rows, columns, width], and those of `rotated` at the same points."""
     cos, sin = math.cos(angle), math.sin(angle)
     places = functional.affine_grid(torch.tensor([[[cos, sin, 0], [-sin, cos, 0]]]), [1, 1, *grids.shape[1:3]], False)
     found = functional.grid_sample(
-        turned.permute(0, 3, 1, 2), places.expand(len(grids), -1, -1, -1), align_corners=False
+        rotated.permute(0, 3, 1, 2), places.expand(len(grids), -1, -1, -1), align_corners=False
     )
     is_inside = places[0].abs().amax(2) < 1
     after = unit(found.permute(0, 2, 3, 1)[:, is_inside])

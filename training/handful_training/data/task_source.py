@@ -9,7 +9,7 @@ import torch
 
 from handful_training.data.any_shape import AnyShapeTasks
 from handful_training.data.blending import blend
-from handful_training.data.episodes import NO_CLASS, TURNS, Episode, Rows
+from handful_training.data.episodes import NO_CLASS, QUARTER_TURNS, Episode, Rows
 from handful_training.data.fixed_shape import FixedTasks
 from handful_training.data.pool import Pool
 from handful_training.parts.task import TaskTensors
@@ -18,7 +18,7 @@ TRAINING_STREAM, VALIDATION_STREAM = 0, 1
 
 
 @dataclass(frozen=True)
-class Supply:
+class TaskSource:
     """A task lies on the device of its pool."""
 
     sampler: FixedTasks | AnyShapeTasks
@@ -26,12 +26,12 @@ class Supply:
     blend_share: float = 0
     views: int = 1
     noise_size: int = 0
-    with_identities: bool = False
+    with_class_ids: bool = False
 
     @property
     def classes(self) -> int:
-        """How many `identities` there are. Each turn of a class is one of its own."""
-        return self._classes_before(None) * (TURNS if self.sampler.rotate else 1)
+        """How many `class_ids` there are. Each rotation of a class counts as a class."""
+        return self._classes_before(None) * (QUARTER_TURNS if self.sampler.rotate else 1)
 
     def for_training(self, seed: int, update: int, number: int) -> TaskTensors:
         rng = np.random.default_rng([seed, TRAINING_STREAM, update, number])
@@ -41,8 +41,8 @@ class Supply:
         # In a blend, strangers could not be told from the rest, and `unknown` would learn to give up.
         if NO_CLASS not in episode.target_labels and rng.random() < self.blend_share:
             task = blend(task, self._any_pool(rng), self.views, rng)
-        if self.with_identities:
-            task = task._replace(identities=torch.from_numpy(self._identities(pool, episode)).to(pool.inputs.device))
+        if self.with_class_ids:
+            task = task._replace(class_ids=torch.from_numpy(self._class_ids(pool, episode)).to(pool.inputs.device))
         return task._replace(noise=torch.from_numpy(rng.random(self.noise_size, np.float32)).to(pool.inputs.device))
 
     def for_validation(self, number: int) -> TaskTensors:
@@ -51,11 +51,12 @@ class Supply:
         rng = np.random.default_rng([0, VALIDATION_STREAM, number])
         return pool.task(self.sampler.draw(pool.classes, rng, training=False))
 
-    def _identities(self, pool: Pool, episode: Episode) -> Rows:
+    def _class_ids(self, pool: Pool, episode: Episode) -> Rows:
         numbers = self._classes_before(pool) + pool.class_of_row[np.concatenate([episode.support, episode.target])]
-        if episode.turns is None:
+        if episode.quarter_turns is None:
             return numbers
-        return TURNS * numbers + episode.turns[np.concatenate([episode.support_labels, episode.target_labels])]
+        labels = np.concatenate([episode.support_labels, episode.target_labels])
+        return QUARTER_TURNS * numbers + episode.quarter_turns[labels]
 
     def _classes_before(self, pool: Pool | None) -> int:
         """A pool that is drawn more often than others is listed several times, and counts once."""
