@@ -27,9 +27,9 @@ def test_a_project_of_version_1_opens_whole_and_goes_on(tmp_path):
         assert "from 2 audited" in str(project.estimate())
         assert {row.name: row.label for row in project.result()} == {"004.png": "green", "008.png": "rouge"}
         project.undo()
-        assert "006.png" not in project.labels
+        assert "006.png" not in (labels := project.labels)
     with Project(tmp_path / "kept/project", model=FIXTURES / "toy-bundle-v1") as upgraded:
-        assert (len(upgraded.labels), len(upgraded.history())) == (6, 13)
+        assert (upgraded.labels, len(upgraded.history())) == (labels, 13)
 
 
 def test_a_project_of_version_2_opens_whole_and_knows_its_pictures(tmp_path):
