@@ -43,11 +43,12 @@ def other_columns(columns: Sequence[Any]) -> list[Any]:
 
 
 def one_hot_labels(columns: Mapping[Any, Iterable[object]]) -> list[list[Any]] | None:
-    """The columns that hold 1 in each row, or None unless there are several and they hold only 0 and 1."""
-    marks = [[ONE_HOT.get(cell_text(value).lower()) for value in values] for values in columns.values()]
-    if len(columns) < 2 or any(None in column for column in marks):
-        return None
-    return [list(compress(columns, row)) for row in zip(*marks, strict=True)]
+    """The columns that hold 1 in each row, if several hold only 0 and 1. Beside other columns, each row needs one."""
+    marks = {name: [ONE_HOT.get(cell_text(value).lower()) for value in values] for name, values in columns.items()}
+    classes = {name: column for name, column in marks.items() if None not in column}
+    labels = [list(compress(classes, row)) for row in zip(*classes.values(), strict=True)]
+    is_sure = len(classes) == len(columns) or all(len(row) == 1 for row in labels)
+    return labels if len(classes) > 1 and is_sure else None
 
 
 def cell_text(value: object) -> str:

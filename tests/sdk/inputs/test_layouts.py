@@ -94,6 +94,11 @@ TABLES = {
     },
     "roboflow": {"train/_classes.csv": "filename, blue, red, Unlabeled\na.png, 0, 1, 0\nb.png, 1, 0, 0\nc.png, 0, 0, 1"}
     | {"train/a.png": RED, "train/b.png": BLUE, "train/c.png": GREEN},
+    "one-hot with remarks": {"t.csv": "file,red,blue,remark\na.png,1.0,0,dark\nb.png,0,1,", **IMAGES},
+    "fiftyone by number": {
+        "t.json": json.dumps({"classes": ["blue", "red"], "labels": {"a": 1.0, "b": "0"}}),
+        **IMAGES,
+    },
     "kaggle": {"labels.csv": "id,breed\n1,red\n2,blue", "sample_submission.csv": "id,label\n1,red"}
     | {"train/1.png": RED, "train/2.png": BLUE, "test/1.png": GREEN},
     "timelapse": {"t.csv": "File,RelativePath,Folder,Species\n1.png,A,x,red\n1.png,B\\2,x,blue\n1.png,,x,"}
@@ -162,6 +167,7 @@ def test_each_split_reads_its_own_files(read, caplog):
         ("notes.csv", b"\xff\xfe", BOTH),
         ("package.json", "{", BOTH),
         ("metadata.csv", "file_name,text\nred/a.png,a caption\nblue/b.png,another", BOTH),
+        ("flags.csv", "image,blurred,dark\nred/a.png,1,0\nblue/b.png,0,1", BOTH),
         ("some.csv", "image,label\nred/a.png,red", BOTH),
         ("numbers.csv", "image,label\nred/a.png,0\nblue/b.png,1", BOTH),
         ("old.csv", "image,label\nred/a.png,red\nblue/b.png,red", BOTH),
@@ -207,11 +213,13 @@ def test_an_inspection_set_keeps_its_good_parts_and_has_no_masks(read, files):
         ({"nut/train/good/0.png": RED, "bolt/train/good/0.png": BLUE}, "inspection set for each of bolt, nut"),
         ({"t.csv": "image,colour,size\na.png,red,3", **IMAGES}, "no column called label.*colour, size"),
         ({"t.csv": "image,label\na.png,red\na.png,blue", **IMAGES}, "line 2.*line 3.*'red' and 'blue'.*one label"),
+        ({"t.csv": "image,red,blue,green\na.png,x,0,0\nb.png,0,1,0", **IMAGES}, "write only 0 and 1"),
         ({"t.csv": "image,red,blue\na.png,1,1", **IMAGES}, "'red' and 'blue', but an image has one label"),
         ({"t.csv": "image,label\na.png,\"['red', 'blue']\"", **IMAGES}, "'red' and 'blue', but"),
         ({"t.jsonl": lines({"image": "a.png", "labels": ["red", "blue"]}), **IMAGES}, "'red' and 'blue', but"),
         ({"t.json": json.dumps([task("images/a.png", ["red", "blue"])]), **IMAGES}, "'red' and 'blue', but"),
         ({"t.jsonl": '{"image": "a.png", "label": "red"}\n{"ima', **IMAGES}, "line 2 is not valid JSON"),
+        ({"t.csv": "image,label", **IMAGES}, "has no rows"),
         ({"t.parquet": b"PAR1", **IMAGES}, "not Parquet, or is damaged"),
         ({"t.csv": "id,label\na,red", "images/a.jpg": GREEN, **IMAGES}, "a may be any of"),
         ({"t.csv": "File,RelativePath,label\na.png,B,red", "a.png": RED}, "there is no file B/a.png"),

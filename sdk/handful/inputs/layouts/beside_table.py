@@ -25,6 +25,8 @@ USUAL_NAMES = ("metadata", "labels")
 def read(listing: Listing) -> DataSet | None:
     by_table = _read_tables(listing)
     entries = [entry for found in by_table.values() for entry in found]
+    if by_table and not entries:
+        raise TaskError(f"{some(by_table, 3)} in {listing.name} has no rows: add one for each image")
     if not entries or _folders_are_classes(entries, listing, list(by_table)):
         return None
     named = {entry.image for entry in entries}

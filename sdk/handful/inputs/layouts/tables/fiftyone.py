@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from handful.errors import TaskError
+from handful.inputs.labels import unboxed
 from handful.inputs.layouts.annotated import refusal
 from handful.inputs.layouts.tables.records import KEPT_COLUMNS, Values
 
@@ -20,9 +21,17 @@ def rows(content: dict[str, Any], table: str) -> Iterator[Values]:
                     if "bounding_box" in label:
                         raise refusal(table, "FiftyOne's boxes")
                     cells |= label.get("attributes") or {}
-                    label = label["label"]
-                is_index = classes and isinstance(label, int)
-                labels.append(label if not is_index else classes[label] if label >= 0 else None)
+                    labels.append(label["label"])
+                else:
+                    labels.append(_class_of(label, classes))
         except (LookupError, TypeError, ValueError, AttributeError) as error:
             raise TaskError(f"{where}: {given!r} is none of the file's classes; export it again") from error
         yield where, {key: cells.get(key) for key in KEPT_COLUMNS} | {"image": stem, "label": labels}
+
+
+def _class_of(label: object, classes: list[object]) -> object:
+    """A number is a place in the list of classes, and -1 is no label."""
+    number = int(label) if isinstance(label, str) and label.isdecimal() and label not in classes else unboxed(label)
+    if not classes or not isinstance(number, int):
+        return label
+    return classes[number] if number >= 0 else None

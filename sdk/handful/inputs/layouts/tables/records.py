@@ -88,18 +88,26 @@ def _labels(columns: list[str], rows: Sequence[Values], table: str, only_named: 
         others = other_columns(columns)
         # Rows of JSON need not have the same keys.
         is_full = all(len(values) >= len(others) for _, values in rows)
-        if is_full and (hot := one_hot_labels({key: [values.get(key) for _, values in rows] for key in others})):
+        if (
+            is_full
+            and not only_named
+            and (hot := one_hot_labels({key: [values.get(key) for _, values in rows] for key in others}))
+        ):
             return hot
         if len(others) != 1 or only_named:
-            raise NoHeaderError(f"{table} has no column called label: give that name to one of {some(columns)}")
+            raise NoHeaderError(
+                f"{table} has no column called label: give that name to one of {some(columns)}, or if each is a"
+                " class, write only 0 and 1 in them"
+            )
         [column] = others
     return [values.get(column) for _, values in rows]
 
 
 def _record(where: str, values: Mapping[str, Any], columns: Mapping[str, str | None], label: object) -> Record:
     given = {key: values.get(column) for key, column in columns.items() if column is not None}
-    embedded, image = None, given.pop("image")
-    if image and is_stored_file(image):
+    embedded = None
+    image: Any = given.pop("image")
+    if is_stored_file(image):
         embedded, image = image["bytes"], image["path"]
     elif isinstance(image, bytes):
         embedded, image = image, None
