@@ -97,7 +97,13 @@ class View:
             "subject": self._project.images.name,
             "pulse": pulse(status, verdict),
             "classes": [
-                {"id": number, "name": str(label), "person": len(self._person[label]), "model": len(self._model[label])}
+                {
+                    "id": number,
+                    "slot": number,
+                    "name": str(label),
+                    "person": len(self._person[label]),
+                    "model": len(self._model[label]),
+                }
                 for label, number in self._ids.items()
             ],
             "progress": {"total": total, "person": len(self._labels), "model": sum(map(len, self._model.values()))},

@@ -52,6 +52,13 @@ def visit(browser):
 
 
 @pytest.fixture
+def playground(visit, server):
+    screen = visit(f"{server.url}/playground")
+    screen.settle()
+    return screen
+
+
+@pytest.fixture
 def photos(tmp_path):
     """Thirty images, each named after its colour."""
     for colour in toy.CLASSES:

@@ -4,13 +4,13 @@ import csv
 import json
 
 
-def _table(path):
+def table(path):
     with path.open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
 
 
 def csv_labels(path):
-    return {row["name"]: (row["source"], row["label"]) for row in _table(path)}
+    return {row["name"]: (row["source"], row["label"]) for row in table(path)}
 
 
 def label_studio(path):
@@ -22,7 +22,7 @@ def label_studio(path):
 
 
 def folders(path):
-    sources = {row["name"]: row["source"] for row in _table(path / "handful-labels.csv")}
+    sources = {row["name"]: row["source"] for row in table(path / "handful-labels.csv")}
     return {file.name: (sources[file.name], file.parent.name.replace("_unknown", "")) for file in path.glob("*/*")}
 
 

@@ -1,12 +1,16 @@
 """Using either page as a person does, and reading what it shows."""
 
+import json
+
 from playwright.sync_api import expect
 
-PATIENCE_MS = 60_000
+PATIENCE_MS = 20_000
 expect.set_options(timeout=PATIENCE_MS)
 
 HOSTILE = "<img src=x onerror=alert(1)>"
 PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True}
+
+STILL = "main[aria-busy=false] .stage:is([aria-busy=false], [inert])"  # Nothing is being saved or loaded.
 
 READ_CARDS = """(cards) => cards.map((card) => ({
     name: card.dataset.name,
@@ -38,10 +42,10 @@ class Screen:
 
     def settle(self):
         """Until every action is saved and the model has answered."""
-        self.wait_for("body:has(main[aria-busy=false]):not(:has(.activity))")
+        self.wait_for(f"body:has({STILL}):not(:has(.activity))")
 
     def saved(self):
-        self.wait_for("main[aria-busy=false]")
+        self.wait_for(STILL)
 
     def press(self, *keys):
         for key in keys:
@@ -61,7 +65,7 @@ class Screen:
         return self.page.get_by_role("button", name=name)
 
     def card(self, name):
-        return self.page.get_by_role("option", name=f"{name}. ").filter(has=self.page.locator(".frame")).first
+        return self.page.locator(f".card[data-name={json.dumps(name, ensure_ascii=False)}]").first
 
     def cards(self):
         return self.page.locator(".card").evaluate_all(READ_CARDS)
@@ -79,13 +83,29 @@ class Screen:
     def classes(self):
         return self.page.locator(".classes a .words").all_text_contents()
 
+    def digits(self):
+        return dict(zip(self.classes(), self.page.locator(".classes .badge").all_text_contents(), strict=True))
+
+    def figures(self):
+        """{name: the percentage on its card}, for the model's cards."""
+        read = "(all) => all.map((each) => [each.closest('.card').dataset.name, parseInt(each.textContent)])"
+        return dict(self.page.locator(".card .confidence").evaluate_all(read))
+
+    def choose_model(self, name):
+        self.button("Model").click()
+        self.page.get_by_role("dialog").get_by_text(name, exact=True).click()
+
     def go(self, place):
         self.page.get_by_role("navigation").get_by_role("link").filter(has_text=place).first.click()
         expect(self.page.locator("a[aria-current]")).to_contain_text(place)
         self.settle()
 
-    def label(self, name, label):
+    def point_at(self, name):
         self.card(name).click()
+        self.saved()
+
+    def label(self, name, label):
+        self.point_at(name)
         self.press("l")
         self.type(label)
         self.saved()

@@ -50,7 +50,7 @@ def test_the_labelling_page(visit, serve):
 def test_the_playground(visit, server, photos):
     screen = visit(f"{server.url}/playground")
     screen.settle()
-    screen.page.get_by_role("combobox", name="Model").select_option("detail")
+    screen.choose_model("detail")
     screen.drop("[data-zone=examples]", photos / "examples")
     expect(screen.page.locator("[data-class]").first).to_be_visible()
     screen.drop("[data-zone=pile]", photos / "spot.png")

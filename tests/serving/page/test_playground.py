@@ -11,6 +11,7 @@ from handful_serving.pages import EXAMPLE
 from tests import toy
 from tests.serving.forms import fault
 from tests.serving.page.exports import csv_labels
+from tests.serving.page.playing import agreed, by_model, give
 from tests.serving.page.screen import HOSTILE, PHONE
 
 PASTE = """(encoded) => {
@@ -19,33 +20,6 @@ PASTE = """(encoded) => {
     clipboardData.items.add(new File([bytes], "image.png", { type: "image/png" }));
     document.activeElement.dispatchEvent(new ClipboardEvent("paste", { clipboardData, bubbles: true }));
 }"""
-
-
-@pytest.fixture
-def playground(visit, server):
-    screen = visit(f"{server.url}/playground")
-    screen.settle()
-    return screen
-
-
-def give(screen, task):
-    screen.drop("[data-zone=examples]", task.support)
-    expect(screen.page.locator("[data-class]").first).to_be_visible()
-    screen.drop("[data-zone=pile]", task.target)
-    expect(screen.page.locator(".card").first).to_be_visible()
-    screen.settle()
-
-
-def agreed(screen):
-    """What the screen shows, which the CSV must have too."""
-    screen.settle()
-    labels = screen.labels()
-    assert csv_labels(screen.download("Download CSV")) == labels
-    return labels
-
-
-def by_model(truth):
-    return {name: ("model", label) for name, label in truth.items()}
 
 
 def test_dropped_folders_are_read_and_labelled_as_by_the_command(playground, toy_model, toy_task):
@@ -84,14 +58,14 @@ def test_no_change_to_labels_or_classes_loses_a_row_or_parts_the_screen_from_the
     give(playground, toy_task)
     assert agreed(playground) == by_model(toy_task.truth)
 
-    playground.card("blue-0.png").click()
+    playground.point_at("blue-0.png")
     playground.press("l", "r")
     assert playground.labels()["blue-0.png"] == ("model", "blue")  # Only Enter commits.
     playground.press("Enter")
     assert agreed(playground)["blue-0.png"] == ("person", "red")
     playground.label("blue-0.png", "green")
     playground.label("green-2.png", "green")
-    playground.card("red-4.png").click()
+    playground.point_at("red-4.png")
     playground.press("0")
     labels = agreed(playground)
     assert [labels[name] for name in ("blue-0.png", "red-4.png")] == [("person", "green"), ("person", "")]
@@ -100,7 +74,8 @@ def test_no_change_to_labels_or_classes_loses_a_row_or_parts_the_screen_from_the
     assert agreed(playground)["red-5.png"] == ("model", "rouge")
     playground.edit_class("green", "Remove")
     labels = agreed(playground)
-    assert (labels.keys(), labels["blue-0.png"]) == (toy_task.truth.keys(), ("model", "blue"))
+    examples = {f"support/green/{path.name}" for path in (toy_task.support / "green").iterdir()}
+    assert (labels.keys(), labels["blue-0.png"]) == (toy_task.truth.keys() | examples, ("model", "blue"))
     playground.press("z")
     playground.edit_class("green", "Merge", "blue")
     assert agreed(playground)["green-2.png"] == ("person", "blue")
@@ -160,7 +135,7 @@ def test_files_keep_their_paths_and_their_pictures_and_names_stay_text(playgroun
     playground.settle()
 
     path = playground.download("Download CSV")
-    assert csv_labels(path) == by_model({"a/1.png": HOSTILE, "b/1.png": f"'{formula}", f"b/{HOSTILE}.tif": "red"})
+    assert csv_labels(path) == by_model({"1.png": HOSTILE, "b/1.png": f"'{formula}", f"b/{HOSTILE}.tif": "red"})
     assert path.read_bytes().startswith(codecs.BOM_UTF8)
     assert playground.is_drawn(playground.card(f"b/{HOSTILE}.tif").locator("img")) == [60, 20]
     assert playground.page.locator("img[src=x]").count() == 0
@@ -172,8 +147,10 @@ def test_a_long_list_stays_open_and_the_cards_are_near_by_keyboard(playground, t
     give(playground, toy_task)
     playground.button("Show more (14 left)").click()
     expect(playground.page.locator(".card")).to_have_count(66)
+    playground.saved()
     playground.press("1")
     playground.settle()
+    assert [card["source"] for card in playground.cards()].count("person") == 1
     assert len(playground.cards()) == 66
     playground.page.reload()
     expect(playground.page.locator(".card").first).to_be_focused()

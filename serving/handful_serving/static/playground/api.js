@@ -8,6 +8,7 @@ const SNIFFED_BYTES = { each: 2 ** 18, all: 2 ** 22, least: 512 };
 let key = "";
 let asking = null;
 let catalogue = null;
+const waitingForKey = [];
 
 /** Asks for the API key if the server wants one, and tries again. */
 async function callWithKey(path, options = {}) {
@@ -16,21 +17,34 @@ async function callWithKey(path, options = {}) {
     return await call(path, { ...options, headers: used ? { Authorization: `Bearer ${used}` } : {} });
   } catch (error) {
     if (error.code !== "unauthorized") throw error;
-    if (key === used) await (asking ??= askForKey().finally(() => (asking = null)));
+    if (key === used) await askForKey();
     return callWithKey(path, options);
   }
 }
 
-async function askForKey() {
+export const askForKey = () => (asking ??= readKey().finally(() => (asking = null)));
+
+/** Resolves when the person next gives a key. */
+export const nextKey = () => new Promise((resolve) => waitingForKey.push(resolve));
+
+async function readKey() {
   const title = key ? "The server refused that key" : "This server needs a key";
   const typed = await ask(title, "API key", "Use this key", { type: "password" });
-  if (!typed) throw new Error("This server needs an API key.");
+  if (!typed) throw Object.assign(new Error("This server needs an API key."), { code: "no_key" });
   key = String.fromCharCode(...new TextEncoder().encode(typed)); // a header takes bytes
+  for (const resolve of waitingForKey.splice(0)) resolve();
 }
+
+/** Whether the request failed before the server could consider it. */
+export const isCutOff = ({ code }) => code === "unreachable" || code === "no_key";
 
 export const post = (path, body, signal) => callWithKey(path, { method: "POST", body, signal });
 
-export const listModels = async () => (catalogue ??= await (await callWithKey("models")).json());
+/** What a model would still download changes, so it can be asked for `afresh`. */
+export async function listModels({ afresh = false } = {}) {
+  if (afresh || !catalogue) catalogue = await (await callWithKey("models")).json();
+  return catalogue;
+}
 
 export const drawOnServer = async (file) => (await post("playground/thumbnail", file)).blob();
 
@@ -62,6 +76,8 @@ export async function readFolders(found, asClasses) {
   return { ...listing, images: listing.images.map(([index, label]) => ({ ...found[index], label })) };
 }
 
+/** A file that can no longer be read counts as empty. */
 async function base64(blob) {
-  return btoa(Array.from(new Uint8Array(await blob.arrayBuffer()), (byte) => String.fromCharCode(byte)).join(""));
+  const bytes = new Uint8Array(await blob.arrayBuffer().catch(() => 0));
+  return btoa(Array.from(bytes, (byte) => String.fromCharCode(byte)).join(""));
 }

@@ -12,6 +12,20 @@ export function choose({ folder = false } = {}) {
   return new Promise((resolve) => (picker.onchange = () => resolve(fromFiles(picker.files))));
 }
 
+/**
+ * The browser's own copies of `images`, and the paths of those that cannot be read. A file that it is given only points
+ * to the disk, and fails for good once that one is renamed, changed or deleted.
+ */
+export async function copyAll(images) {
+  const [copies, lost] = [[], []];
+  for (const image of images) {
+    const bytes = await image.file.arrayBuffer().catch(() => null);
+    if (bytes) copies.push({ ...image, file: new Blob([bytes], { type: image.file.type }) });
+    else lost.push(image.path);
+  }
+  return { copies, lost };
+}
+
 async function fromDrop(transfer) {
   const entries = [...transfer.items].map((item) => item.webkitGetAsEntry()).filter(Boolean);
   return entries.length ? (await Promise.all(entries.map(walk))).flat() : fromFiles(transfer.files);

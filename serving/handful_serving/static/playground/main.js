@@ -1,17 +1,17 @@
 // The playground. Its state lives in this browser, and the model labels the pile again after each change.
 
-import { confirm, field } from "../ui/dialogs.js";
-import { count, h } from "../ui/dom.js";
+import { confirm } from "../ui/dialogs.js";
+import { count, h, single } from "../ui/dom.js";
 import { toolButton } from "../ui/icons.js";
-import { attempt, say, withdraw } from "../ui/notices.js";
+import { attempt, LASTING, say, withdraw } from "../ui/notices.js";
 import { commonPlaces, describePlace, isCommonPlace } from "../ui/places.js";
 import { working } from "../ui/shell.js";
 import { Workbench } from "../ui/workbench.js";
-import { listModels } from "./api.js";
+import { isCutOff, listModels } from "./api.js";
 import { downloadCsv } from "./csv.js";
 import { choose } from "./files.js";
 import { Intake } from "./intake.js";
-import { askModel } from "./model.js";
+import { askModel, megabytes, pickModel } from "./model.js";
 import { picture } from "./pictures.js";
 import { button, groupsAt, tally, welcome } from "./screens.js";
 import { State } from "./state.js";
@@ -23,7 +23,7 @@ class Playground {
   state = new State();
   bench = new Workbench(this);
   intake = new Intake(this.bench);
-  #models = [];
+  #download = 0; // the bytes that the server has to fetch before the model in use can answer
   #running = null;
   #onScreen = [];
 
@@ -41,7 +41,8 @@ class Playground {
     await this.state.load();
     await this.bench.refresh();
     onChangeElsewhere(() => this.bench.refresh(() => this.state.load()));
-    this.#connect();
+    this.#run();
+    this.bench.refresh();
   }
 
   async screen({ place: wanted, ...lists }) {
@@ -59,7 +60,7 @@ class Playground {
       progress,
       undo: steps.length > 1 && present,
       places: commonPlaces(totals, place),
-      activity: this.#running && totals.all > 0 && working("Labelling"),
+      activity: this.#running && totals.all > 0 && working(this.#download ? `Downloading ${megabytes(this.#download)}` : "Labelling"),
       extras: [{ key: "D", words: "Remove", help: "Remove the image from the playground", run: discard }],
       tools: [
         toolButton("plus", "Add images", { onclick: () => this.intake.offer() }),
@@ -85,14 +86,9 @@ class Playground {
   }
 
   #footer(totals) {
-    const onchange = async ({ target }) => {
-      await this.state.set({ model: target.value });
-      this.#run();
-      this.bench.refresh();
-    };
-    const options = this.#models.map((name) => h("option", { selected: name === this.state.model }, name));
+    const choosing = { type: "button", "data-key": "model", onclick: single(() => this.#chooseModel()) };
     return [
-      options.length > 1 && field("Model", h("select", { "data-key": "model", onchange }, options)),
+      h("button.model-menu", choosing, h("span", {}, "Model"), h("b.words", {}, this.state.model || "Choose…")),
       h(
         "div.buttons",
         {},
@@ -110,38 +106,54 @@ class Playground {
       return;
     this.#running?.abort();
     this.#running = null;
+    this.intake.forgetWaiting();
+    withdraw("model");
     this.bench.refresh(() => this.state.startOver());
   }
 
-  async #connect() {
-    const connect = async () => {
-      const catalogue = await listModels();
-      this.#models = catalogue.models.map(({ name }) => name);
-      if (!this.#models.includes(this.state.model)) this.state.model = catalogue.default;
-      if (!this.state.isAnswered) this.#run();
-      this.bench.refresh();
-    };
-    await attempt(connect, { topic: "model", retry: () => this.#connect() });
+  async #chooseModel() {
+    const catalogue = await attempt(() => listModels({ afresh: true }), { topic: "models" });
+    if (!catalogue) return;
+    const chosen = await pickModel(catalogue.models, this.state.model || catalogue.default);
+    if (chosen) await this.state.set({ model: chosen.name });
+    this.#run();
+    await this.bench.refresh();
+    this.bench.grid.focus();
   }
 
   async #run() {
     this.#running?.abort();
     const { signal } = (this.#running = new AbortController());
-    const ask = async () => {
-      await new Promise((resolve) => setTimeout(resolve, 1000 * PAUSE_SECONDS));
-      const { present, files, model } = this.state;
-      signal.throwIfAborted();
-      const byKey = await askModel(present.work, files, model, signal);
-      signal.throwIfAborted();
-      withdraw("model");
-      await this.state.set({ answers: { byKey, model, stamp: present.stamp } });
-      const labelled = [...byKey.values()].filter(({ confidence }) => confidence != null).length;
-      if (labelled) say(`The model labelled ${count(labelled, "image")}`);
-    };
-    await attempt(ask, { topic: "model", retry: () => this.bench.refresh(() => void this.#run()) });
+    const retry = () => this.bench.refresh(() => void this.#run());
+    await attempt(() => this.#ask(signal), { topic: "model", seconds: LASTING, retry });
     if (signal.aborted) return;
-    this.#running = null;
+    [this.#running, this.#download] = [null, 0];
     this.bench.refresh();
+  }
+
+  async #ask(signal) {
+    const { state } = this;
+    const { models, default: fallback } = await listModels();
+    if (!models.some(({ name }) => name === state.model)) state.model = fallback;
+    if (state.isAnswered) return withdraw("model");
+    const served = models.find(({ name }) => name === state.model);
+    this.#download = served.download_bytes;
+    if (this.#download) this.bench.refresh();
+    await new Promise((resolve) => setTimeout(resolve, 1000 * PAUSE_SECONDS));
+    signal.throwIfAborted();
+    const { present, files, model } = state;
+    const byKey = await askModel(present.work, files, model, signal).catch(async (error) => {
+      // What the model said of an earlier task is no answer to one that it refuses.
+      if (!signal.aborted && !isCutOff(error)) await state.dropAnswers();
+      throw error;
+    });
+    signal.throwIfAborted();
+    withdraw("model");
+    await state.set({ answers: { byKey, model, stamp: present.stamp } });
+    const labelled = [...byKey.values()].filter(({ confidence }) => confidence != null).length;
+    if (!labelled) return;
+    served.download_bytes = 0;
+    say(`The model labelled ${count(labelled, "image")}`);
   }
 }
 

@@ -1,10 +1,27 @@
-// One request: the person's labels are the support, and the rest of the pile is the target.
+// Choosing a model, and asking it. The person's labels are the support, and the rest of the pile is the target.
 
+import { menu } from "../ui/dialogs.js";
+import { number } from "../ui/dom.js";
 import { listModels, post } from "./api.js";
 import { smallCopy } from "./pictures.js";
-import { namesOf } from "./rows.js";
+import { namedApart } from "./work.js";
 
 const ORIGINALS_BYTES = 64 * 2 ** 20;
+
+export const megabytes = (bytes) => `${number(Math.ceil(bytes / 1e6))} MB`;
+
+/** Resolves to the one of the server's `models` that the person picks. */
+export function pickModel(models, inUse) {
+  const choice = (model) => {
+    const download = model.download_bytes ? `The server first downloads ${megabytes(model.download_bytes)}.` : "";
+    return {
+      model,
+      words: model.name === inUse ? `${model.name} (in use)` : model.name,
+      detail: [model.description.replaceAll("`", ""), download || "Nothing to download."],
+    };
+  };
+  return menu("Choose a model", models.map(choice)).then((chosen) => chosen?.model);
+}
 
 /** Resolves to the answers by key. Originals are sent, for the command's own answer, until they grow too large. */
 export async function askModel({ classes, pictures }, files, model, signal) {
@@ -19,7 +36,7 @@ export async function askModel({ classes, pictures }, files, model, signal) {
   }
   const bytes = sent.reduce((sum, { key }) => sum + files.get(key).size, 0);
   const shrinks = bytes > Math.min(ORIGINALS_BYTES, limits.body_bytes / 2);
-  const names = new Map([...namesOf(examples), ...namesOf(targets)]);
+  const names = new Map([...namedApart([], examples), ...targets].map(({ key, name }) => [key, name]));
   const form = new FormData();
   for (const { key, classId } of sent) {
     signal.throwIfAborted();
@@ -39,6 +56,7 @@ export async function askModel({ classes, pictures }, files, model, signal) {
     classId: idOf.get(label),
     beforeId: idOf.get(before),
     nearest: known(nearest).map(({ key }) => key),
+    isOnly: reply.classes.length === 1,
     confidence,
     unknown,
     map,

@@ -1,7 +1,8 @@
 // Small copies of large photos: a page of full-size ones would fill a phone's memory.
 
+import { markFailed } from "../ui/cards.js";
 import { h } from "../ui/dom.js";
-import { drawOnServer } from "./api.js";
+import { drawOnServer, isCutOff } from "./api.js";
 
 const SMALL_FILE_BYTES = 100_000;
 const SMALL_SIDE = 448;
@@ -37,8 +38,8 @@ let lastDrawing = Promise.resolve();
 
 /** The server's JPEG of a file that this browser cannot draw, such as a TIFF. One is asked for at a time. */
 function drawing(file) {
-  if (!drawings.has(file))
-    drawings.set(file, (lastDrawing = lastDrawing.then(() => drawOnServer(file)).catch(() => null)));
+  const giveUp = (error) => void (isCutOff(error) && drawings.delete(file)); // to be asked for again
+  if (!drawings.has(file)) drawings.set(file, (lastDrawing = lastDrawing.then(() => drawOnServer(file)).catch(giveUp)));
   return drawings.get(file);
 }
 
@@ -56,7 +57,7 @@ export function picture(file, name, large) {
   (async () => {
     if (await show(image, large ? file : await smallCopy(file))) return;
     const drawn = await drawing(file);
-    if (!drawn || !(await show(image, drawn))) image.alt = "No picture";
+    if (!drawn || !(await show(image, drawn))) markFailed(image);
   })();
   return image;
 }

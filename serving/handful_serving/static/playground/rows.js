@@ -3,49 +3,27 @@
 
 const UNKNOWN_ABOVE = 0.5;
 
-/** Each picture's name, by key: its path from the folder that holds them all, as the command gives it. */
-export function namesOf(pictures) {
-  const top = pictures[0]?.path.match(/^[^/]*\//)?.[0];
-  const start = top && pictures.every(({ path }) => path.startsWith(top)) ? top.length : 0;
-  const [names, copies] = [new Map(), new Map()];
-  for (const { key, path } of pictures) {
-    // A browser tells no folder for a loose file, and calls every pasted one image.png.
-    let name = path.slice(start);
-    while (copies.has(name)) {
-      copies.set(name, copies.get(name) + 1);
-      name = name.replace(/(\.[^./]*)?$/, ` (${copies.get(name)})$1`);
-    }
-    copies.set(name, 1);
-    names.set(key, name);
-  }
-  return names;
-}
-
-/** `answers` has the model's { classId, beforeId, confidence, unknown, error } or { doubtful } by key. */
+/** `answers` has the model's { classId, beforeId, confidence, unknown, isOnly, error } or { doubtful } by key. */
 export function rowsOf({ classes, pictures }, answers) {
   const labelOf = new Map(classes.map(({ id, name }) => [id, name]));
-  const pileNames = namesOf(pictures.filter(({ inPile }) => inPile));
-  return pictures.map(({ key, path, inPile, classId }) => {
-    const row = { key, name: pileNames.get(key) ?? path, inPile, source: null };
+  return pictures.map(({ key, name, inPile, classId }) => {
+    const row = { key, name, inPile, source: null };
     const answer = answers.get(key) ?? {};
-    if (classId === undefined) return { ...row, ...modelPart(answer, labelOf) };
+    if (classId === undefined) return { ...row, ...decide(answer, labelOf) };
     const doubt = answer.doubtful && answer.classId === classId && { doubtful: true, note: "looks wrong" };
     return { ...row, source: "person", label: labelOf.get(classId) ?? null, ...doubt };
   });
 }
 
-function modelPart({ classId, beforeId, confidence, unknown, error }, labelOf) {
+/** The model's label, by the rule of a project's rows. `confidence` is the probability of the answer that is given. */
+function decide({ classId, beforeId, confidence, unknown, isOnly, error }, labelOf) {
   if (confidence == null || !labelOf.has(classId)) return { error };
   const [label, before] = [labelOf.get(classId), labelOf.get(beforeId)];
   if (unknown > UNKNOWN_ABOVE) {
-    return {
-      source: "model",
-      label: null,
-      confidence: unknown,
-      unknown,
-      explanation: `The nearest class is ${label}.`,
-    };
+    const nearest = isOnly ? { unlike: label } : { explanation: `The nearest class is ${label}.` };
+    return { source: "model", label: null, confidence: unknown, unknown, ...nearest };
   }
+  if (isOnly) return { source: "model", label, confidence: 1 - (unknown ?? 0), unknown, before };
   const change = before !== undefined &&
     before !== label && {
       note: `was ${before}`,

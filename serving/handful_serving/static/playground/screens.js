@@ -10,7 +10,8 @@ import { choose } from "./files.js";
 export const button = (selector, words, action) =>
   h(`button${selector}`, { type: "button", "data-key": words, onclick: single(action) }, words);
 
-const leastSureFirst = (rows) => rows.toSorted((a, b) => (a.confidence ?? 2) - (b.confidence ?? 2));
+/** The least sure come first, and of the suspects, the most suspect. */
+const rank = ({ confidence, unlike }) => (unlike ? 1 - confidence : (confidence ?? 2));
 
 export function tally(rows, classes) {
   const size = (test) => rows.filter(test).length;
@@ -35,20 +36,25 @@ export function groupsAt(place, rows, classes, { shown, seen }) {
   const group = (key, fields, test) => {
     const order = new Map(seen[key]?.map((each, index) => [each, index]));
     const placeOf = (row) => order.get(row.key) ?? order.size;
-    const members = leastSureFirst(rows.filter(test)).sort((a, b) => placeOf(a) - placeOf(b));
+    const members = rows.filter(test).sort((a, b) => placeOf(a) - placeOf(b) || rank(a) - rank(b));
     return { key, ...fields, total: members.length, items: members.slice(0, shown[key] ?? CARDS_AT_A_TIME) };
   };
   if (place === "doubtful") return [group(place, {}, ({ doubtful }) => doubtful)];
   if (place === "unreadable") return [group(place, {}, ({ error }) => error)];
+  const unlike = rows.find((row) => row.unlike)?.unlike;
+  const suspects = group(`${place}/suspects`, { label: null, unlike }, (row) => row.unlike);
+  const others = (key, fields, test) => group(`${place}/${key}`, fields, (row) => !row.unlike && test(row));
   if (place === "all") {
-    return [...classes, { id: "none", name: null }, { id: "open" }].map(({ id, name }) =>
-      group(`all/${id}`, { label: name }, (row) => row.inPile && row.label === name),
+    const byLabel = [...classes, { id: "none", name: null }, { id: "open" }].map(({ id, name }) =>
+      others(id, { label: name }, (row) => row.inPile && row.label === name),
     );
+    return [suspects, ...byLabel];
   }
   const label = classAt(place, classes)?.name ?? null;
-  return ["model", "person"].map((source) =>
-    group(`${place}/${source}`, { label, source }, (row) => row.source === source && row.label === label),
+  const bySource = ["model", "person"].map((source) =>
+    others(source, { label, source }, (row) => row.source === source && row.label === label),
   );
+  return label === null ? [suspects, ...bySource] : bySource;
 }
 
 /** What stands where the pile will be. */

@@ -1,9 +1,9 @@
 // All that the playground knows, in one place: the work, the steps that led to it, the files and the model's answers.
 
-import { complain, withdraw } from "../ui/notices.js";
+import { complain, LASTING, withdraw } from "../ui/notices.js";
 import { rowsOf } from "./rows.js";
 import * as storage from "./storage.js";
-import { ACTIONS, NO_WORK } from "./work.js";
+import { ACTIONS, NO_WORK, upgraded } from "./work.js";
 
 const STEPS_KEPT = 100;
 const START = { work: NO_WORK, stamp: "start" };
@@ -14,7 +14,7 @@ export class State {
   /** Each is { work, words, stamp }, and the last is the present. */
   steps = [START];
   files = new Map();
-  /** `stamp` names the step that they answer. */
+  /** `stamp` names the step that they answer, and `model` the model that gave them. */
   answers = { byKey: new Map() };
   model = "";
 
@@ -23,7 +23,8 @@ export class State {
   }
 
   get rows() {
-    return rowsOf(this.present.work, this.answers.byKey);
+    const { byKey, model } = this.answers;
+    return rowsOf(this.present.work, model === (this.model || model) ? byKey : new Map());
   }
 
   get isAnswered() {
@@ -32,6 +33,7 @@ export class State {
 
   async load() {
     Object.assign(this, await storage.load().catch(() => ({}))); // the first save tells if nothing can be kept
+    this.steps = this.steps.map((step) => ({ ...step, work: upgraded(step.work) }));
   }
 
   /** Resolves to a few words about the step. */
@@ -39,7 +41,9 @@ export class State {
     let { words } = this.present;
     if (action.do === "undo") {
       if (this.steps.length === 1) return "There is nothing to undo";
-      this.steps = this.steps.slice(0, -1);
+      // No id is given twice, since the model's answers may still name a class that has been undone.
+      const [earlier, { nextId }] = [this.steps.at(-2), this.present.work];
+      this.steps = [...this.steps.slice(0, -2), { ...earlier, work: { ...earlier.work, nextId } }];
       words = `Undone: ${words}`;
     } else {
       let work;
@@ -54,7 +58,11 @@ export class State {
   async startOver() {
     this.steps = [START];
     await this.#saveSteps();
-    await this.set({ answers: { byKey: new Map() } });
+    await this.dropAnswers();
+  }
+
+  dropAnswers() {
+    return this.set({ answers: { byKey: new Map() } });
   }
 
   /** Change and save some fields. If they cannot be saved the work goes on, in memory. */
@@ -65,7 +73,7 @@ export class State {
       if (parts.steps) withdraw("storage");
     } catch (error) {
       const words = `This browser cannot keep your work (${error.message || error.name}). Download the CSV before you leave.`;
-      complain(words, { topic: "storage" });
+      complain(words, { topic: "storage", seconds: LASTING });
     }
   }
 

@@ -1,13 +1,50 @@
 // The playground's work, as a value that each action replaces. Undo keeps the old ones.
 //
-// work     { classes: [{ id, name }], pictures: [{ key, path, inPile, classId }] }
+// work     { classes: [{ id, slot, name }], pictures: [{ key, path, name, inPile, classId }], nextId }
 // classId  the person's label: a class's id, null for "none of these", and undefined for no label.
-// A picture that is not in the pile was brought as an example, and goes when its label does.
+// A picture that is not in the pile is an example only, and joins the pile when its label goes.
 
+import { freeSlot } from "../ui/bar.js";
 import { NONE } from "../ui/cards.js";
 import { count } from "../ui/dom.js";
 
-export const NO_WORK = { classes: [], pictures: [] };
+export const NO_WORK = { classes: [], pictures: [], nextId: 0 };
+
+/** `newcomers`, under names that differ from each other's and from those of `pictures`. */
+export function namedApart(pictures, newcomers) {
+  const taken = new Set(pictures.map(({ name }) => name));
+  return newcomers.map((picture) => {
+    // A browser tells no folder for a loose file, and calls every pasted one image.png.
+    let { name } = picture;
+    for (let copy = 2; taken.has(name); copy++) name = picture.name.replace(/(\.[^./]*)?$/, ` (${copy})$1`);
+    taken.add(name);
+    return { ...picture, name };
+  });
+}
+
+const pileOf = ({ pictures }) => pictures.filter(({ inPile }) => inPile);
+
+/** A name is given once. It is the path from the folder that holds the whole pile, as the command gives it. */
+function namedForPile(pile, found) {
+  const top = found[0]?.path.match(/^[^/]*\//)?.[0];
+  const start = top && [...pile, ...found].every(({ path }) => path.startsWith(top)) ? top.length : 0;
+  return namedApart(
+    pile,
+    found.map((picture) => ({ ...picture, name: picture.path.slice(start) })),
+  );
+}
+
+/** Work that was stored before pictures had names and classes had slots gets those that it showed. */
+export function upgraded(work) {
+  if (work.pictures.every(({ name }) => name) && work.classes.every((each) => "slot" in each) && "nextId" in work)
+    return work;
+  const names = new Map(namedForPile([], pileOf(work)).map(({ key, name }) => [key, name]));
+  return {
+    nextId: work.nextId ?? 0,
+    classes: work.classes.map((each, slot) => ({ slot, ...each })),
+    pictures: work.pictures.map((each) => ({ name: names.get(each.key) ?? each.path, ...each })),
+  };
+}
 
 const refusal = (words) => Object.assign(new Error(words), { code: "bad_task" });
 
@@ -23,20 +60,24 @@ function checkIsFree({ classes }, name) {
 }
 
 function withClasses(work, names) {
-  const first = work.nextId ?? 0;
-  const fresh = [...new Set(names)].filter((name) => name !== null && !work.classes.some((each) => each.name === name));
-  const classes = [...work.classes, ...fresh.map((name, index) => ({ id: first + index, name }))];
-  return { ...work, classes, nextId: first + fresh.length };
+  let { classes, nextId } = work;
+  for (const name of new Set(names)) {
+    if (name !== null && !classes.some((each) => each.name === name))
+      classes = [...classes, { id: nextId++, slot: freeSlot(classes), name }];
+  }
+  return { ...work, classes, nextId };
 }
 
 const withoutClass = (work, id) => ({ ...work, classes: work.classes.filter((each) => each.id !== id) });
 
 /** `classIds` has the new label of some pictures, by key. */
 function relabelled(work, classIds) {
-  const pictures = work.pictures
-    .map((picture) => (classIds.has(picture.key) ? { ...picture, classId: classIds.get(picture.key) } : picture))
-    .filter(({ inPile, classId }) => inPile || classId !== undefined);
-  return { ...work, pictures };
+  const pictures = work.pictures.map((each) =>
+    classIds.has(each.key) ? { ...each, classId: classIds.get(each.key) } : each,
+  );
+  const loose = pictures.filter(({ inPile, classId }) => !inPile && classId === undefined);
+  const joined = new Map(namedApart(pileOf(work), loose).map((each) => [each.key, { ...each, inPile: true }]));
+  return { ...work, pictures: pictures.map((each) => joined.get(each.key) ?? each) };
 }
 
 function moved(work, from, to) {
@@ -79,10 +120,12 @@ export const ACTIONS = {
   /** `found` are { key, path, label }. Those with a label are examples, and the others join the pile. */
   take(before, { found, classes = [] }) {
     const work = withClasses(before, [...classes, ...found.map((each) => each.label ?? null)]);
-    const pictures = found.map(({ key, path, label: name }) =>
-      name == null ? { key, path, inPile: true } : { key, path, inPile: false, classId: idOf(work, name) },
-    );
-    return [{ ...work, pictures: [...work.pictures, ...pictures] }, `Added ${count(found.length, "image")}`];
+    const examples = found
+      .filter((each) => each.label != null)
+      .map(({ key, path, label: name }) => ({ key, path, name: path, inPile: false, classId: idOf(work, name) }));
+    const open = found.filter((each) => each.label == null).map(({ key, path }) => ({ key, path, inPile: true }));
+    const pictures = [...work.pictures, ...examples, ...namedForPile(pileOf(work), open)];
+    return [{ ...work, pictures }, `Added ${count(found.length, "image")}`];
   },
   discard: (work, { keys }) => [
     withoutPictures(work, ({ key }) => keys.includes(key)),
@@ -90,7 +133,7 @@ export const ACTIONS = {
   ],
   /** What the person has labelled stays, as examples. */
   clear(work) {
-    const examples = withoutPictures(work, ({ classId }) => classId == null).pictures;
+    const examples = withoutPictures(work, ({ classId }) => classId === undefined).pictures;
     return [{ ...work, pictures: examples.map((picture) => ({ ...picture, inPile: false })) }, "Cleared the pile"];
   },
 };

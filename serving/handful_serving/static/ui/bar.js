@@ -5,7 +5,17 @@ import { h, kbd, number, redraw, single, tint } from "./dom.js";
 import { icon } from "./icons.js";
 import { notices } from "./notices.js";
 
-export const CLASSES_WITH_A_DIGIT = 9;
+const CLASSES_WITH_A_DIGIT = 9;
+
+/** A class's `slot` gives its digit and its colour. It keeps it while others come and go. */
+export const digitOf = ({ slot }) => slot < CLASSES_WITH_A_DIGIT && String(slot + 1);
+
+export function freeSlot(classes) {
+  const taken = new Set(classes.map(({ slot }) => slot));
+  let slot = 0;
+  while (taken.has(slot)) slot++;
+  return slot;
+}
 
 const button = (selector, key, attributes, ...children) =>
   h(`button${selector}`, { type: "button", "data-key": key, ...attributes }, children);
@@ -21,10 +31,10 @@ export class Bar {
 
   draw(bench) {
     const { grid, screen, primary } = bench;
-    const classes = screen.classes.slice(0, CLASSES_WITH_A_DIGIT);
-    const classChip = (shown, index) =>
+    const classes = screen.classes.filter(digitOf).sort((a, b) => a.slot - b.slot);
+    const classChip = (shown) =>
       tint(
-        chip("", String(index + 1), shown.name, () => bench.labelAs(index)),
+        chip("", digitOf(shown), shown.name, () => bench.label(shown.name)),
         shown,
       );
     const selected = grid.selection.length;
@@ -36,7 +46,7 @@ export class Bar {
     redraw(
       this.#classes,
       classes.length > 0 && h("div.chips", {}, classes.map(classChip)),
-      chip(".quiet", "L", classes.length ? "Other…" : "Name a class…", () => bench.labelByName()),
+      chip(".quiet", "L", screen.classes.length ? "Other…" : "Name a class…", () => bench.labelByName()),
     );
     redraw(
       this.#commands,

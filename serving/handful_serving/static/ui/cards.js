@@ -7,22 +7,47 @@ export const NONE = "None of these";
 
 export const classOf = (label, classes) => classes.find(({ name }) => name === label);
 
-export function drawTag({ source, label, confidence, saving, standing = "No label" }, classes) {
+/** Tells an item's picture from any other, also from an earlier one in the same file. */
+export const pictureKey = ({ key, version = "" }) => `${version}\0${key}`;
+
+export const isDrawn = (picture) => picture.complete && picture.naturalWidth > 0;
+
+export const hasFailed = (picture) => picture.classList.contains("failed");
+
+export function markFailed(picture) {
+  picture.alt = "No picture";
+  picture.classList.add("failed");
+  picture.dispatchEvent(new Event("failed"));
+}
+
+/** Call `listener` whenever a picture inside `element` has been drawn, or has failed. */
+export function watchPictures(element, listener) {
+  for (const type of ["load", "failed"]) element.addEventListener(type, listener, { capture: true });
+}
+
+/** With one class, every card has the probability of that class, so that the figures can be compared. */
+const figureOf = ({ confidence, unlike }) => percent(unlike ? 1 - confidence : confidence);
+
+export function drawTag(item, classes) {
+  const { source, label, confidence, unlike, saving, standing = "No label" } = item;
   if (!source) return h("span.tag", {}, h("span.words", {}, standing));
   const tag = h(
     `span.tag.${source}`,
     { "aria-busy": saving && "true" },
     source === "person" && icon("check"),
     h("span.words", {}, label ?? NONE),
-    source === "model" && confidence != null && h("span.confidence", {}, percent(confidence)),
+    source === "model" &&
+      confidence != null && [unlike && h("span.of", {}, unlike), h("span.confidence", {}, figureOf(item))],
   );
   return tint(tag, classOf(label, classes));
 }
 
-export function whose({ source, label, confidence, standing = "No label" }) {
+export function whose(item) {
+  const { source, label, confidence, unlike, standing = "No label" } = item;
   if (source === "person") return `You said ${label ?? NONE}`;
   if (source !== "model") return standing;
-  return `The model says ${label ?? NONE}${confidence == null ? "" : `, ${percent(confidence)} sure`}`;
+  const figure = confidence == null ? "" : `, ${figureOf(item)} ${unlike ? `likely to be ${unlike}` : "sure"}`;
+  return `The model says ${label ?? NONE}${figure}`;
 }
 
 export function drawCard(item, picture, classes) {

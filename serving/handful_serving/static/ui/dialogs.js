@@ -49,7 +49,7 @@ export const confirm = (title, words, verb) =>
     ),
   ]);
 
-/** Resolves to the one of `choices`, each { words, detail }, that is pressed. */
+/** Resolves to the one of `choices`, each { words, detail }, that is pressed. A detail is a line, or several. */
 export const menu = (title, choices, footer) =>
   openDialog(title, (finish) => [
     h(
@@ -60,7 +60,7 @@ export const menu = (title, choices, footer) =>
           "button",
           { type: "button", onclick: () => finish(choice) },
           h("strong", {}, choice.words),
-          choice.detail && h("span", {}, choice.detail),
+          [choice.detail].flat().map((line) => line && h("span", {}, line)),
         ),
       ),
     ),

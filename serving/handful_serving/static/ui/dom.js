@@ -30,9 +30,9 @@ export function redraw(container, ...children) {
 
 /** Give an element the colour of a class. Without one it stays grey. */
 export function tint(element, shown) {
-  if (shown?.id === undefined) return element;
+  if (shown?.slot === undefined) return element;
   element.classList.add("tinted");
-  element.style.setProperty("--hue", HUES[shown.id % HUES.length]);
+  element.style.setProperty("--hue", HUES[shown.slot % HUES.length]);
   return element;
 }
 

@@ -1,6 +1,6 @@
 // The cards, with a cursor and a selection. Both follow their images when the cards are drawn again.
 
-import { classOf, drawCard } from "./cards.js";
+import { classOf, drawCard, hasFailed, isDrawn, pictureKey, watchPictures } from "./cards.js";
 import { h, number, single, tint } from "./dom.js";
 
 const MOST_IN_A_SCREENFUL = 60;
@@ -12,6 +12,7 @@ export class Grid {
   #looks = "";
   #cards = [];
   #pictures = new Map();
+  #shown = new WeakSet(); // the pictures that have been in sight, drawn
   #selected = new Set();
   #cursor = 0;
   #isPlaced = false; // by the person, so that it follows its image
@@ -22,6 +23,7 @@ export class Grid {
     this.element.onclick = (event) => this.#click(event);
     this.element.ondblclick = (event) => event.target.closest(".card") && hooks.onOpen();
     this.element.onscroll = hooks.onMove;
+    watchPictures(this.element, hooks.onMove);
     new ResizeObserver(() => (this.#fit(), hooks.onMove())).observe(this.element);
   }
 
@@ -30,7 +32,7 @@ export class Grid {
   }
 
   get selection() {
-    return this.items.filter(({ key }) => this.#selected.has(key));
+    return this.items.filter((item) => this.#selected.has(pictureKey(item)));
   }
 
   /** What a key or a button acts on. */
@@ -52,18 +54,39 @@ export class Grid {
     return Math.min(columns * rows, MOST_IN_A_SCREENFUL);
   }
 
+  pictureOf(item) {
+    return this.#pictures.get(pictureKey(item));
+  }
+
+  hasShown(item) {
+    return this.#shown.has(this.pictureOf(item));
+  }
+
+  /** Note which pictures the person can see now. Returns the items that they could not see before. */
+  look() {
+    const waiting = this.inSight.filter((item) => this.pictureOf(item) && !this.hasShown(item));
+    const fresh = waiting.filter((item) => isDrawn(this.pictureOf(item)));
+    for (const item of fresh) this.#shown.add(this.pictureOf(item));
+    this.element.ariaBusy = waiting.some((item) => !this.hasShown(item) && !hasFailed(this.pictureOf(item)));
+    return fresh;
+  }
+
   draw({ groups, classes, fitted, lead, empty }) {
     // Cards that are drawn again for nothing would lose a click that has begun on them.
-    const looks = JSON.stringify([groups, classes.map(({ id, name }) => [id, name]), lead?.outerHTML, empty.outerHTML]);
-    if (looks === this.#looks) return this.#mark();
+    const colours = classes.map(({ slot, name }) => [slot, name]);
+    const looks = JSON.stringify([groups, colours, lead?.outerHTML, empty.outerHTML]);
+    const pictures = new Map([...this.#pictures].filter(([, picture]) => !hasFailed(picture))); // the rest try again
+    if (looks === this.#looks && pictures.size === this.#pictures.size) return this.#mark();
     this.#looks = looks;
     const hadFocus = this.element.contains(document.activeElement);
-    const [before, pictures] = [this.#isPlaced && this.current?.key, this.#pictures];
+    const before = this.#isPlaced && this.current?.key;
     this.items = groups.flatMap(({ items }) => items);
     this.#pictures = new Map(
-      this.items.map((item) => [item.key, !item.error && (pictures.get(item.key) || this.hooks.picture(item))]),
+      this.items
+        .filter(({ error }) => !error)
+        .map((item) => [pictureKey(item), pictures.get(pictureKey(item)) ?? this.hooks.picture(item)]),
     );
-    this.#selected = new Set(this.selection.map(({ key }) => key));
+    this.#selected = new Set(this.selection.map(pictureKey));
     const sections = groups.map((group) => this.#drawGroup(group, classes));
     this.#cards = sections.flatMap((section) => [...section.querySelectorAll(".card")]);
     const cards = h(fitted ? "div.groups.fitted" : "div.groups", {}, sections);
@@ -85,6 +108,10 @@ export class Grid {
     return wasInSight;
   }
 
+  scrollTo(item) {
+    this.#cards[this.items.indexOf(item)].scrollIntoView({ block: "start" });
+  }
+
   restart() {
     this.#selected.clear();
     this.element.scrollTop = 0;
@@ -95,7 +122,7 @@ export class Grid {
   moveTo(index, { extend = false } = {}) {
     if (!this.items[index]) return;
     const [from, to] = [Math.min(index, this.#cursor), Math.max(index, this.#cursor)];
-    if (extend) for (const { key } of this.items.slice(from, to + 1)) this.#selected.add(key);
+    if (extend) for (const item of this.items.slice(from, to + 1)) this.#selected.add(pictureKey(item));
     this.#cursor = index;
     this.#isPlaced = true;
     this.#mark();
@@ -121,17 +148,19 @@ export class Grid {
 
   /** Drop the selection, and go on to the first card after the cursor that is not among `done`. */
   advance(done) {
+    const keys = new Set(done.map(({ key }) => key));
     this.select([]);
-    this.moveTo(this.items.findIndex((item, index) => index >= this.#cursor && !done.includes(item)));
+    this.moveTo(this.items.findIndex(({ key }, index) => index >= this.#cursor && !keys.has(key)));
   }
 
   select(items) {
-    this.#selected = new Set(items.map(({ key }) => key));
+    this.#selected = new Set(items.map(pictureKey));
     this.#mark();
   }
 
   toggle() {
-    if (this.current && !this.#selected.delete(this.current.key)) this.#selected.add(this.current.key);
+    const key = this.current && pictureKey(this.current);
+    if (key && !this.#selected.delete(key)) this.#selected.add(key);
     this.#mark();
   }
 
@@ -146,7 +175,7 @@ export class Grid {
       h(
         "ul.cards",
         { role: "listbox", "aria-multiselectable": "true", "aria-label": title },
-        items.map((item) => drawCard(item, this.#pictures.get(item.key), classes)),
+        items.map((item) => drawCard(item, this.pictureOf(item), classes)),
       ),
       left > 0 && h("button.more", { type: "button", onclick: onMore }, `Show more (${number(left)} left)`),
     );
@@ -169,7 +198,7 @@ export class Grid {
   #mark() {
     this.#cards.forEach((card, index) => {
       card.tabIndex = index === this.#cursor ? 0 : -1;
-      card.ariaSelected = this.#selected.has(this.items[index].key);
+      card.ariaSelected = this.#selected.has(pictureKey(this.items[index]));
     });
     this.hooks.onMove();
   }

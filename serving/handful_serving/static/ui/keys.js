@@ -1,5 +1,6 @@
 import { openDialog } from "./dialogs.js";
 import { h } from "./dom.js";
+import { moveOn } from "./notices.js";
 
 const HELP = [
   ["Enter", "Accept the model's labels on screen, or the selected ones"],
@@ -50,7 +51,7 @@ function actionFor(bench, event) {
   };
   if (moves[key]) return moves[key];
   if (event.repeat) return undefined; // a key that is held down would label images unseen
-  if (/^[1-9]$/.test(key)) return () => bench.labelAs(key - 1);
+  if (/^[1-9]$/.test(key)) return () => bench.labelAs(key);
   if (bench.screen.extras?.some((extra) => extra.key === key)) return () => bench.runExtra(key);
   const isControl = event.target.closest("button, a");
   return {
@@ -71,11 +72,12 @@ function actionFor(bench, event) {
 
 export function listenForKeys(bench) {
   document.addEventListener("keydown", (event) => {
-    const isTaken = event.altKey || event.defaultPrevented || event.target.closest("input, select");
+    const isTaken = event.altKey || event.defaultPrevented || event.target.closest("input");
     if (isTaken || !bench.screen || document.querySelector("dialog[open], :popover-open")) return;
     const action = actionFor(bench, event);
     if (!action) return;
     event.preventDefault();
+    moveOn();
     action();
   });
 }

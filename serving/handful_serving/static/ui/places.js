@@ -1,4 +1,5 @@
 // The places that both pages have. An app gives the groups of cards, each { key, label, source, total, items }.
+// With one class, the group of the images that the model finds not to be of it has `unlike`, that class's name.
 
 import { NONE } from "./cards.js";
 import { icon } from "./icons.js";
@@ -6,6 +7,8 @@ import { emptyState } from "./shell.js";
 import { classPlace } from "./sidebar.js";
 
 const SOURCES = { person: "Labelled by you", model: "Labelled by the model, least sure first" };
+
+export const SUSPECTS = "Suspects, most suspect first";
 
 const PLACES = {
   all: {
@@ -16,7 +19,7 @@ const PLACES = {
   none: {
     title: NONE,
     symbol: "none",
-    hint: "These have no class in an export. Press L if some of them make a class of their own.",
+    hint: "These have no class in an export. Correct what is wrong, or press L to name a new class.",
     nothing: "Every image so far belongs to a class.",
   },
   doubtful: {
@@ -43,6 +46,9 @@ export const classAt = (place, classes) => classes.find((shown) => classPlace(sh
 
 export const isCommonPlace = (place, classes) => Object.hasOwn(PLACES, place) || Boolean(classAt(place, classes));
 
+export const suspectsHint = (only) =>
+  `Each figure is the probability of “${only}”. Accepting a suspect labels it ${NONE}.`;
+
 export function describePlace(place, classes, groups) {
   const { title, symbol, hint, nothing } = PLACES[place] ?? {
     title: classAt(place, classes).name,
@@ -50,13 +56,14 @@ export function describePlace(place, classes, groups) {
     hint: "Correct what is wrong, then accept the rest.",
     nothing: "Give an image this class, and the model looks for more like it.",
   };
-  const titleOf = ({ source, label }) =>
-    SOURCES[source] ?? label ?? (label === null ? NONE : place === "all" ? "No label yet" : title);
+  const titleOf = ({ source, label, unlike }) =>
+    unlike ? SUSPECTS : (SOURCES[source] ?? label ?? (label === null ? NONE : place === "all" ? "No label yet" : title));
+  const unlike = groups.find((group) => group.unlike && group.total)?.unlike;
   return {
     place,
     title,
-    hint,
-    groups: groups.filter(({ total }) => total).map((group) => ({ ...group, title: titleOf(group) })),
+    hint: unlike ? suspectsHint(unlike) : hint,
+    groups: groups.filter(({ total }) => total).map((group) => ({ title: titleOf(group), ...group })),
     empty: emptyState(icon(symbol), "Nothing here", nothing),
   };
 }

@@ -1,6 +1,6 @@
 // The places to go, the classes, and how far the work has come.
 
-import { CLASSES_WITH_A_DIGIT } from "./bar.js";
+import { digitOf } from "./bar.js";
 import { ask, menu } from "./dialogs.js";
 import { h, number, percent, tint } from "./dom.js";
 import { icon, iconButton } from "./icons.js";
@@ -22,7 +22,7 @@ export const drawPlaces = (places, here) =>
 
 export function drawClasses(classes, here, onEdit) {
   if (!classes.length) return h("li.hint", {}, "None yet. Name an image, and its class appears here.");
-  return classes.map((shown, index) => {
+  return classes.map((shown) => {
     const { name, person, model } = shown;
     const counts = `${number(person)} labelled by you, ${number(model)} by the model`;
     const row = h(
@@ -31,7 +31,7 @@ export function drawClasses(classes, here, onEdit) {
       link(
         classPlace(shown),
         here,
-        h("span.badge", {}, index < CLASSES_WITH_A_DIGIT && String(index + 1)),
+        h("span.badge", {}, digitOf(shown)),
         h("span.words", { title: name }, name),
         h(
           "span.count",

@@ -1,6 +1,6 @@
 // The large view of the image under the cursor, with the examples that it is most like, and its heat map.
 
-import { drawTag, whose } from "./cards.js";
+import { drawTag, pictureKey, watchPictures, whose } from "./cards.js";
 import { h, redraw } from "./dom.js";
 import { drawHeat } from "./heat.js";
 import { iconButton } from "./icons.js";
@@ -25,7 +25,7 @@ export class Viewer {
   );
   #shown = null;
 
-  /** `hooks`: picture(item, { large }), reason(item), onStep(by) and onClose(). */
+  /** `hooks`: picture(item, { large }), reason(item), onStep(by), onPicture() and onClose(). */
   constructor(hooks) {
     this.hooks = hooks;
     this.element = h(
@@ -48,6 +48,11 @@ export class Viewer {
       ),
     );
     this.#facts.ariaLive = "polite";
+    watchPictures(this.#picture, hooks.onPicture);
+  }
+
+  get picture() {
+    return this.#picture.querySelector("img");
   }
 
   get isOpen() {
@@ -59,24 +64,24 @@ export class Viewer {
     this.#shown = null;
   }
 
-  draw(item, { classes, blind }) {
+  draw(item, { classes }) {
     const remarks = [item.source && `${whose(item)}.`, item.explanation, item.error];
     const lines = remarks.map((words) => words && h("p.hint", {}, words));
     redraw(this.#facts, h("h2", {}, item.name), drawTag(item, classes), lines);
-    if (item.key === this.#shown) return;
-    this.#shown = item.key;
+    const shown = `${Boolean(item.blind)} ${pictureKey(item)}`;
+    if (shown === this.#shown) return;
+    this.#shown = shown;
     this.#picture.replaceChildren(item.error ? "" : this.hooks.picture(item, { large: true }));
     this.#reason.replaceChildren();
     this.#heatSwitch.hidden = true;
-    if (!blind && !item.error) attempt(() => this.#drawReason(item, classes), { topic: "connection" });
+    if (!item.blind && !item.error) attempt(() => this.#drawReason(item, classes, shown), { topic: "connection" });
   }
 
-  async #drawReason(item, classes) {
+  async #drawReason(item, classes, shown) {
     const { nearest: examples, map } = await this.hooks.reason(item);
-    if (item.key !== this.#shown) return;
+    if (shown !== this.#shown) return;
     if (map && item.source !== "person") {
-      const picture = this.#picture.firstChild;
-      this.#picture.replaceChildren(picture, drawHeat(map, picture));
+      this.#picture.replaceChildren(this.picture, drawHeat(map, this.picture));
       this.#heatSwitch.hidden = false;
     }
     if (!examples.length) return;

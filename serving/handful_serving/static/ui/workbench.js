@@ -7,12 +7,18 @@
 // app.reason(item)                               resolves to { nearest, map }: the most alike examples, and any heat map
 //
 // By a group's key, `shown` is how many cards it shows, and `seen` the keys of those on screen, which keep their order.
-// An item is { key, name, source: "person" | "model" | null, label, confidence, note, explanation, error }.
+// An item is { key, name, source: "person" | "model" | null, label, confidence, note, explanation, error }, and may have
+//   version  which changes when its file does
+//   unlike   the only class, if the model finds that the image is not of it
+//   blind    if an audit hides what the model makes of it
+// An action on items carries their `cards`: the version and blindness of each, as the person saw it.
 
+import { digitOf, freeSlot } from "./bar.js";
+import { hasFailed, isDrawn } from "./cards.js";
 import { count, number } from "./dom.js";
 import { Grid } from "./grid.js";
 import { listenForKeys } from "./keys.js";
-import { attempt, complain, say, withdraw } from "./notices.js";
+import { attempt, complain, CONNECTION, moveOn, notices, say, withdraw } from "./notices.js";
 import { pickClass } from "./picker.js";
 import { Shell } from "./shell.js";
 import { editClass } from "./sidebar.js";
@@ -20,6 +26,8 @@ import { Viewer } from "./viewer.js";
 
 export const CARDS_AT_A_TIME = 48;
 const GLANCE_SECONDS = 0.4;
+
+const cardsOf = (items) => Object.fromEntries(items.map(({ key, version, blind }) => [key, { version, blind }]));
 
 export class Workbench {
   screen = null;
@@ -42,11 +50,13 @@ export class Workbench {
       picture,
       reason: (item) => app.reason(item),
       onStep: (by) => this.grid.step(by),
+      onPicture: () => this.#drawMoved(),
       onClose: () => this.showLarge(false),
     });
     this.shell = new Shell(this);
     listenForKeys(this);
-    addEventListener("hashchange", () => this.refresh());
+    addEventListener("hashchange", () => (moveOn(), this.refresh()));
+    addEventListener("click", ({ target }) => notices.problems.contains(target) || moveOn(), { capture: true });
     addEventListener("beforeunload", (event) => this.#unsettled.some(({ saved }) => !saved) && event.preventDefault());
   }
 
@@ -72,36 +82,32 @@ export class Workbench {
     });
   }
 
-  label(label, targets = this.#take()) {
-    const readable = targets.filter(({ error }) => !error);
-    if (!readable.length) return;
+  label(label, targets = this.#takeSeen()) {
+    if (!targets.length) return;
     this.grid.advance(targets);
-    this.act({ do: "label", labels: readable.map(({ key }) => [key, label]), adds: this.#isNew(label) });
+    const labels = targets.map(({ key }) => [key, label]);
+    this.act({ do: "label", labels, cards: cardsOf(targets), adds: this.#isNew(label) });
   }
 
-  labelAs(index) {
-    if (this.#classes[index]) this.label(this.#classes[index].name);
-    else say(`There is no class ${index + 1}. Press L to name one.`);
+  labelAs(digit) {
+    const chosen = this.#classes.find((shown) => digitOf(shown) === digit);
+    if (chosen) this.label(chosen.name);
+    else say(`There is no class ${digit}. Press L to name one.`);
   }
 
   async labelByName() {
-    const targets = this.#take();
+    const targets = this.#takeSeen();
     if (!targets.length) return;
     const title = `Label ${targets.length > 1 ? count(targets.length, "image") : "this image"} as`;
     const name = await pickClass(title, this.#classes, { mayAdd: true });
-    if (name)
-      this.label(
-        name,
-        this.grid.items.filter(({ key }) => targets.some((each) => each.key === key)),
-      );
+    // The cards may have been drawn again meanwhile. The action still tells what the person saw.
+    if (name) this.label(name, targets);
     this.#focus();
   }
 
   unlabel() {
-    const keys = this.#take()
-      .filter(({ source }) => source === "person")
-      .map(({ key }) => key);
-    if (keys.length) this.act({ do: "unlabel", keys });
+    const own = this.#take().filter(({ source }) => source === "person");
+    if (own.length) this.act({ do: "unlabel", keys: own.map(({ key }) => key), cards: cardsOf(own) });
   }
 
   undo() {
@@ -122,24 +128,26 @@ export class Workbench {
 
   /** What Enter does: accept the model's labels that the person can see, or else what the app offers. */
   get primary() {
-    const { grid, viewer } = this;
-    const isPart = viewer.isOpen || grid.selection.length > 0;
-    const proposed = (isPart ? this.#inHand : grid.inSight).filter(({ source }) => source === "model");
-    if (!proposed.length) return this.screen.next?.(grid.items);
+    const proposed = this.#proposed;
+    if (!proposed.length) return this.screen.next?.(this.grid.items);
     const run = () => {
-      grid.advance(proposed);
-      this.act({ do: "accept", labels: proposed.map(({ key, label }) => [key, label]) });
+      if (!this.#areSeen(proposed)) return;
+      this.grid.advance(proposed);
+      this.act({ do: "accept", labels: proposed.map(({ key, label }) => [key, label]), cards: cardsOf(proposed) });
     };
     return { words: `Accept ${number(proposed.length)}`, run };
   }
 
-  /** False while the cards change, so that a second press of Enter cannot accept what has not been seen. */
+  /** False while the cards change or load, so that a second press of Enter cannot accept what has not been seen. */
   get isSteady() {
-    return this.viewer.isOpen || !(this.#glance || this.#unsettled.some(({ action }) => action.do !== "label"));
+    if (this.viewer.isOpen) return this.#proposed.every((item) => this.#isSeen(item));
+    const isLoading = !this.grid.selection.length && this.#proposed.some((item) => !this.#isSeen(item));
+    return !(isLoading || this.#glance || this.#unsettled.some(({ action }) => action.do !== "label"));
   }
 
   runPrimary() {
     if (this.isSteady) this.primary?.run();
+    else this.#areSeen(this.#proposed); // which says what Enter waits for
   }
 
   showLarge(open) {
@@ -151,10 +159,14 @@ export class Workbench {
   /** With those that are still being saved. */
   get #classes() {
     const added = this.#unsettled.filter(({ action }) => action.adds).map(({ action }) => action.labels[0][1]);
-    return [
-      ...this.screen.classes,
-      ...[...new Set(added)].filter((name) => this.#isNew(name)).map((name) => ({ name })),
-    ];
+    const classes = [...this.screen.classes];
+    for (const name of new Set(added)) if (this.#isNew(name)) classes.push({ name, slot: freeSlot(classes) });
+    return classes;
+  }
+
+  get #proposed() {
+    const isPart = this.viewer.isOpen || this.grid.selection.length > 0;
+    return (isPart ? this.#inHand : this.grid.inSight).filter((item) => item.source === "model" && this.#canShow(item));
   }
 
   get #inHand() {
@@ -164,6 +176,32 @@ export class Workbench {
   /** The images in hand, for an action. A cursor that has scrolled away is first brought back, and nothing is done. */
   #take() {
     return this.viewer.isOpen || this.grid.selection.length || this.grid.reveal() ? this.#inHand : [];
+  }
+
+  /** The same, for a label, which only a picture that has been shown can get. */
+  #takeSeen() {
+    const inHand = this.#take();
+    const targets = inHand.filter((item) => this.#canShow(item));
+    if (inHand.length && !targets.length) say("An image without a picture cannot be labelled");
+    return this.#areSeen(targets) ? targets : [];
+  }
+
+  #canShow(item) {
+    const picture = this.viewer.isOpen ? this.viewer.picture : this.grid.pictureOf(item);
+    return Boolean(picture) && !hasFailed(picture);
+  }
+
+  #isSeen(item) {
+    return this.viewer.isOpen ? isDrawn(this.viewer.picture) : this.grid.hasShown(item);
+  }
+
+  /** If they are not, this says so, and brings the first of the others into sight. */
+  #areSeen(items) {
+    const unseen = items.filter((item) => !this.#isSeen(item));
+    if (!unseen.length) return true;
+    say(`Not labelled: ${count(unseen.length, "picture has", "pictures have")} not been shown yet`);
+    if (!this.grid.inSight.includes(unseen[0])) this.grid.scrollTo(unseen[0]);
+    return false;
   }
 
   #isNew(label) {
@@ -186,7 +224,7 @@ export class Workbench {
     this.shell.main.ariaBusy = true;
     return (this.#work = this.#work.then(async () => {
       await job();
-      if (this.#waiting === 1) await attempt(() => this.#fetchScreen(), { topic: "connection" });
+      if (this.#waiting === 1) await attempt(() => this.#fetchScreen(), CONNECTION);
       this.shell.main.ariaBusy = --this.#waiting > 0;
     }));
   }
@@ -205,6 +243,7 @@ export class Workbench {
     if (screen.place !== before?.place) this.showLarge(false);
     if (screen.place !== before?.place || screen.batch !== before?.batch) this.grid.restart();
     if (this.#proposalsInSight.some((proposal) => !proposed.includes(proposal))) this.#allowAGlance();
+    this.#drawMoved();
   }
 
   get #proposalsInSight() {
@@ -217,7 +256,6 @@ export class Workbench {
       this.#glance = null;
       this.#drawMoved();
     }, 1000 * GLANCE_SECONDS);
-    this.#drawMoved();
   }
 
   #draw() {
@@ -232,6 +270,7 @@ export class Workbench {
     if (!this.screen) return;
     if (this.viewer.isOpen && !this.grid.current) return this.showLarge(false);
     if (this.viewer.isOpen) this.viewer.draw(this.grid.current, this.screen);
+    else if (this.grid.look().some(({ source }) => source === "model")) this.#allowAGlance();
     this.shell.bar.draw(this);
   }
 }
