@@ -10,8 +10,16 @@ from handful.inputs import Label
 from handful.inputs.paths import as_path
 from handful.project import Project, Step
 from handful.wording import counted, some
+from handful_serving.labelling.cards import version_of
 
 AUDIT_SIZE = 50
+
+
+class Card(BaseModel):
+    """An image as the person saw it."""
+
+    version: str
+    blind: bool = False
 
 
 class Action(BaseModel):
@@ -20,6 +28,7 @@ class Action(BaseModel):
     adds: bool = False
     """The person has typed a new class. Otherwise a class that has gone meanwhile must not come back."""
     keys: list[str] = []
+    cards: dict[str, Card] = {}
     name: str = ""
     to: str = ""
     path: str = ""
@@ -29,18 +38,14 @@ class Action(BaseModel):
 class Done(BaseModel):
     step: int | None = None
     words: str
+    left_out: str | None = None
+    """Which images of the action were passed over, and why."""
 
 
 def act(project: Project, action: Action, author: str) -> Done:
     match action.do:
-        case "label":
-            step = project.label(_labels(project, action), author=author)
-        case "accept":  # Of the model's labels, so it gives way to what another tab or a script has said meanwhile.
-            decided = project.labels
-            labels = {name: label for name, label in _labels(project, action).items() if name not in decided}
-            step = project.label(labels, author=author)
-        case "unlabel":
-            step = project.unlabel(action.keys, author=author)
+        case "label" | "accept" | "unlabel":
+            return _act_on_cards(project, action, author)
         case "add":
             step = project.add_class(action.name, author=author)
         case "rename":
@@ -55,23 +60,42 @@ def act(project: Project, action: Action, author: str) -> Done:
             return import_labels(project, as_path(action.path), author)
         case "undo":
             step = project.undo(author=author, step=action.step)
-    if step is None:
-        return Done(
-            words="This tab has nothing to undo: History has every step" if action.do == "undo" else "No change"
-        )
-    return Done(step=step.id, words=f"Undone: {step.summary}" if step.undone else sentence(step))
+    if step is None and action.do == "undo":
+        return Done(words="This tab has nothing to undo: History has every step")
+    return _done(step)
 
 
 def import_labels(project: Project, path: Path, author: str) -> Done:
     imported = project.import_labels(path, author=author)
-    words = f"Imported {counted(imported.matched, 'label')}"
-    if imported.unmatched:
-        words += f", and left out {some(imported.unmatched, 3)}: not among the project's images"
-    return Done(step=imported.step.id if imported.step else None, words=words)
+    return Done(step=imported.step.id if imported.step else None, words=imported.summary)
 
 
 def sentence(step: Step) -> str:
     return step.summary[0].upper() + step.summary[1:]
+
+
+def _done(step: Step | None, left_out: str | None = None) -> Done:
+    words = "No change" if step is None else f"Undone: {step.summary}" if step.undone else sentence(step)
+    return Done(step=step.id if step else None, words=words, left_out=left_out)
+
+
+def _act_on_cards(project: Project, action: Action, author: str) -> Done:
+    """It passes over each card that no longer tells the truth about its image."""
+    labels, drawn = _labels(project, action), set(project.status().audit_open)
+    changed = [name for name, card in action.cards.items() if card.version != version_of(project, name)]
+    if action.do == "accept":
+        swayed = [name for name in labels if name in drawn]
+    else:
+        swayed = [name for name, card in action.cards.items() if name in drawn and name in labels and not card.blind]
+    causes = {"the file has changed since it was shown": changed, "an audit has drawn it, so label it there": swayed}
+    left_out = " ".join(f"Left out {some(names, 3)}: {cause}." for cause, names in causes.items() if names)
+    # To accept gives way to what another tab or a script has said meanwhile.
+    passed_over = {*changed, *swayed, *(project.labels if action.do == "accept" else ())}
+    if action.do == "unlabel":
+        step = project.unlabel([name for name in action.keys if name not in passed_over], author=author)
+    else:
+        step = project.label({name: label for name, label in labels.items() if name not in passed_over}, author=author)
+    return _done(step, left_out or None)
 
 
 def _labels(project: Project, action: Action) -> dict[str, Label | None]:

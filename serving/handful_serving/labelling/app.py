@@ -1,5 +1,6 @@
 """The routes of `handful label`. Starlette runs those that are plain functions in threads."""
 
+import re
 import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
@@ -19,7 +20,9 @@ from handful.inputs.paths import as_path
 from handful.project import FORMATS, Project
 from handful.protocol import to_error
 from handful_serving.labelling import actions, view
+from handful_serving.labelling.cards import Json, person_card, version_of, with_versions
 from handful_serving.labelling.guard import Guard
+from handful_serving.labelling.slots import Slots
 from handful_serving.labelling.verdict import Verdicts
 from handful_serving.pages import LARGE_SIDE, SMALL_SIDE, page, picture_response, static_route
 
@@ -37,13 +40,13 @@ class Routes:
     def __init__(self, project: Project) -> None:
         self._project = project
         self._verdicts = Verdicts(project)
-        self._class_ids = view.ClassIds()
+        self._slots = Slots()
 
     async def view(self, request: Request) -> Response:
         wanted = view.Request.model_validate_json(await request.body())
 
-        def describe() -> view.Json:
-            return view.View(self._project, self._verdicts, self._class_ids, wanted).describe(_author(request))
+        def describe() -> Json:
+            return view.View(self._project, self._verdicts, self._slots, wanted).describe(_author(request))
 
         return JSONResponse(await run_in_threadpool(describe))
 
@@ -57,18 +60,23 @@ class Routes:
         return JSONResponse(done.model_dump())
 
     async def upload(self, request: Request) -> Response:
-        content = await request.body()
+        content, name = await request.body(), request.query_params.get("name", "the file")
+        ending = re.search(r"(\.\w{1,16})?\Z", name, re.ASCII)  # It tells the format.
 
-        def import_table() -> actions.Done:
+        def import_file() -> actions.Done:
             with writing(Path("the upload")), TemporaryDirectory() as folder:
-                (path := Path(folder, "labels.csv")).write_bytes(content)
-                try:
-                    return actions.import_labels(self._project, path, _author(request))
-                except TaskError as error:
-                    name = request.query_params.get("name", "the file")
-                    raise TaskError(str(error).replace(str(path), name)) from error
+                (path := Path(folder, f"handful-upload{ending[0] if ending else ''}")).write_bytes(content)
 
-        return JSONResponse((await run_in_threadpool(import_table)).model_dump())
+                def renamed(words: str) -> str:
+                    return words.replace(str(path), path.name).replace(path.name, name)
+
+                try:
+                    done = actions.import_labels(self._project, path, _author(request))
+                except HandfulError as error:
+                    raise TaskError(renamed(str(error))) from error
+                return done.model_copy(update={"words": renamed(done.words)})
+
+        return JSONResponse((await run_in_threadpool(import_file)).model_dump())
 
     async def export(self, request: Request) -> Response:
         return await run_in_threadpool(self._export, Export.model_validate_json(await request.body()))
@@ -103,22 +111,28 @@ class Routes:
         )
 
     def reason(self, request: Request) -> Response:
-        (proposal,) = self._project.proposals([request.query_params.get("name", "")])
-        labels = self._project.labels
-        nearest = [view.person_item(name, labels[name]) for name in proposal.nearest if name in labels]
+        project, name = self._project, request.query_params.get("name", "")
+        drawn, labels = project.status().audit_open, project.labels
+        if name in drawn or (drawn and name in labels):  # A labelled one may be among the audit's answers.
+            return JSONResponse({"nearest": [], "map": None})
+        (proposal,) = project.proposals([name])
+        nearest = with_versions(
+            project, [person_card(each, labels[each]) for each in proposal.nearest if each in labels]
+        )
         return JSONResponse({"nearest": nearest, "map": None if proposal.map is None else proposal.map.tolist()})
 
     def image(self, request: Request) -> Response:
         """Only what the project lists, and only as the decoder sees it: never a file's own bytes."""
-        source = self._project.source(request.query_params.get("name", ""))
-        assert isinstance(source.content, Path)
-        with source.blamed():
-            stat = source.content.stat()
-        headers = {"ETag": f'"{stat.st_mtime_ns}-{stat.st_size}"', "Cache-Control": "private, no-cache"}
+        source = self._project.source(name := request.query_params.get("name", ""))
+        version = request.query_params.get("version") or version_of(self._project, name)
+        headers = {"ETag": f'"{version_of(self._project, name)}"', "Cache-Control": "private, no-cache"}
         if request.headers.get("If-None-Match") == headers["ETag"]:
-            return Response(status_code=304, headers=headers)
-        side = LARGE_SIDE if request.query_params.get("size") == "large" else SMALL_SIDE
-        response = picture_response(source, side, self._project.model.settings)
+            response = Response(status_code=304)
+        else:
+            side = LARGE_SIDE if request.query_params.get("size") == "large" else SMALL_SIDE
+            response = picture_response(source, side, self._project.model.settings)
+        if version_of(self._project, name) != version:  # Checked last, since it may change while it is read.
+            raise TaskError(f"{name} has changed since its card was dealt")
         response.headers.update(headers)
         return response
 

@@ -46,7 +46,8 @@ def label(
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes any free port.")] = 0,
     browser: Annotated[bool, typer.Option("--browser/--no-browser", help="Open the page in your browser.")] = True,
     imported: Annotated[
-        str | None, typer.Option("--import", metavar="PATH", help="First take in labels from class folders or a CSV.")
+        str | None,
+        typer.Option("--import", metavar="PATH", help="First take in labels: folders, a table or an export."),
     ] = None,
     export: Annotated[
         str | None, typer.Option(metavar="OUT", help="Write the labels there and stop, without a page.")
@@ -111,7 +112,7 @@ def _serve(project: "Project", listener: "socket", browser: bool) -> None:
 
 def _import(project: "Project", path: str | None) -> None:
     if path is not None:
-        say(f"Imported {counted(project.import_labels(path, author=AUTHOR).matched, 'label')}")
+        say(project.import_labels(path, author=AUTHOR).summary)
 
 
 def _show_embedding(project: "Project") -> None:

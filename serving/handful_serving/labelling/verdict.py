@@ -3,11 +3,11 @@
 import logging
 import threading
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from handful.errors import HandfulError
-from handful.project import Estimate, Project, Status
-from handful.result import Prediction
+from handful.inputs import Label
+from handful.project import Estimate, Project, Row, Status
 
 logger = logging.getLogger("handful.labelling")
 
@@ -18,11 +18,20 @@ WAIT_SECONDS = 0.3
 @dataclass(frozen=True)
 class Verdict:
     revision: int = -1
-    predictions: list[Prediction] = field(default_factory=list)
-    """The least sure first."""
+    rows: list[Row] = field(default_factory=list)
+    """The model's part of what an export writes, the least sure first."""
+    only_class: Label | None = None
+    time: float = 0
+    """When the work on it began."""
     doubtful: int = 0
     estimate: Estimate = field(default_factory=Estimate)
     failure: str | None = None
+
+
+def only_class(status: Status) -> Label | None:
+    """The class, if the model has examples of just one."""
+    taught = [label for label, count in status.counts.items() if count]
+    return taught[0] if len(taught) == 1 else None
 
 
 class Verdicts:
@@ -55,8 +64,12 @@ class Verdicts:
             if not any(status.counts.values()):
                 self.latest = Verdict(status.revision)
                 return
-            predictions = sorted((row for row in project.result() if not row.error), key=lambda row: row.confidence)
-            self.latest = Verdict(status.revision, predictions, len(project.doubtful()), project.estimate())
+            began = time.time()
+            rows = sorted((row for row in project.rows() if row.source == "model"), key=lambda row: row.confidence or 0)
+            verdict = Verdict(status.revision, rows, only_class(status), began)
+            if not status.audit_open:  # Both would tell whether the model agrees with the audit's answers so far.
+                verdict = replace(verdict, doubtful=len(project.doubtful()), estimate=project.estimate())
+            self.latest = verdict
         except HandfulError as error:
             self.latest = Verdict(status.revision, failure=str(error))
         except Exception:

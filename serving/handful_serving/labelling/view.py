@@ -1,25 +1,22 @@
-"""What the page shows at one place. static/ui/workbench.js describes an item, and static/ui/places.js a group."""
+"""What the page shows at one place. static/ui/places.js describes a group."""
 
-import itertools
-import threading
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any
 
 from pydantic import BaseModel, Field
 
 from handful.inputs import Label
 from handful.project import Project, Status
-from handful.result import Prediction
+from handful.wording import some
 from handful_serving.labelling.actions import sentence
-from handful_serving.labelling.verdict import Verdict, Verdicts
-
-Json = dict[str, Any]
+from handful_serving.labelling.cards import Json, card, has_changed_since, model_card, person_card, with_versions
+from handful_serving.labelling.slots import Slots
+from handful_serving.labelling.verdict import Verdict, Verdicts, only_class
 
 CARDS_AT_A_TIME = 48
-UNKNOWN_ABOVE = 0.5
 LISTS = ("all", "none", "doubtful", "unreadable")
+FEWEST_AUDITED, WIDEST_INTERVAL = 20, 0.4
+"""Short of these, an estimate gets no headline."""
 
 
 class Request(BaseModel):
@@ -39,41 +36,17 @@ def pulse(status: Status, verdict: Verdict) -> str:
     return f"{status.revision} {status.embedded} {len(status.unreadable)} {status.embedding} {verdict.revision}"
 
 
-def person_item(name: str, label: Label | None) -> Json:
-    return _item(name, source="person", label=None if label is None else str(label))
-
-
-def _item(name: str, **fields: object) -> Json:
-    return {"key": name, "name": name, "source": None} | fields
-
-
-class ClassIds:
-    """A number for each class, so that it keeps its colour and address when it is renamed or another one goes."""
-
-    def __init__(self) -> None:
-        self._ids: dict[Label, int] = {}
-        self._last: list[Label] = []
-        self._fresh = itertools.count()
-        self._lock = threading.Lock()
-
-    def of(self, classes: list[Label]) -> dict[Label, int]:
-        with self._lock:
-            if len(classes) == len(self._last):
-                renamed = [(old, new) for old, new in zip(self._last, classes, strict=True) if old not in classes]
-                self._ids |= {new: self._ids.pop(old) for old, new in renamed if new not in self._last}
-            self._ids |= {label: next(self._fresh) for label in classes if label not in self._ids}
-            self._last = classes
-            return {label: self._ids[label] for label in classes}
-
-
 class View:
-    def __init__(self, project: Project, verdicts: Verdicts, class_ids: ClassIds, request: Request) -> None:
+    """It knows no label of the model's for an image that is open in an audit, so nothing that it gives can tell one."""
+
+    def __init__(self, project: Project, verdicts: Verdicts, slots: Slots, request: Request) -> None:
         self._project, self._request = project, request
         self._status = project.status()
-        self._ids = class_ids.of(list(self._status.counts))
-        self._class_at = {f"class-{number}": label for label, number in self._ids.items()}
+        self._drawn = set(self._status.audit_open)
+        self._slots = slots.of(list(self._status.counts))
+        self._class_at = {f"class-{slot}": label for label, slot in self._slots.items()}
         self._place = request.place if request.place in (*LISTS, "audit", *self._class_at) else "next"
-        is_wanted = self._place != "next" and not (self._place == "audit" and self._status.audit_open)
+        is_wanted = self._place != "next" and not (self._place == "audit" and self._drawn)
         self._verdict = verdicts.update(self._status, is_wanted=is_wanted)
         self._labels = project.labels
         self._person: dict[Label | None, list[str]] = defaultdict(list)
@@ -81,11 +54,13 @@ class View:
             self._person[label].append(name)
         # The verdict may be a few steps behind.
         self._names = dict.fromkeys(project.names)
-        self._model: dict[Label | None, list[Prediction]] = defaultdict(list)
-        taught = {label for label, count in self._status.counts.items() if count}
-        for row in self._verdict.predictions:
-            if row.name in self._names and row.name not in self._labels and row.label in taught:
-                self._model[row.label].append(row)
+        answers = {None, *(label for label, count in self._status.counts.items() if count)}
+        self._open = self._names.keys() - self._labels.keys() - self._status.unreadable.keys()
+        guessable = self._open - self._drawn if len(answers) > 1 else set()
+        self._guesses = {row.name: row for row in self._verdict.rows if row.name in guessable and row.label in answers}
+        self._model: dict[Label | None, list[str]] = defaultdict(list)
+        for row in self._guesses.values():
+            self._model[row.label].append(row.name)
 
     def describe(self, author: str) -> Json:
         status, verdict = self._status, self._verdict
@@ -97,96 +72,116 @@ class View:
             "subject": self._project.images.name,
             "pulse": pulse(status, verdict),
             "classes": [
-                {
-                    "id": number,
-                    "slot": number,
-                    "name": str(label),
-                    "person": len(self._person[label]),
-                    "model": len(self._model[label]),
-                }
-                for label, number in self._ids.items()
+                {"id": slot, "slot": slot, "name": str(label)}
+                | {"person": len(self._person[label]), "model": len(self._model[label])}
+                for label, slot in self._slots.items()
             ],
-            "progress": {"total": total, "person": len(self._labels), "model": sum(map(len, self._model.values()))},
+            "progress": {"total": total, "person": len(self._labels), "model": len(self._guesses)},
             "totals": {
                 "all": total,
-                "none": len(self._person[None]),
-                "doubtful": len(self._project.doubtful()) if self._place == "doubtful" else verdict.doubtful,
+                "none": len(self._person[None]) + len(self._model[None]),
+                "doubtful": len(self._doubts()) if self._place == "doubtful" or self._drawn else verdict.doubtful,
                 "unreadable": len(status.unreadable) + len(status.left_out),
-                "audit": len(status.audit_open),
+                "audit": len(self._drawn),
                 "missing": len(status.missing),
-                "open": sum(name not in self._labels and name not in status.unreadable for name in self._names),
+                "replaced": len(status.replaced),
+                "open": len(self._open),
             },
+            "replaced": some(status.replaced, 3) if status.replaced else None,
             "embedding": status.embedding and {"done": status.embedded, "total": status.total},
             "updating": verdict.revision < status.revision,
-            "estimate": asdict(verdict.estimate) if verdict.estimate.audited else None,
+            "estimate": self._estimate(),
             "failure": status.failure or verdict.failure,
             "undo": undo and {"words": sentence(undo)},
             **({"items": self._screenful()} if self._place in ("next", "audit") else {"groups": self._groups()}),
         }
 
+    def _estimate(self) -> Json | None:
+        estimate = self._verdict.estimate
+        if self._drawn or not (estimate.audited and self._guesses):
+            return None
+        is_firm = estimate.audited >= FEWEST_AUDITED and estimate.high - estimate.low <= WIDEST_INTERVAL
+        return asdict(estimate) | {"firm": bool(is_firm)}
+
+    def _doubts(self) -> dict[str, Label | None]:
+        """None during an audit, whose answers the model could otherwise talk the person out of."""
+        return {} if self._drawn else {guess.name: guess.label for guess in self._project.doubtful()}
+
     def _screenful(self) -> list[Json]:
         request, status = self._request, self._status
-        if request.keep is not None:
-            return [self._own_item(name) for name in request.keep if name in self._names]
         if self._place == "audit":
-            return [_item(name) for name in status.audit_open[: request.screenful]]
-        if status.embedding and status.embedded < 2 * request.screenful:  # Too few to choose among.
-            return []
-        # An audited image is answered without a proposal.
-        names = self._project.suggest(request.screenful, skip=[*request.skip, *status.audit_open])
-        return [
-            _item(guess.name)
-            if guess.label is None or (guess.unknown or 0) > UNKNOWN_ABOVE
-            else _item(guess.name, source="model", label=str(guess.label), confidence=guess.confidence)
-            for guess in self._project.proposals(names)
-        ]
+            names = status.audit_open[: request.screenful] if request.keep is None else request.keep
+            cards = [self._own_card(name) | {"blind": True} for name in names if name in self._names]
+        elif request.keep is not None:  # It may have been dealt before the audit was drawn.
+            cards = [self._own_card(name) for name in request.keep if name in self._names and name not in self._drawn]
+        elif status.embedding and status.embedded < 2 * request.screenful:  # Too few to choose among.
+            cards = []
+        else:
+            cards = self._proposed(self._project.suggest(request.screenful, skip=[*request.skip, *self._drawn]))
+        return with_versions(self._project, cards)
+
+    def _proposed(self, names: list[str]) -> list[Json]:
+        """With an export's labels if they are ready. The proposals are the same ones, but for a large pile."""
+        status, project = self._status, self._project
+        if self._verdict.revision >= status.revision:
+            guesses = {row.name: (row.label, row.confidence) for row in self._verdict.rows}
+        else:
+            guesses = {g.name: (g.label, g.confidence) for g in project.proposals(names) if g.confidence is not None}
+        only = only_class(status)
+        return [model_card(name, *guesses[name], only) if name in guesses else card(name) for name in names]
 
     def _groups(self) -> list[Json]:
-        place = self._place
+        place, only = self._place, self._verdict.only_class
         if place == "unreadable":
             return [self._group(place, [*self._status.unreadable, *self._status.left_out])]
         if place == "doubtful":
-            others = {guess.name: guess.label for guess in self._project.doubtful()}
-            group = self._group(place, list(others))
+            doubts = self._doubts()
+            group = self._group(place, list(doubts))
             for item in group["items"]:
-                other = "none of these" if others[item["name"]] is None else others[item["name"]]
+                other = "none of these" if doubts[item["name"]] is None else doubts[item["name"]]
                 item.update(note=f"{other}?", explanation=f"Your other labels suggest {other}.")
             return [group]
+
+        first, model = [], self._model
+        if only is not None and place in ("all", "none"):
+            first = [self._group(f"{place}/suspects", model[None][::-1], label=None, unlike=str(only))]
+            model = model | {None: []}
         if place == "all":
-            guessed = {row.name for rows in self._model.values() for row in rows}
-            rest = [name for name in self._names if name not in self._labels and name not in guessed]
+            rest = [name for name in self._names if name not in self._labels and name not in self._guesses]
             return [
+                *first,
                 *(
-                    self._group(f"all/{key}", [*self._model[label], *self._person[label]], label=str(label))
+                    self._group(f"all/{key}", [*model[label], *self._person[label]], label=str(label))
                     for key, label in self._class_at.items()
                 ),
-                self._group("all/none", self._person[None], label=None),
-                self._group("all/open", rest),
+                self._group("all/none", [*model[None], *self._person[None]], label=None),
+                self._group("all/audit", self._status.audit_open, title="Waiting in the audit"),
+                self._group("all/open", [name for name in rest if name not in self._drawn]),
             ]
         label = self._class_at.get(place)
         text = None if label is None else str(label)
         return [
-            self._group(f"{place}/model", self._model[label], label=text, source="model"),
+            *first,
+            self._group(f"{place}/model", model[label], label=text, source="model"),
             self._group(f"{place}/person", self._person[label], label=text, source="person"),
         ]
 
-    def _group(self, key: str, members: Sequence[Prediction | str], **fields: object) -> Json:
+    def _group(self, key: str, names: list[str], **fields: object) -> Json:
         order = {name: number for number, name in enumerate(self._request.seen.get(key, []))}
-        ordered = sorted(members, key=lambda each: order.get(each if isinstance(each, str) else each.name, len(order)))
-        shown = ordered[: self._request.shown.get(key, CARDS_AT_A_TIME)]
-        items = [self._own_item(member) if isinstance(member, str) else _model_item(member) for member in shown]
-        return {"key": key, "total": len(members), "items": items, **fields}
+        ordered = sorted(names, key=lambda name: order.get(name, len(order)))
+        cards = [self._card(name) for name in ordered[: self._request.shown.get(key, CARDS_AT_A_TIME)]]
+        return {"key": key, "total": len(names), "items": with_versions(self._project, cards), **fields}
 
-    def _own_item(self, name: str) -> Json:
-        item = person_item(name, self._labels[name]) if name in self._labels else _item(name)
+    def _card(self, name: str) -> Json:
+        verdict, row = self._verdict, self._guesses.get(name)
+        is_behind = verdict.revision < self._status.revision  # So its label may be of an earlier picture in this file.
+        if row and not (is_behind and has_changed_since(self._project, name, verdict.time)):
+            return model_card(name, row.label, row.confidence, verdict.only_class)
+        return self._own_card(name)
+
+    def _own_card(self, name: str) -> Json:
+        item = person_card(name, self._labels[name]) if name in self._labels else card(name)
         if name in self._names:
-            return item | {"error": self._status.unreadable.get(name)}
+            return item | {"error": self._status.unreadable.get(name), "blind": name in self._drawn}
         kind = self._status.left_out.get(name)
         return item | {"error": f"Left out: {kind}." if kind else "The file is gone. Its label is kept."}
-
-
-def _model_item(row: Prediction) -> Json:
-    item = _item(row.name, source="model", label=str(row.label), confidence=row.confidence)
-    if (row.unknown or 0) > UNKNOWN_ABOVE:
-        item.update(note="fits no class?", explanation="It is unlike every class. An export gives it the nearest.")
-    return item

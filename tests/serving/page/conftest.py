@@ -9,7 +9,7 @@ from playwright.sync_api import sync_playwright
 from handful.project import Project
 from handful_serving.labelling.server import PageServer, listen
 from tests import toy
-from tests.serving.page.screen import Screen
+from tests.serving.page.screen import FIRST_LABELS, Screen
 
 BROWSERS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")  # The first is the quickest.
 CHROMIUM = next(filter(None, map(shutil.which, BROWSERS)), None)
@@ -86,3 +86,10 @@ def serve(tmp_path, photos, toy_model, monkeypatch):
             return SimpleNamespace(url=server.url, project=project, script=script)
 
         yield start
+
+
+@pytest.fixture
+def begun(serve):
+    served = serve()
+    served.script.label(FIRST_LABELS)
+    return served

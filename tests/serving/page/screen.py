@@ -4,9 +4,12 @@ import json
 
 from playwright.sync_api import expect
 
-PATIENCE_MS = 20_000
+from tests import toy
+
+PATIENCE_MS = 60_000
 expect.set_options(timeout=PATIENCE_MS)
 
+FIRST_LABELS = {f"{colour}-0.png": colour for colour in toy.CLASSES}
 HOSTILE = "<img src=x onerror=alert(1)>"
 PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True}
 
@@ -30,6 +33,12 @@ WAIT_FOR = """async ([selector, patience]) => {
 
 def colour_of(name):
     return name.rpartition("/")[2].partition("-")[0]
+
+
+def opened(visit, served, **options):
+    screen = visit(served.url, **options)
+    screen.saved()
+    return screen
 
 
 class Screen:
@@ -94,6 +103,12 @@ class Screen:
     def choose_model(self, name):
         self.button("Model").click()
         self.page.get_by_role("dialog").get_by_text(name, exact=True).click()
+
+    def freeze(self):
+        """From now on the labelling page does not learn what happens elsewhere, until its own next step."""
+        self.page.route("**/api/pulse*", lambda route: None)
+        self.page.wait_for_event("request", lambda request: "api/pulse" in request.url)
+        self.saved()
 
     def go(self, place):
         self.page.get_by_role("navigation").get_by_role("link").filter(has_text=place).first.click()

@@ -11,9 +11,8 @@ from handful.errors import OutputError
 from tests import toy
 from tests.serving.page import exports
 from tests.serving.page.exports import csv_labels
-from tests.serving.page.screen import HOSTILE, PHONE, colour_of
+from tests.serving.page.screen import FIRST_LABELS, HOSTILE, PHONE, colour_of, opened
 
-FIRST_LABELS = {f"{colour}-0.png": colour for colour in toy.CLASSES}
 PRESS_ENTER_ON_NEW_CARDS = """() => {
     const first = () => document.querySelector(".card").dataset.name;
     const [old, watch] = [first(), new MutationObserver(() => {
@@ -24,19 +23,6 @@ PRESS_ENTER_ON_NEW_CARDS = """() => {
     })];
     watch.observe(document.querySelector(".stage"), { childList: true });
 }"""
-
-
-@pytest.fixture
-def begun(serve):
-    served = serve()
-    served.script.label(FIRST_LABELS)
-    return served
-
-
-def opened(visit, served, **options):
-    screen = visit(served.url, **options)
-    screen.saved()
-    return screen
 
 
 def test_from_no_classes_to_the_end_by_keyboard(visit, serve):
@@ -81,8 +67,8 @@ def test_selecting_skipping_the_large_view_and_classes_past_nine(visit, begun):
     viewer = screen.page.get_by_role("region", name="Large view")
     expect(viewer.get_by_role("heading", level=2)).to_have_text(names[4])
     expect(viewer.locator(".reason .tag.person").first).to_be_visible()
-    screen.saved()
-    screen.press("Enter", "Escape")
+    screen.enter()
+    screen.press("Escape")
     screen.saved()
     given = {names[0]: 1200, names[1]: 1200, names[2]: None, names[4]: colour_of(names[4])}
     assert begun.script.labels == FIRST_LABELS | given
@@ -141,14 +127,14 @@ def test_a_list_keeps_its_order_and_its_class_through_changes(visit, begun):
     screen.press("p")
     expect(screen.page.get_by_role("heading", level=1)).to_have_text("red")
     screen.settle()
-    first, *rest, example = screen.labels()
-    screen.press("0")
+    _, *rest, example = screen.labels()
+    screen.press("3")
     screen.settle()
     screen.edit_class("blue", "Remove")
     screen.edit_class("red", "Rename", "rouge")
     screen.settle()
     expect(screen.page.get_by_role("heading", level=1)).to_have_text("rouge")
-    kept = [name for name in screen.labels() if name in (first, *rest, example)]
+    kept = [name for name in screen.labels() if name in (*rest, example)]
     assert len(kept) > 3
     assert kept == [name for name in (*rest, example) if name in kept]
 
@@ -167,7 +153,7 @@ def test_two_tabs_and_a_script_keep_each_others_work(visit, begun):
     one = opened(visit, begun)
     two = opened(visit, begun, beside=one)
     names = list(one.labels())
-    one.page.route("**/api/pulse*", lambda route: None)  # It does not learn of the others in time.
+    one.freeze()
     two.label(names[0], "fox")
     begun.script.label({names[1]: None})
     one.enter()
@@ -237,7 +223,7 @@ def test_odd_files_and_names_show_as_they_are(visit, serve, photos, tmp_path):
     served = serve()
     screen = opened(visit, served)
     screen.button("Import").click()
-    screen.choose("Choose a CSV", toy.write(tmp_path / "in.csv", f"image,label\n{tiff},{HOSTILE}\nno.png,x".encode()))
+    screen.choose("Choose a file", toy.write(tmp_path / "in.csv", f"image,label\n{tiff},{HOSTILE}\nno.png,x".encode()))
     expect(screen.problems).to_contain_text("Imported 1 label, and left out no.png")
     screen.go(HOSTILE)
     assert screen.labels()[tiff] == ("person", HOSTILE)
@@ -298,10 +284,11 @@ def take_a_step(screen, book, chance, names, fresh):
         screen.label(name, label := chance.choice([colour_of(name), fresh]))
         book.label({name: label})
     elif step in ("digit", "none"):
-        digit = 0 if step == "none" else chance.randrange(min(9, len(book.classes))) + 1
-        screen.card(name).click()
-        screen.press(str(digit))
-        book.label({name: book.classes[digit - 1] if digit else None})
+        screen.point_at(name)
+        digits = {label: digit for label, digit in screen.digits().items() if digit}
+        label = None if step == "none" else chance.choice(list(digits))
+        screen.press(digits.get(label, "0"))
+        book.label({name: label})
     else:
         old, other = chance.sample(book.classes, 2)
         new = {"rename": fresh, "merge": other, "remove": None}[step]
@@ -315,8 +302,10 @@ def test_after_any_steps_the_page_the_project_and_the_exports_agree(visit, serve
     screen = opened(visit, served)
     screen.go("All images")
     for number in range(24):
+        digits = screen.digits()
         take_a_step(screen, book, chance, served.script.names, f"größe {number:02}")
         screen.settle()
+        assert all(digits.get(label, digit) == digit for label, digit in screen.digits().items())
         assert (screen.classes(), served.script.classes) == (book.classes, book.classes)
         assert served.script.labels == book.labels
         shown = {name: row for name, row in screen.labels().items() if row[0]}

@@ -44,6 +44,21 @@ def test_images_wait_for_the_server(playground, toy_task, tmp_path):
     expect(playground.problems).not_to_contain_text("cannot be reached")
 
 
+def test_enter_waits_for_a_picture_that_the_server_draws(playground, toy_task, tmp_path):
+    held = []
+    playground.page.route("**/thumbnail", lambda route: held.append(route))
+    playground.drop("[data-zone=examples]", toy_task.support)
+    expect(playground.page.locator("[data-class]").first).to_be_visible()
+    playground.drop("[data-zone=pile]", toy.write(tmp_path / "a.tif", toy.encode(toy.pixels("red", 7), "TIFF")))
+    playground.wait_for(".card[data-source=model]")
+    playground.press("Enter", "1")
+    expect(playground.page.get_by_role("status")).to_contain_text("not been shown")
+    assert playground.labels() == by_model({"a.tif": "red"})
+    held[0].continue_()
+    playground.enter()
+    assert agreed(playground) == {"a.tif": ("person", "red")}
+
+
 def test_a_model_that_refuses_the_task_has_no_labels(playground, toy_task):
     give(playground, toy_task)
     playground.choose_model("sca-omniglot-5w1s")

@@ -36,7 +36,7 @@ def test_with_one_class_the_suspects_come_first_and_stay_out_of_it(playground, t
     playground.page.set_viewport_size({"width": 1200, "height": 1000})
     give(playground, toy_task)
 
-    assert list(playground.groups().items()) == [("Suspects, most suspect first", suspects), ("red", good)]
+    assert list(playground.groups().items()) == [("Suspects", suspects), ("red", good)]
     assert playground.figures() == {name: round(100 * (1 - share)) for name, share in unknown.items()}
     rows = table(playground.download("Download CSV"))
     given = {name: unknown[name] if name in suspects else 1 - unknown[name] for name in unknown}

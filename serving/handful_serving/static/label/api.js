@@ -1,5 +1,6 @@
 // The calls to `handful label`. The page's own path holds the token, so relative paths carry it too.
 
+import { markFailed } from "../ui/cards.js";
 import { h } from "../ui/dom.js";
 import { call } from "../ui/http.js";
 
@@ -14,8 +15,9 @@ export const send = (route, query, body) => call(address(route, query), { method
 
 export const post = async (route, fields) => (await send(route, {}, JSON.stringify(fields))).json();
 
-export function picture({ name }, { large = false } = {}) {
-  const src = `image?${new URLSearchParams({ name, size: large ? "large" : "small" })}`;
-  const onerror = ({ target }) => (target.alt = "No picture");
+/** The server gives only the `version` of the file that the card is about. */
+export function picture({ name, version }, { large = false } = {}) {
+  const src = `image?${new URLSearchParams({ name, version, size: large ? "large" : "small" })}`;
+  const onerror = ({ target }) => markFailed(target);
   return h("img", { loading: "lazy", decoding: "async", draggable: "false", alt: large ? name : "", src, onerror });
 }

@@ -1,26 +1,38 @@
 // `handful label`. The project is the only state: this keeps no more than the screenful in hand.
 
+import { pictureKey } from "../ui/cards.js";
 import { count } from "../ui/dom.js";
 import { toolButton } from "../ui/icons.js";
-import { attempt, complain, tell, withdraw } from "../ui/notices.js";
-import { commonPlaces, describePlace, isCommonPlace } from "../ui/places.js";
+import { announce, attempt, complain, CONNECTION, LASTING, tell, withdraw } from "../ui/notices.js";
+import { commonPlaces, describePlace, isCommonPlace, suspectsHint } from "../ui/places.js";
 import { Workbench } from "../ui/workbench.js";
 import { get, picture, post, send } from "./api.js";
 import { Batch } from "./batch.js";
-import { describeAudit, describeSuggestions, drawActivity, drawEstimate } from "./screens.js";
+import { describeAudit, describeSuggestions, drawActivity, drawEstimate, heldBack } from "./screens.js";
 import { exportLabels, importLabels, showHistory } from "./transfer.js";
 
 const POLL_SECONDS = 1;
 
 class Labelling {
-  picture = picture;
   skipped = new Set();
   #batch = null;
   #batchAtStep = new Map();
   #pulse;
   #folder;
-  #warned = { failure: null, missing: 0 };
+  #warned = { failure: null, missing: 0, replaced: 0 };
+  #failedPictures = new Set();
+  #importedNothing = false; // so that Undo, which seems to be for the import, takes back no earlier step
   bench = new Workbench(this);
+
+  /** A picture may fail because its file has changed, so the first failure asks for the cards again. */
+  picture = (item, options) => {
+    const image = picture(item, options);
+    image.addEventListener("failed", () => {
+      if (!this.#failedPictures.has(pictureKey(item))) this.#pulse = null;
+      this.#failedPictures.add(pictureKey(item));
+    });
+    return image;
+  };
 
   reason = ({ name }) => get("reason", { name });
 
@@ -39,9 +51,11 @@ class Labelling {
     this.#warn(view);
     return {
       ...(isCommonPlace(view.place, classes) ? describePlace(view.place, classes, view.groups) : this.#deal(view)),
+      ...(view.place === "doubtful" && totals.audit > 0 && { empty: heldBack() }),
       subject: view.subject,
       classes,
-      undo: view.undo,
+      undo: !this.#importedNothing && view.undo,
+      auditing: totals.audit,
       embedding: view.embedding,
       places: [
         { id: "next", title: "Suggested", symbol: "model" },
@@ -60,15 +74,20 @@ class Labelling {
   }
 
   async act(action) {
-    const { step, words } = await (action.file
+    if (action.do === "undo" && !action.step && this.#importedNothing)
+      return "The import changed nothing. History undoes earlier steps.";
+    const isImport = action.do === "import" || action.do === "upload";
+    const { step, words, left_out: leftOut } = await (action.file
       ? (await send("upload", { name: action.file.name }, action.file)).json()
       : post("act", action));
     // Undo brings back the screenful on which the step was taken.
     if (action.do === "undo") this.#batch = this.#batchAtStep.get(step) ?? this.#batch;
     else if (this.#batch) this.#batchAtStep.set(step, this.#batch);
     const isThrough = action.do === "accept" && !this.bench.grid.items.some(({ source }) => source === "model");
-    if (isThrough || ["audit", "import", "upload"].includes(action.do)) this.#batch = null;
-    if (["import", "upload"].includes(action.do)) tell(words, "import");
+    if (isThrough || isImport || action.do === "audit") this.#batch = null;
+    this.#importedNothing = isImport && !step;
+    if (isImport) tell(words, "import", { undo: step && (() => this.bench.act({ do: "undo", step })) });
+    if (leftOut) announce(leftOut, "left out");
     return words;
   }
 
@@ -80,11 +99,14 @@ class Labelling {
   /** Follow the embedding, the model, and what other tabs and scripts do. */
   async watch() {
     const ask = async () => {
-      const pulse = await get("pulse");
+      const pulse = await get("pulse").catch((error) => {
+        this.#pulse = null; // pictures may have failed meanwhile
+        throw error;
+      });
       withdraw("connection");
       if (pulse !== this.#pulse) await this.bench.refresh();
     };
-    if (!document.hidden) await attempt(ask, { topic: "connection" });
+    if (!document.hidden) await attempt(ask, CONNECTION);
     setTimeout(() => this.watch(), 1000 * POLL_SECONDS);
   }
 
@@ -92,13 +114,15 @@ class Labelling {
     const { place, items, classes } = view;
     if (items.length) this.#batch ??= new Batch(place, items, classes);
     const described = (place === "audit" ? describeAudit : describeSuggestions)(view, this);
+    const skipped = place === "next" ? this.skipped : new Set();
     const skip = { key: "S", words: "Skip", help: "Skip this image for now", run: (some) => this.#skip(some) };
     return {
       ...described,
+      ...(this.#batch?.unlike && { hint: suspectsHint(this.#batch.unlike) }),
       place,
       fitted: true,
       batch: this.#batch,
-      groups: this.#batch?.show(items, place === "next" ? this.skipped : new Set(), described.unproposed) ?? [],
+      groups: this.#batch?.show(items, classes, skipped, described.unproposed) ?? [],
       extras: place === "next" ? [skip] : [],
       next: (shown) => this.#offer(shown, view),
     };
@@ -107,7 +131,8 @@ class Labelling {
   /** What Enter does when there is nothing to accept. */
   #offer(shown, { place }) {
     if (!shown.length) return null;
-    const open = shown.filter(({ name, source }) => !source && !(place === "next" && this.skipped.has(name)));
+    const isOpen = ({ name, source, error }) => !(source || error || (place === "next" && this.skipped.has(name)));
+    const open = shown.filter(isOpen);
     const isUntouched = open.length === shown.length;
     if (open.length && (place === "audit" || isUntouched))
       return { words: "Label", run: () => this.bench.labelByName() };
@@ -123,11 +148,18 @@ class Labelling {
     this.bench.refresh();
   }
 
-  #warn({ failure, totals: { missing } }) {
+  #warn({ failure, replaced: names, totals: { missing, replaced } }) {
     const gone = `${count(missing, "labelled image is", "labelled images are")} no longer in the folder. The labels are kept.`;
-    if (failure && failure !== this.#warned.failure) complain(failure, { topic: "failure" });
-    if (missing > this.#warned.missing) tell(gone, "missing");
-    this.#warned = { failure, missing };
+    const displaced =
+      `${count(replaced, "file that you had labelled now holds", "files that you had labelled now hold")} another` +
+      ` picture, which does not get the label: ${names}. The old picture gets it back if it returns.`;
+    if (!failure) withdraw("failure");
+    else if (failure !== this.#warned.failure) complain(failure, { topic: "failure", seconds: LASTING });
+    if (missing > this.#warned.missing) announce(gone, "missing");
+    else if (missing < this.#warned.missing) withdraw("missing");
+    if (replaced > this.#warned.replaced) announce(displaced, "replaced");
+    else if (replaced < this.#warned.replaced) withdraw("replaced");
+    this.#warned = { failure, missing, replaced };
   }
 }
 

@@ -39,12 +39,12 @@ export function describeSuggestions(view, app) {
     hint: isFirst
       ? "These span your images. Pick one, or several of a kind, and press L to name their class."
       : "The model learns most from these. Correct what is wrong, then accept the rest.",
-    unproposed: isFirst ? "A first look" : "Something new?",
+    unproposed: isFirst ? "A first look" : "No label yet",
     empty,
   };
 }
 
-export function describeAudit({ estimate, updating, totals: { audit } }, app) {
+export function describeAudit({ estimate, updating, totals: { audit, open } }, app) {
   const draw = (words) => button(".primary", words, () => app.bench.act({ do: "audit" }));
   let empty = emptyState(
     icon("audit"),
@@ -52,8 +52,19 @@ export function describeAudit({ estimate, updating, totals: { audit } }, app) {
     "Label 50 images drawn at random, without the model's hints. They tell how many of its labels are right.",
     draw("Start an audit"),
   );
-  if (updating) {
+  if (!open) {
+    const exporting = button(".primary", "Export", () => app.export());
+    empty = emptyState(icon("check"), "Nothing to audit", "No image is left for the model to label.", exporting);
+  } else if (updating) {
     empty = emptyState(h("span.spinner"), "One moment", "An estimate needs the model's label for every image.");
+  } else if (estimate && !estimate.firm) {
+    empty = emptyState(
+      icon("audit"),
+      "Too early to tell",
+      `From ${count(estimate.audited, "audited image")}, the share of the model's labels that are right could be` +
+        ` anywhere in ${interval(estimate)}. A longer audit narrows that.`,
+      draw("Audit 50 more"),
+    );
   } else if (estimate) {
     empty = emptyState(
       h("p.figure", {}, percent(estimate.accuracy)),
@@ -68,20 +79,22 @@ export function describeAudit({ estimate, updating, totals: { audit } }, app) {
     title: "Audit",
     hint: audit ? `${number(audit)} to go. The model's labels are hidden, so that they cannot sway you.` : "",
     unproposed: "Drawn at random",
-    blind: true,
     empty,
   };
 }
 
-export function drawEstimate({ estimate, classes }) {
-  if (!estimate && classes.length < 2) return null;
-  const parts = estimate
-    ? [
-        h("b", {}, `${percent(estimate.accuracy)} right`),
-        `${interval(estimate)}, from ${number(estimate.audited)} audited`,
-      ]
-    : [h("b", {}, "Can you stop yet?"), "A short audit tells how right the model is."];
-  return h("a.estimate", { href: "#audit", "data-key": "estimate" }, parts);
+export const heldBack = () =>
+  emptyState(icon("audit"), "After the audit", "The model's doubts are hidden until you have answered all of it.");
+
+/** The figure gets a headline only from a finished audit that is large enough to tell. */
+export function drawEstimate({ estimate, progress, totals: { audit } }) {
+  const note = (headline, words) =>
+    h("a.estimate", { href: "#audit", "data-key": "estimate" }, h("b", {}, headline), words);
+  if (audit) return note("Finish the audit", `${count(audit, "image")} to go, and then the estimate.`);
+  if (!progress.model) return null;
+  if (!estimate) return note("Can you stop yet?", "A short audit tells how right the model is.");
+  const range = `${interval(estimate)}, from ${number(estimate.audited)} audited`;
+  return note(estimate.firm ? `${percent(estimate.accuracy)} right` : "Too early to tell", range);
 }
 
 export function drawActivity({ embedding, updating }) {

@@ -16,7 +16,11 @@ const FORMATS = [
 
 export async function exportLabels(bench, photos) {
   const own = h("input", { type: "checkbox" });
-  const chosen = await menu("Export", FORMATS, h("label.option", {}, own, "Only my own labels, without the model's"));
+  const spoils = "An audit is open, and the model's labels for its images are exported too. Finish it before you look.";
+  const chosen = await menu("Export", FORMATS, [
+    h("label.option", {}, own, "Only my own labels, without the model's"),
+    bench.screen.auditing > 0 && h("p", {}, spoils),
+  ]);
   if (!chosen) return;
   const { format, words, isFolder } = chosen;
   const folder = isFolder ? await ask(words, "A new folder", "Export", { value: `${photos}-${format}` }) : "";
@@ -42,15 +46,15 @@ export async function importLabels(bench) {
   const path = textInput({ required: true, placeholder: "~/photos-sorted" });
   const action = await openDialog("Import labels", (finish) => {
     const onchange = ({ target }) => finish({ do: "upload", file: target.files[0] });
-    const picker = h("input", { type: "file", accept: ".csv,.tsv,.txt", hidden: true, onchange });
+    const picker = h("input", { type: "file", hidden: true, onchange });
     return form(
       () => finish({ do: "import", path: path.value.trim() }),
-      h("p", {}, "They count as your own, and Undo takes them out again."),
-      field("The path of a folder of class folders, or of a CSV of image,label", path),
+      h("p", {}, "From class folders, a table of image and label, or any export. They count as your own."),
+      field("The path of a folder or a file", path),
       h(
         "div.buttons",
         {},
-        h("button", { type: "button", onclick: () => picker.click() }, "Choose a CSV", picker),
+        h("button", { type: "button", onclick: () => picker.click() }, "Choose a file", picker),
         h("button.primary", {}, "Import"),
       ),
     );

@@ -29,15 +29,14 @@ export function watchPictures(element, listener) {
 const figureOf = ({ confidence, unlike }) => percent(unlike ? 1 - confidence : confidence);
 
 export function drawTag(item, classes) {
-  const { source, label, confidence, unlike, saving, standing = "No label" } = item;
+  const { source, label, confidence, saving, standing = "No label" } = item;
   if (!source) return h("span.tag", {}, h("span.words", {}, standing));
   const tag = h(
     `span.tag.${source}`,
     { "aria-busy": saving && "true" },
     source === "person" && icon("check"),
     h("span.words", {}, label ?? NONE),
-    source === "model" &&
-      confidence != null && [unlike && h("span.of", {}, unlike), h("span.confidence", {}, figureOf(item))],
+    source === "model" && confidence != null && h("span.confidence", {}, figureOf(item)),
   );
   return tint(tag, classOf(label, classes));
 }
@@ -51,6 +50,7 @@ export function whose(item) {
 }
 
 export function drawCard(item, picture, classes) {
+  const note = item.source === "model" && item.unlike ? `only ${figureOf(item)} ${item.unlike}` : item.note;
   const words = [item.name, whose(item), item.error, item.note].filter(Boolean).join(". ");
   return h(
     "li.card",
@@ -59,7 +59,7 @@ export function drawCard(item, picture, classes) {
       "div.frame",
       {},
       item.error ? h("p.error", {}, item.error) : picture,
-      item.note && h("span.note", {}, item.note),
+      note && h("span.note", {}, note),
       h("span.corner.tick", {}, icon("check")),
       h("span.corner.zoom", {}, icon("large")),
     ),

@@ -8,7 +8,7 @@ import { classPlace } from "./sidebar.js";
 
 const SOURCES = { person: "Labelled by you", model: "Labelled by the model, least sure first" };
 
-export const SUSPECTS = "Suspects, most suspect first";
+export const SUSPECTS = "Suspects";
 
 const PLACES = {
   all: {
@@ -47,7 +47,7 @@ export const classAt = (place, classes) => classes.find((shown) => classPlace(sh
 export const isCommonPlace = (place, classes) => Object.hasOwn(PLACES, place) || Boolean(classAt(place, classes));
 
 export const suspectsHint = (only) =>
-  `Each figure is the probability of “${only}”. Accepting a suspect labels it ${NONE}.`;
+  `The least likely to be “${only}” come first. Accepting a suspect labels it ${NONE}.`;
 
 export function describePlace(place, classes, groups) {
   const { title, symbol, hint, nothing } = PLACES[place] ?? {

@@ -151,6 +151,7 @@ export class Workbench {
   }
 
   showLarge(open) {
+    if (open) this.grid.reveal(); // which ties the cursor to its image, so that the view stays on it
     this.viewer.isOpen = this.grid.element.inert = open && Boolean(this.grid.current);
     this.#drawMoved();
     this.#focus();
