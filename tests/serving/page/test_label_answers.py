@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from handful.project import FORMATS, Project
 from tests import toy
 from tests.serving.page.exports import csv_labels
 from tests.serving.page.screen import FIRST_LABELS, colour_of, opened
@@ -83,24 +84,39 @@ def test_digits_stay_whichever_step_is_undone(visit, serve):
     assert served.script.labels == {"red-0.png": "red", "blue-1.png": "blue", name: "red"}
 
 
-@pytest.mark.parametrize("format", ["CSV", "Label Studio", "Classifier"])
-def test_an_export_can_be_uploaded_and_an_import_that_changes_nothing_has_no_undo(visit, begun, tmp_path, format):
+@pytest.mark.parametrize("format", ["csv", "label-studio", "classifier"])
+def test_an_export_can_be_uploaded_and_only_a_change_has_an_undo(visit, begun, photos, toy_model, tmp_path, format):
+    labels, path = FIRST_LABELS | {"red-5.png": "red"}, tmp_path / f"my labels{FORMATS[format].upper()}"
+    with Project(tmp_path / "other.project", photos, toy_model) as other:
+        other.label(labels)
+        other.export(path, format)
     screen = opened(visit, begun)
-    ending = {"CSV": ".CSV", "Label Studio": ".json", "Classifier": ".handful"}[format]
-    path = screen.download("Export", format).rename(tmp_path / f"my labels{ending}")
-    begun.script.unlabel(["red-0.png"])
-    for takes_back in (1, 0):
+
+    def upload(answer):
         screen.button("Import").click()
         screen.choose("Choose a file", path)
-        expect(screen.problems).not_to_be_empty()
+        expect(screen.problems).to_contain_text(answer)
         screen.saved()
-        assert begun.script.labels == FIRST_LABELS
-        expect(screen.button("Take back")).to_have_count(takes_back)
-    expect(screen.problems).to_have_text(begun.script.import_labels(path).summary.replace(str(path), path.name))
+        assert begun.script.labels == labels
+
+    upload("Imported 1 label")
+    upload("No label changed")
+    expect(screen.button("Take back")).to_have_count(0)
     expect(screen.button("Undo")).to_be_disabled()
     screen.press("z")
     screen.saved()
-    assert (begun.script.labels, screen.problems.text_content()) == (FIRST_LABELS, "")
+    assert (begun.script.labels, screen.problems.text_content()) == (labels, "")
+
+
+def test_an_import_can_be_taken_back_from_its_notice(visit, begun, tmp_path):
+    toy.write(tmp_path / "sorted" / "fox" / "copy.png", toy.png("red", 5))
+    screen = opened(visit, begun)
+    screen.button("Import").click()
+    screen.type(str(tmp_path / "sorted"))
+    expect(screen.page.locator("[data-class=fox]")).to_be_visible()
+    screen.button("Take back").click()
+    screen.saved()
+    assert begun.script.labels == FIRST_LABELS
 
 
 def test_a_problem_goes_when_the_person_works_on(visit, begun, tmp_path):

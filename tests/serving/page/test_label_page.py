@@ -224,7 +224,7 @@ def test_odd_files_and_names_show_as_they_are(visit, serve, photos, tmp_path):
     screen = opened(visit, served)
     screen.button("Import").click()
     screen.choose("Choose a file", toy.write(tmp_path / "in.csv", f"image,label\n{tiff},{HOSTILE}\nno.png,x".encode()))
-    expect(screen.problems).to_contain_text("Imported 1 label, and left out no.png")
+    expect(screen.problems).to_contain_text("Imported 1 label; left out no.png")
     screen.go(HOSTILE)
     assert screen.labels()[tiff] == ("person", HOSTILE)
     screen.card(tiff).scroll_into_view_if_needed()

@@ -115,12 +115,14 @@ def label(*arguments):
 def test_the_command_imports_and_exports_every_format(photos, toy_bundle, tmp_path):
     for colour in toy.CLASSES:
         toy.write(tmp_path / "sorted" / colour / "copy.png", toy.png(colour, 0))
-    label(photos, "--model", toy_bundle, "--import", tmp_path / "sorted", "--export", tmp_path / "all.csv")
+    first = label(photos, "--model", toy_bundle, "--import", tmp_path / "sorted", "--export", tmp_path / "all.csv")
+    assert "Imported 3 labels" in first.stderr
     expected = {
         path.name: ("person" if "-0" in path.name else "model", colour_of(path.name)) for path in photos.iterdir()
     }
     assert csv_labels(tmp_path / "all.csv") == expected
-    label(tmp_path / "photos.project", "--export", tmp_path / "own.csv", "--person-only")
+    own = ("--export", tmp_path / "own.csv", "--person-only")
+    assert "No label changed" in label(tmp_path / "photos.project", "--import", tmp_path / "all.csv", *own).stderr
     assert len(csv_labels(tmp_path / "own.csv")) == 3
 
     assert set(command.Format) == set(FORMATS)
