@@ -141,7 +141,7 @@ def show(grid: Shapes, outlier_piles: Shapes) -> None:
         accuracy, error = is_right.float().mean(), calibration_error(confidence.numpy(), is_right.numpy())
         print(f"# {shape}: {accuracy:.1%}, {accuracy - alone:+.1%}, {error:.3f}")
     for pile, (cell,) in outlier_piles.items():
-        print(f"# Error of `unknown`, {pile}: {cell.false_verdicts(guard):.3f}")
+        print(f"# Error of `unknown`, {pile}: {cell.unknown_error(guard):.3f}")
 
 
 def main() -> None:
