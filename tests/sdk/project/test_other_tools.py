@@ -61,9 +61,10 @@ def test_fiftyone_imports_its_data_set(fiftyone, started, expected, photos, tmp_
     dataset = fiftyone.Dataset.from_dir(str(tmp_path / "out"), fiftyone.types.FiftyOneImageClassificationDataset)
     name_of = {(photos / name).read_bytes(): name for name in expected}
     found = {name_of[Path(sample.filepath).read_bytes()]: sample.ground_truth for sample in dataset}
-    assert {
-        name: (label.label, label.source) if label else (None, "person") for name, label in found.items()
-    } == expected
+    # In FiftyOne the source is an attribute of the label, so an image without a label has none.
+    assert {name: (label.label, label.source) if label else None for name, label in found.items()} == {
+        name: None if label is None else (label, source) for name, (label, source) in expected.items()
+    }
 
 
 def test_label_studio_accepts_the_tasks(started, expected, tmp_path):
