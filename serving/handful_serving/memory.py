@@ -1,6 +1,7 @@
 """A worker's memory: what a task will need, who has to wait for it, and when the caches make way."""
 
 import asyncio
+import gc
 import logging
 import time
 from collections import deque
@@ -83,6 +84,8 @@ def make_room_when_crowded() -> None:
     while True:
         time.sleep(CHECK_SECONDS)
         if process.memory_info().rss > CROWDED_BYTES:
+            if not was_crowded:
+                gc.collect()  # The traceback of a request that failed or was stopped holds its features in a cycle.
             _return_freed_memory()
         if is_crowded := process.memory_info().rss > CROWDED_BYTES:
             empty_shared_memories()
