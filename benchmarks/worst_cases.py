@@ -214,7 +214,7 @@ def measure(server: LiveServer, case: Case) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--only", action="append", help="run the cases whose names hold these words")
+    parser.add_argument("--only", action="append", help="run only the cases whose model and name hold these words")
     wanted = parser.parse_args().only or [""]
     with TemporaryDirectory() as scratch, live_server(Path(scratch), HANDFUL_DEVICE="cpu") as server:
         with handful.Client(server.url) as client:
@@ -225,7 +225,9 @@ def main() -> None:
         print(f"With {len(MODELS)} models loaded, the worker has peaked at {peak_bytes(server) / 1e6:,.0f} MB.\n")
         print("| Route | Model | Request | Status | Reply, MB | Seconds | Peak, MB | Seconds to stop |")
         print("|---|---|---|---|---|---|---|---|", flush=True)
-        met = [measure(server, case) for case in cases() if any(words in case.name for words in wanted)]
+        met = [
+            measure(server, case) for case in cases() if any(words in f"{case.model} {case.name}" for words in wanted)
+        ]
     sys.exit(not all(met))
 
 
