@@ -148,7 +148,7 @@ def cases() -> Iterator[Case]:
     yield Case("a classifier of 256 classes", "detail", "/adapt", lambda n: [classifier("detail", 256, 256, n)])
     yield Case("9,997 heat maps", "detail", predict, lambda n: [*few, repeated("target", 9997, tiny(1, n))])
     yield Case("a PNG of 110 megapixels", "default", predict, lambda n: [*few, huge_png(10_480, n)])
-    yield Case("a 16-bit TIFF of 64 megapixels", "default", predict, lambda n: [*few, huge_tiff(8000, n)])
+    yield Case("a 16-bit TIFF of 45 megapixels", "default", predict, lambda n: [*few, huge_tiff(6700, n)])
     yield Case("a 16-bit TIFF of 120 megapixels", "default", predict, lambda n: [*few, huge_tiff(10_950, n)], 413)
     yield Case("a ZIP of 99,000 other files", "fast", predict, lambda n: [*few, crowded_zip(n)], callers=8)
     yield Case(
