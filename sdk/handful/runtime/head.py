@@ -98,7 +98,7 @@ class Head:
         ways = int(max(class_numbers)) + 1
         digests = [row_digest(row) for row in features]
         if self.is_stood_in_for(ways):
-            return self._adapt_to_one_class(features, digests)
+            return self._adapt_to_one_class(features, digests, watch)
         groups = Groups.of_single_rows(len(features))
         if rule := self._manifest.condensing:
             groups = condense(features, class_numbers, digests, self._host_weights[rule.scale], rule, watch)
@@ -206,10 +206,11 @@ class Head:
             raise ModelError(f"the model {self.bundle.name} gave no finite answer for this task")
         return values
 
-    def _adapt_to_one_class(self, features: np.ndarray, digests: list[bytes]) -> Adapted:
+    def _adapt_to_one_class(self, features: np.ndarray, digests: list[bytes], watch: Watch) -> Adapted:
         assert self._manifest.trunk
         outputs = with_named_outputs(self._manifest.trunk, features.shape[1]).outputs
-        state = fit_one_class(features, list({digest: row for row, digest in enumerate(digests)}.values()), outputs)
+        distinct = list({digest: row for row, digest in enumerate(digests)}.values())
+        state = fit_one_class(features, distinct, outputs, watch)
         placed = {name: place(values, self.device) for name, values in state.items()}
         return Adapted(
             1,

@@ -11,6 +11,7 @@ import numpy as np
 from handful.alarm import EVEN_ODDS, margin
 from handful.bundle.manifest import TrunkOutput
 from handful.features.rows import vector_columns
+from handful.threads import Watch, unwatched
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -25,7 +26,7 @@ USUAL_LOG_DISTANCE_TO_ONE = -0.84
 
 
 def fit_one_class(
-    features: np.ndarray, distinct: Sequence[int], outputs: Sequence[TrunkOutput]
+    features: np.ndarray, distinct: Sequence[int], outputs: Sequence[TrunkOutput], watch: Watch = unwatched
 ) -> dict[str, np.ndarray]:
     """The state for `one_class_graph`. Copies would vouch for each other, so only the `distinct` rows are fitted."""
     columns, widths = vector_columns(outputs)
@@ -36,9 +37,17 @@ def fit_one_class(
     vectors, count = examples[list(distinct)], len(distinct)
     mean_distance = (count**2 - np.square(vectors.sum(0)).sum()) / max(1, count * (count - 1))
     penalty = LEAST_PENALTY + PENALTY_SHARE * mean_distance
-    mixtures, lengths, directions = np.linalg.svd(vectors, full_matrices=False)
-    kept = lengths**2 / (lengths**2 + penalty)
-    held_out = np.log(penalty / (1 - mixtures**2 @ kept)) if count > 1 else np.array([USUAL_LOG_DISTANCE_TO_ONE])
+    watch()
+    if count <= vectors.shape[1] // 2:
+        _, lengths, directions = np.linalg.svd(vectors, full_matrices=False)
+        squares = lengths**2
+    else:  # The same, several times sooner. Neither can be stopped once begun.
+        squares, eigenvectors = np.linalg.eigh(vectors.T @ vectors)
+        squares, directions = squares.clip(min=0), eigenvectors.T
+    watch()
+    kept = squares / (squares + penalty)
+    leverages = np.square(vectors @ directions.T) @ (1 / (squares + penalty))
+    held_out = np.log(penalty / (1 - leverages)) if count > 1 else np.array([USUAL_LOG_DISTANCE_TO_ONE])
     state = {
         "parts": parts,
         "spread_parts": len(widths) * parts.T,

@@ -5,6 +5,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import handful
 from handful.alarm import FALSE_ALARMS, margin
+from handful.bundle.manifest import TrunkOutput
+from handful.runtime.one_class import fit_one_class
 from tests import toy
 
 GOOD = toy.support(["red"], shots=8)
@@ -83,3 +85,13 @@ def test_a_folder_that_wraps_the_classes_is_pointed_out(toy_model, tmp_path, cap
     (tmp_path / "support").rename(toy.write(tmp_path / "outer" / ".hidden", b"").parent / "colours")
     assert toy_model.adapt(tmp_path / "outer").classes == ["colours"]
     assert "'colours' is read as the only class" in caplog.text
+
+
+@pytest.mark.parametrize("count", [3, 12, 60])
+def test_the_fit_is_ridge_regression_whichever_way_it_is_factorised(count):
+    features = np.random.default_rng(count).normal(1, size=(count, 16))
+    state = fit_one_class(features, range(count), [TrunkOutput(name="all", width=16)])
+    vectors, penalty = state["state.examples"].T.astype(float), state["state.whole"] - 1
+    inverse = np.linalg.inv(vectors @ vectors.T + penalty * np.eye(count))
+    np.testing.assert_allclose(state["state.basis"] @ state["state.basis"].T, vectors.T @ inverse @ vectors, atol=1e-4)
+    assert state["state.usual"] == pytest.approx(-np.log(inverse.diagonal()).mean(), abs=1e-4)
