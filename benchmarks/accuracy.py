@@ -21,7 +21,7 @@ from benchmarks import accuracy_methods as methods
 from benchmarks import accuracy_report as report
 from benchmarks import accuracy_tasks as tasks
 from benchmarks.accuracy_methods import BALANCED, PEERS, SIGLIP, SMALL, VIEWS, Answer, Method, Peer
-from handful.files import replacing
+from handful.core.files import replacing
 from handful_training.data.episodes import TASKS
 
 LOGISTIC = f"{BALANCED}, {SMALL}"

@@ -19,8 +19,8 @@ import handful
 from benchmarks.accuracy_tasks import Case, Images
 from handful.bundle import open_bundle
 from handful.bundle.manifest import EMBED_FILE, WEIGHTS_FILE
-from handful.runtime import Embedder
-from handful.settings import Settings
+from handful.core.settings import Settings
+from handful.encoders.image import ImageEncoder
 from handful_training.data.episodes import Episode
 from handful_training.trunks.records import DINOV2_BASE, DINOV2_SMALL
 from handful_training.trunks.views import ViewsConfig
@@ -58,13 +58,13 @@ def through_public_call(model: handful.Model) -> Method:
         unknown = np.full(len(task.target), np.nan) if result.unknown is None else result.unknown
         return Answer(*map(np.array, (result.labels, result.labels_before_critic, result.confidence, unknown)))
 
-    return Method(f"{model.model_id} {model.embedder.fingerprint} {version('handful')}", answer)
+    return Method(f"{model.model_id} {model.pipeline.encoder.fingerprint} {version('handful')}", answer)
 
 
 class Reading:
     """What a peer is given of a model's trunk."""
 
-    def __init__(self, embedder: Embedder, convert: Callable[[np.ndarray], np.ndarray], identity: str) -> None:
+    def __init__(self, embedder: ImageEncoder, convert: Callable[[np.ndarray], np.ndarray], identity: str) -> None:
         self.rows = cache(lambda images: convert(embedder.embed(images.sources)))
         self.identity = f"{embedder.fingerprint} {identity} {inspect.getsource(type(self))}"
 
@@ -84,7 +84,7 @@ class ClassToken(Reading):
             bundle = open_bundle("accurate", Settings.from_environment())
             folder, trunk = bundle.folder, bundle.manifest.trunk
         trunk = trunk.model_copy(update={"precision": precision})
-        embedder = Embedder(folder, trunk, PEER_SIZE, Settings.from_environment(), disk_cache=True)
+        embedder = ImageEncoder(folder, trunk, PEER_SIZE, Settings.from_environment(), disk_cache=True)
         owners = np.repeat([each.name for each in trunk.outputs], [each.width for each in trunk.outputs])
         super().__init__(embedder, lambda rows: normalize(rows[:, owners == output]), output)
 
@@ -93,8 +93,8 @@ class AllViews(Reading):
     """The views as our head reads them: standardised, from the support's mean, and each of the same length."""
 
     def __init__(self, model: handful.Model) -> None:
-        scale = load_file(model.bundle.folder / WEIGHTS_FILE)["backbone.scale"]
-        super().__init__(model.embedder, lambda rows: rows * scale, scale.tobytes().hex())
+        scale = load_file(model.pipeline.bundle.folder / WEIGHTS_FILE)["backbone.scale"]
+        super().__init__(model.pipeline.encoder, lambda rows: rows * scale, scale.tobytes().hex())
 
     def of_task(self, images: Images, task: Episode) -> tuple[np.ndarray, np.ndarray]:
         support, target = super().of_task(images, task)

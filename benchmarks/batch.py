@@ -67,7 +67,7 @@ def measure_floor(tasks: Path, pool: Pool, name: str) -> tuple[float, float]:
     model = handful.load(name)
     paths = [path for images in pool.values() for path in images]
     start = time.perf_counter()
-    rows = dict(zip(paths, model.embedder.embed([Source(path, Path(path)) for path in paths]), strict=True))
+    rows = dict(zip(paths, model.pipeline.encoder.embed([Source(path, Path(path)) for path in paths]), strict=True))
     embedding = time.perf_counter() - start
 
     adapting = 0.0
@@ -76,7 +76,7 @@ def measure_floor(tasks: Path, pool: Pool, name: str) -> tuple[float, float]:
         numbers = [number for number, images in enumerate(task["support"].values()) for _ in images]
         target = np.stack([rows[path] for path in task["target"]])
         start = time.perf_counter()
-        model.head.predict(model.head.adapt(support, numbers), target)
+        model.pipeline.head.predict(model.pipeline.head.adapt(support, numbers), target)
         adapting += time.perf_counter() - start
     return embedding, adapting
 

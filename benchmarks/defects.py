@@ -22,10 +22,12 @@ from sklearn.metrics import roc_auc_score
 
 import handful
 from benchmarks.defect_sets import SETS, prepared
-from handful.inputs import Source, decode
-from handful.runtime import Head
-from handful.runtime.graph import place
-from handful.settings import Settings
+from handful.core.settings import Settings
+from handful.heads.base import Head
+from handful.heads.patches import PatchHead
+from handful.images.decoder import decode
+from handful.inputs import Source
+from handful.onnx.graph import place
 from handful_training.export.card import markdown_table
 from handful_training.trunks.records import DINOV2_SMALL
 
@@ -62,6 +64,7 @@ def peak_is_on_flaw(heat: np.ndarray, mask: Path) -> bool:
 
 def without_turns(head: Head) -> Head:
     """Each of its learned maps leaves a patch as it is."""
+    assert isinstance(head, PatchHead)
     head, name = copy.copy(head), "weights.backbone.turns"
     count, width, _ = head.weights[name].shape()
     head.weights = {name: place(np.tile(np.eye(width, dtype=np.float16), (count, 1, 1)), head.device)}
@@ -72,7 +75,7 @@ def measure(
     folder: Path, model: handful.Model, peer: Peer | None, tasks: int, turn: bool
 ) -> Iterator[tuple[str, float]]:
     good, defective = (sorted((folder / kind).iterdir()) for kind in ("good", "defective"))
-    paths, rng, head = good + defective, np.random.default_rng(0), model.head
+    paths, rng, head = good + defective, np.random.default_rng(0), model.pipeline.head
     features, patches = np.asarray(model.embed(paths)), peer and torch.stack([peer.patches(path) for path in paths])
     if turn:
         images = [Image.open(path).rotate(90 * (number % 4), expand=True) for number, path in enumerate(paths)]

@@ -14,10 +14,10 @@ import typer
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from handful import terminal
-from handful.errors import ModelError, TaskError
-from handful.files import writing
-from handful.settings import Settings
+from handful.core import terminal
+from handful.core.errors import ModelError, TaskError
+from handful.core.files import writing
+from handful.core.settings import Settings
 from handful_training.critics.sca import SelfCritic
 from handful_training.data.episodes import Mix, episodes
 from handful_training.data.inputs import read_pool

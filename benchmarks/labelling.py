@@ -20,8 +20,8 @@ import numpy as np
 import handful
 from benchmarks.labelling_piles import Pile, project_over, read_pile, rows_of
 from benchmarks.labelling_strategies import REFERENCE, ROUND, STRATEGIES, answer, labels_of
-from handful import scores
-from handful.files import write_whole
+from handful.core import intervals as scores
+from handful.core.files import write_whole
 
 GOAL = 0.95
 RARE_WITHIN = 60

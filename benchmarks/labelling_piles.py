@@ -69,7 +69,7 @@ def write_project(folder: Path, rows: Iterable[np.ndarray], model: handful.Model
 
     (folder / "photos").mkdir(parents=True)
     location.open_database(folder / "project").close()
-    store, pairs = FeatureStore(folder / "project", model.embedder_record()), stand_ins()
+    store, pairs = FeatureStore(folder / "project", model.pipeline.embedder_record()), stand_ins()
     with closing(store.database):
         while chunk := dict(islice(pairs, 1000)):
             store.add(chunk)

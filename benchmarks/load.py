@@ -29,7 +29,7 @@ import psutil
 
 import handful
 from handful.inputs.classifier_file import Example, Index, write_classifier
-from handful.protocol import to_reply
+from handful.wire.protocol import to_reply
 from tests import toy
 from tests.live_server import ROOT, LiveServer, live_server, wait_until
 from tests.serving.bombs import pixel_bomb, send_endless_body, zip_bomb
@@ -274,7 +274,7 @@ def main() -> None:
 def serving(model: handful.Model, **settings: int) -> Iterator[LiveServer]:
     with (
         TemporaryDirectory() as scratch,
-        live_server(Path(scratch), HANDFUL_MODEL=model.bundle.folder, **settings) as server,
+        live_server(Path(scratch), HANDFUL_MODEL=model.pipeline.bundle.folder, **settings) as server,
     ):
         yield server
 

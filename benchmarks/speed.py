@@ -34,10 +34,12 @@ from benchmarks.speed_bench import (
     seconds,
     spread,
 )
+from handful.core.threads import map_in_threads
 from handful.features.file import save_rows
 from handful.features.rows import HeldRow
-from handful.inputs import decode, read_support, read_targets
-from handful.threads import map_in_threads
+from handful.images.decoder import decode
+from handful.inputs import read_support, read_targets
+from handful.pipeline.pipeline import Pipeline
 from tests.live_server import live_server
 
 
@@ -53,13 +55,13 @@ def race(bench: Bench, task: Task, work: str, aim: str) -> Times:
 
 def stages(bench: Bench, task: Task) -> None:
     """One further run of each side. Our decoding overlaps the trunk inside "embed", so it is also timed alone."""
-    ours, peer, settings = Stages(), Stages(), bench.model.settings
+    ours, peer, settings = Stages(), Stages(), bench.model.pipeline.settings
     task.renew()
     with ours("list"):
         support, targets = read_support(task.support, settings), read_targets(task.target, settings)
-    bench.model.run(support, targets, timer=ours)
+    bench.model.pipeline.run(support, targets, timer=ours)
     with ours("decoding alone"):
-        decode_one = partial(decode, size=bench.model.embedder.size, settings=settings)
+        decode_one = partial(decode, size=bench.model.pipeline.encoder.size, settings=settings)
         list(map_in_threads(decode_one, [*support.sources, *targets], settings.threads))
     bench.peer.label(task.support, task.target, peer)
     row("by stage", str(ours), f"peer: {peer}")
@@ -85,8 +87,10 @@ def models(bench: Bench) -> None:
 
 
 def lone(bench: Bench) -> None:
-    settings = bench.model.settings
-    one_core = handful.Model(bench.model.bundle, settings.model_copy(update={"threads": 1}), device=bench.model.device)
+    settings = bench.model.pipeline.settings
+    one_core = handful.Model(
+        Pipeline(bench.model.pipeline.bundle, settings.model_copy(update={"threads": 1}), device=bench.model.device)
+    )
     times: Times = defaultdict(list)
     for image in sorted(bench.task.target.iterdir())[:30]:
         for name, model in {"all cores": bench.model, "one core": one_core}.items():
@@ -98,8 +102,8 @@ def lone(bench: Bench) -> None:
 def supports(bench: Bench) -> None:
     """The head alone, on features that are real ones with noise."""
     model = bench.model
-    rows = model.embedder.embed(read_targets(bench.task.target, model.settings))
-    heads = {model.device: model.head, "cpu": handful.load(bench.options.model, "cpu").head}
+    rows = model.pipeline.encoder.embed(read_targets(bench.task.target, model.pipeline.settings))
+    heads = {model.device: model.pipeline.head, "cpu": handful.load(bench.options.model, "cpu").head}
     for size in (25, 500 // bench.options.smaller, 5000 // bench.options.smaller):
         origins = np.arange(size) % len(rows)
         shown = (rows[origins] + rows.std(0) * bench.random.normal(size=rows[origins].shape)).astype(np.float32)
@@ -138,7 +142,7 @@ def start(bench: Bench) -> None:
 
 def served(bench: Bench) -> None:
     task, model = bench.task, bench.model
-    environment = {"HANDFUL_MODEL": model.bundle.folder, "HANDFUL_DEVICE": model.device}
+    environment = {"HANDFUL_MODEL": model.pipeline.bundle.folder, "HANDFUL_DEVICE": model.device}
     with live_server(bench.scratch / "server", **environment) as server, handful.Client(server.url) as client:
         sides = {"local": model.adapt_and_predict, "server": client.adapt_and_predict}
         times = bench.take_turns(task, {name: partial(call, task.support, task.target) for name, call in sides.items()})
@@ -157,7 +161,9 @@ def frames(bench: Bench, client: Any) -> None:
     times: Times = defaultdict(list)
     for number in bench.random.permutation(count):
         frame = by_class[number % WAYS][number // WAYS]
-        times["embed"].append(seconds(partial(model.embedder.embed, read_targets(frame, model.settings))))
+        times["embed"].append(
+            seconds(partial(model.pipeline.encoder.embed, read_targets(frame, model.pipeline.settings)))
+        )
         times["frame"].append(seconds(partial(client.adapt_and_predict, bench.scratch / f"{number}.handful", frame)))
     middle, slow, embed = *1000 * np.percentile(times["frame"], [50, 95]), 1000 * np.median(times["embed"])
     work = f"One new frame against one of {count} saved classifiers, over HTTP"
@@ -233,7 +239,7 @@ def main() -> None:
 
     with TemporaryDirectory() as scratch:
         bench = Bench(options, Path(scratch))
-        print(f"{bench.model}, {bench.model.settings.threads} threads, {options.repeats} turns\n")
+        print(f"{bench.model}, {bench.model.pipeline.settings.threads} threads, {options.repeats} turns\n")
         print("| Work | handful | Against | Speed-up | Aim |\n|---|---|---|---|---|")
         for name in options.measures or MEASURES:
             MEASURES[name](bench)

@@ -7,9 +7,9 @@ from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
 import handful
-from handful.inputs import decoder
-from handful.runtime.shared_memory import shared_memory
-from handful.settings import Settings
+from handful.core.settings import Settings
+from handful.core.shared_memory import shared_memory
+from handful.images import decoder
 from tests import toy
 
 # PyTorch's idle threads spin, which slows every worker severalfold when the tests run side by side.
@@ -49,7 +49,7 @@ def pytest_make_collect_report():
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda"):
-        from handful.runtime.driver import gpu_count
+        from handful.onnx.driver import gpu_count
 
         if not gpu_count():
             pytest.skip("needs an NVIDIA GPU")

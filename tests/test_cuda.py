@@ -16,10 +16,11 @@ from onnx.parser import parse_model
 import handful
 from handful.bundle import read_bundle
 from handful.bundle.weights import fetch_weights
+from handful.encoders.image import ImageEncoder
 from handful.inputs import read_support, read_targets
-from handful.runtime import Embedder, driver
-from handful.runtime.device import PROBE, choose_device
-from handful.runtime.graph import Graph, place
+from handful.onnx import driver
+from handful.onnx.device import PROBE, choose_device
+from handful.onnx.graph import Graph, place
 
 pytestmark = pytest.mark.cuda
 
@@ -73,10 +74,12 @@ def test_the_last_gpu_can_be_chosen_and_no_later_one():
 @each_with_a_trunk
 def test_the_float16_trunk_gives_the_features_of_float32(name, settings):
     model, images = load(name, "cuda"), read_targets(TARGET, settings)[:12]
-    trunk = model.bundle.manifest.trunk.model_copy(update={"precision": "float32"})
-    exact = Embedder(model.bundle.folder, trunk, model.embedder.size, settings, device="cpu").embed(images)
+    trunk = model.pipeline.bundle.manifest.trunk.model_copy(update={"precision": "float32"})
+    exact = ImageEncoder(
+        model.pipeline.bundle.folder, trunk, model.pipeline.encoder.size, settings, device="cpu"
+    ).embed(images)
     centre = exact.mean(0)  # What all images share would hide an error.
-    cosines = (unit(model.embedder.embed(images) - centre) * unit(exact - centre)).sum(1)
+    cosines = (unit(model.pipeline.encoder.embed(images) - centre) * unit(exact - centre)).sum(1)
     assert cosines.min() > 0.999
 
 
@@ -92,8 +95,10 @@ def test_features_ignore_their_batch_mates(name, settings):
 @each_model
 def test_the_head_agrees_with_the_cpus_on_the_same_features(name, settings):
     model, support = load(name, "cuda"), read_support(SUPPORT, settings)
-    shown, asked = (model.embedder.embed(images) for images in (support.sources, read_targets(TARGET, settings)))
-    shots = model.bundle.manifest.accepts.shots
+    shown, asked = (
+        model.pipeline.encoder.embed(images) for images in (support.sources, read_targets(TARGET, settings))
+    )
+    shots = model.pipeline.bundle.manifest.accepts.shots
     kept = [row for row, n in enumerate(support.class_numbers) if support.class_numbers[:row].count(n) < (shots or 99)]
     assert_heads_agree(name, shown[kept], [support.class_numbers[row] for row in kept], asked)
 

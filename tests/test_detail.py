@@ -12,8 +12,8 @@ from PIL import Image
 from scipy.spatial.distance import cdist
 
 import handful
-from handful.protocol import from_reply, to_reply
-from handful.runtime import model as model_module
+from handful import model as model_module
+from handful.wire.protocol import from_reply, to_reply
 from handful_training.backbones import patch_heat
 from handful_training.backbones.patch_memory import PatchGrid, whitener
 from handful_training.backbones.patch_spots import SPOTS
@@ -116,7 +116,7 @@ def test_one_example_ranks_the_flaws_first(model, good, pile):
 
 
 def test_the_graphs_match_pytorch(model, good, pile, result):
-    learner = stored_learner(model.bundle, np.asarray(good).shape[1:])
+    learner = stored_learner(model.pipeline.bundle, np.asarray(good).shape[1:])
     state = learner.adapt(torch.tensor(np.asarray(good)), torch.ones(len(good), 1))
     alone = learner.predict(state, torch.tensor(np.asarray(pile)))
     revised = learner.reconsider(state, alone.summaries)

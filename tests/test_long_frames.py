@@ -10,9 +10,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageDraw
 
 import handful
-from handful.inputs import Source, decode, shrink
-from handful.runtime import embedder
-from handful.settings import Settings
+from handful.core.settings import Settings
+from handful.encoders import image as embedder
+from handful.images.decoder import decode, shrink
+from handful.inputs import Source
 from handful_training.parts.folding import folded, unfolded
 from tests.live_server import live_server
 

@@ -15,7 +15,7 @@ from onnx.parser import parse_model
 from PIL import Image
 from safetensors.numpy import save_file
 
-from handful.bundle.manifest import Accepts, Manifest, Outputs, Preprocessing, Trunk
+from handful.bundle.manifest import Accepts, HeadRecord, Manifest, Outputs, Preprocessing, Trunk
 
 SIZE = 16
 COLOURS = {
@@ -77,7 +77,7 @@ def write_task(folder, classes=CLASSES, shots=3, each=2, seed=0):
     return dict(sorted(truth.items()))
 
 
-def write_bundle(folder, *, size=SIZE, sharpness=1.0, trunk=True, extras=True, **accepts):
+def write_bundle(folder, *, size=SIZE, sharpness=1.0, trunk=True, extras=True, head="traced", **accepts):
     """Write a bundle, named after `folder`, and return that.
 
     Another `sharpness` is another model. Without `trunk` the graphs read pixels, and without `extras` there is
@@ -99,6 +99,7 @@ def write_bundle(folder, *, size=SIZE, sharpness=1.0, trunk=True, extras=True, *
         description="Tells colours apart.",
         preprocessing=Preprocessing(size=size),
         trunk=Trunk() if trunk else None,
+        head=HeadRecord(kind=head),
         accepts=Accepts(**accepts),
         outputs=Outputs(critic=True, unknown=extras, doubt=extras),
         files={path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in sorted(folder.iterdir())},

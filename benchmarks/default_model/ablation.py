@@ -31,8 +31,8 @@ PARTS = {  # a change to the config, and the weights that are zeroed
 
 def learner_of(model: handful.Model, changes: dict[str, object], zeroed: list[str] | None = None) -> Learner:
     """The model in PyTorch, under a changed config that may lack some of its weights."""
-    config = Config.model_validate(merge(model.bundle.manifest.config, changes))
-    learner = stored_learner(model.bundle, (model.embedder_record().width,), config)
+    config = Config.model_validate(merge(model.pipeline.bundle.manifest.config, changes))
+    learner = stored_learner(model.pipeline.bundle, (model.pipeline.embedder_record().width,), config)
     for name in zeroed or []:
         stored_weights(learner)[name].detach().zero_()
     return learner
@@ -48,7 +48,7 @@ def main() -> None:
 
     model = handful.load(options.bundle, cache=True)
     sets = tasks.sets_in(options.data)
-    embed = cache(lambda images: torch.from_numpy(model.embedder.embed(images.sources)))
+    embed = cache(lambda images: torch.from_numpy(model.pipeline.encoder.embed(images.sources)))
 
     def accuracies(learner: Learner) -> np.ndarray:
         """[before and after the critic, sets and conditions, tasks]"""

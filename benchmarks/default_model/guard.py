@@ -59,7 +59,7 @@ Shapes = dict[str, list[Cell]]
 @torch.no_grad()
 def answer(model: handful.Model, cases: Iterable[tasks.Case]) -> Shapes:
     learner = learner_of(model, {"critic": {"guard": None}})
-    embed = cache(lambda images: torch.from_numpy(model.embedder.embed(images.sources)))
+    embed = cache(lambda images: torch.from_numpy(model.pipeline.encoder.embed(images.sources)))
     by_shape: Shapes = {}
     for case in cases:
         cells = []

@@ -12,9 +12,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from handful.bundle.manifest import EMBED_FILE
-from handful.inputs import decoder, read_support, read_targets
-from handful.runtime.embedder import Embedder
-from handful.settings import Settings
+from handful.core.settings import Settings
+from handful.encoders.image import ImageEncoder
+from handful.images import decoder
+from handful.inputs import read_support, read_targets
 from handful_training.backbones.patch_head import PatchHeadConfig
 from handful_training.backbones.patch_memory import unit
 from handful_training.recipes.config import Config
@@ -38,7 +39,7 @@ def learned_rotations(config: Config, sets: Path) -> Tensor:
     )
     squares, products = torch.zeros(2, count, width, width, dtype=torch.double)
     with tempfile.TemporaryDirectory() as folder:
-        embedder = Embedder(Path(folder), config.trunk.write(size, Path(folder, EMBED_FILE)), size, settings)
+        embedder = ImageEncoder(Path(folder), config.trunk.write(size, Path(folder, EMBED_FILE)), size, settings)
         for image in _images(sets, math.ceil(math.sqrt(2) * size), settings):
             rim = (image.width - size) // 2
             views = [image.rotate(360 * rotation / count, Image.Resampling.BICUBIC) for rotation in range(count)]

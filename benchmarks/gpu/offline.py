@@ -25,7 +25,7 @@ def pack_software(out: Path, models: Sequence[str], python_version: str | None, 
     from packaging.utils import canonicalize_name, parse_wheel_filename
 
     from handful.bundle import open_bundle
-    from handful.settings import Settings
+    from handful.core.settings import Settings
 
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     training = [each for each in project["optional-dependencies"]["train"] if not each.startswith(("torch", "timm"))]

@@ -16,12 +16,12 @@ from handful_training.evaluation.report import estimate
 
 
 def probabilities(model: handful.Model, features: np.ndarray, task: Episode) -> np.ndarray:
-    adapted = model.head.adapt(features[task.support], task.support_labels.tolist())
-    return model.head.predict(adapted, features[task.target]).after
+    adapted = model.pipeline.head.adapt(features[task.support], task.support_labels.tolist())
+    return model.pipeline.head.predict(adapted, features[task.target]).after
 
 
 def compare(cpu: handful.Model, gpu: handful.Model, image_set: ImageSet, tasks: int) -> Iterator[list[str]]:
-    on_cpu, on_gpu = (model.embedder.embed(image_set.images) for model in (cpu, gpu))
+    on_cpu, on_gpu = (model.pipeline.encoder.embed(image_set.images) for model in (cpu, gpu))
     for shots in (1, 5):
         right, agree, head_gap = [], [], 0.0
         for task in episodes(image_set.class_rows, shots, Mix.EVEN, count=tasks):

@@ -20,8 +20,8 @@ from benchmarks.gpu import parts
 from benchmarks.gpu.jobs import Command, Training
 from benchmarks.gpu.offline import ROOT
 from benchmarks.gpu.sitting import Sitting
-from handful.files import write_whole
-from handful.terminal import say
+from handful.core.files import write_whole
+from handful.core.terminal import say
 
 PART_BYTES = 15 << 20
 RESERVE_SECONDS = 40  # for the last update or validation, the checkpoint and the test

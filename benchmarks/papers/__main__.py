@@ -18,8 +18,8 @@ import typer
 from benchmarks.papers.job import JobOptions, run_job
 from benchmarks.papers.packs import write_pack
 from benchmarks.papers.plan import EXPERIMENTS, Job, jobs
-from handful import terminal
-from handful.errors import ModelError
+from handful.core import terminal
+from handful.core.errors import ModelError
 from handful_training.recipes.config import load_config
 
 app = typer.Typer(help=__doc__, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)

@@ -14,8 +14,8 @@ import torch
 
 from benchmarks.papers.packs import ALREADY_REDUCED, read_pack
 from benchmarks.papers.plan import EXPERIMENTS, Job
-from handful.files import replacing
-from handful.terminal import say
+from handful.core.files import replacing
+from handful.core.terminal import say
 from handful_training.data.episodes import Mix, episodes
 from handful_training.data.pool import Pool
 from handful_training.devices import pick_device

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from handful.runtime import Embedder
-from handful.settings import Settings
+from handful.core.settings import Settings
+from handful.encoders.image import ImageEncoder
 from handful_training.data.inputs import read_pool
 from handful_training.data.pool import Pool
 from handful_training.data.splits import split_corpus
@@ -22,7 +22,7 @@ def write_pack(config: Config, data: Path, out: Path) -> None:
     corpus = split_corpus(data, None, config.data, config.tasks)
     with tempfile.TemporaryDirectory() as folder:
         trunk = config.trunk.write(config.data.size, Path(folder, "embed.onnx")) if config.trunk else None
-        embedder = Embedder(Path(folder), trunk, config.data.size, settings, device="auto", disk_cache=True)
+        embedder = ImageEncoder(Path(folder), trunk, config.data.size, settings, device="auto", disk_cache=True)
         pools = {part: [read_pool(each, embedder, settings) for each in sets] for part, sets in vars(corpus).items()}
     backbone = config.new_learner(tuple(pools["train"][0].inputs.shape[1:])).backbone
     backbone.calibrate(pool.inputs[rows] for pool in pools["train"] for rows in pool.classes)

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from handful.errors import (
+from handful.core.errors import (
     AccessError,
     BusyError,
     DeadlineError,
@@ -23,10 +23,10 @@ if TYPE_CHECKING:
     from handful.classifier import Classifier
     from handful.client import AsyncClient, Client
     from handful.features.value import Features
+    from handful.model import Model, load
     from handful.predictions import Prediction
     from handful.project import Project
     from handful.result import Result
-    from handful.runtime import Model, load
 
 # Imported on first use: a client needs no ONNX Runtime, and a local model no HTTP.
 _MODULE_OF = {
@@ -34,11 +34,11 @@ _MODULE_OF = {
     "Classifier": "classifier",
     "Client": "client",
     "Features": "features.value",
-    "Model": "runtime",
+    "Model": "model",
     "Prediction": "predictions",
     "Project": "project",
     "Result": "result",
-    "load": "runtime",
+    "load": "model",
     "run_batch": "batch",
 }
 

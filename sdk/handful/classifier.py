@@ -6,14 +6,14 @@ from collections.abc import Iterable
 from typing import Any, Generic, Protocol, TypeVar
 from zipfile import ZipFile
 
-from handful.errors import TaskError
-from handful.files import saving
+from handful.core.errors import TaskError
+from handful.core.files import saving
+from handful.core.settings import Settings
 from handful.inputs import Label, LabelsLike, Source, Support, SupportLike, TargetLike, read_support
 from handful.inputs.class_names import class_key
 from handful.inputs.classifier_file import SIGNATURE, file_digest, read_index, without_images
 from handful.inputs.support import NONE_OF_THESE
 from handful.predictions import OnError
-from handful.settings import Settings
 
 Answer = TypeVar("Answer", covariant=True)
 

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias, get_args, overload
 
 import numpy as np
 
-from handful.errors import TaskError
+from handful.core.errors import TaskError
 from handful.inputs import Label, Source
 
 OnError: TypeAlias = Literal["raise", "skip"]

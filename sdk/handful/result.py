@@ -2,8 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from handful.errors import HandfulError
-from handful.predictions import Prediction as Prediction  # Pickles of the first release look for it here.
+from handful.core.errors import HandfulError
 from handful.predictions import Predictions
 from handful.render.notebook import gallery
 from handful.render.text import summary

@@ -7,10 +7,11 @@ from typing import Any, Self
 import numpy as np
 
 from handful.bundle import DEFAULT_MODEL
-from handful.errors import TaskError
+from handful.core.errors import TaskError
 from handful.features.rows import FEATURE_TYPE, HeldRow, are_plausible
 from handful.features.value import Features
-from handful.runtime.model import Model, shared_model
+from handful.model import Model
+from handful.pipeline.pipeline import shared_pipeline
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
@@ -42,7 +43,9 @@ class _ReadsImages(BaseEstimator):
         return tags
 
     def _model(self) -> Model:
-        return self.model if isinstance(self.model, Model) else shared_model(self.model, self.device, self.cache)
+        return (
+            self.model if isinstance(self.model, Model) else Model(shared_pipeline(self.model, self.device, self.cache))
+        )
 
     def _features(self, X: Any) -> Features:
         model = self._model()
@@ -58,14 +61,14 @@ class _ReadsImages(BaseEstimator):
         try:
             return self._table_features(check_array(X, input_name="X"))
         except ValueError as error:
-            record = model.embedder_record()
+            record = model.pipeline.embedder_record()
             raise _BadInput(
                 f"the features of the embedder {record.name} are {record.width:,} finite floats a row: pass images,"
                 f" Features, or numpy.asarray of Features. {error}"
             ) from error
 
     def _table_features(self, table: np.ndarray) -> Features:
-        record = self._model().embedder_record()
+        record = self._model().pipeline.embedder_record()
         if table.dtype.kind != "f" or table.shape[1] != record.width or not are_plausible(table):
             raise ValueError(f"X is a table of {table.dtype} {table.shape}.")
         rows = [HeldRow(values, record) for values in table.astype(FEATURE_TYPE, copy=False)]
@@ -159,7 +162,7 @@ class ImageEmbedder(TransformerMixin, _ReadsImages):
         return self._array(self._features(X))
 
     def get_feature_names_out(self, input_features: Iterable[str] | None = None) -> np.ndarray:
-        width = self._array(Features(self._model().embedder_record(), [], [])).shape[1]
+        width = self._array(Features(self._model().pipeline.embedder_record(), [], [])).shape[1]
         return np.array([f"imageembedder{column}" for column in range(width)], object)
 
     def _array(self, features: Features) -> np.ndarray:

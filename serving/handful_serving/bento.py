@@ -13,10 +13,11 @@ from bentoml.images import Image
 
 import handful
 from handful.bundle import Bundle
-from handful.bundle.built import checksum_file
 from handful.bundle.catalog import SHIPPED
 from handful.bundle.trunk import embed_graph
-from handful.runtime.head import Head
+from handful.core.built import checksum_file
+from handful.encoders.shipped import ENCODERS_FOLDER
+from handful.heads import open_head
 from handful_serving.pages import EXAMPLE, PACKAGE
 from handful_serving.settings import ServerSettings
 from handful_serving.shelf import served_bundles
@@ -45,6 +46,7 @@ def _pack(source: Path, settings: ServerSettings) -> None:
     for package in (Path(handful.__file__).parent, PACKAGE):
         shutil.copytree(package, source / package.name, ignore=left_out)
     shutil.copytree(EXAMPLE, source / PACKAGE.name / "example")
+    shutil.copytree(SHIPPED / ENCODERS_FOLDER, source / "handful" / "models" / ENCODERS_FOLDER)
     default, *others = served_bundles(settings).values()
     (source / DEFAULT_MODEL_FILE).write_text(default.name, encoding="utf-8")
     for bundle in (default, *filterfalse(_is_shipped_and_large, others)):
@@ -60,7 +62,7 @@ def _is_shipped_and_large(bundle: Bundle) -> bool:
 
 def _pack_graphs(bundle: Bundle, settings: ServerSettings, cache: Path) -> None:
     """All that a first use would build, so that the Bento needs no network and may be read-only."""
-    Head(bundle, "cpu", settings.model_copy(update={"cache": cache})).open_all_graphs()
+    open_head(bundle, "cpu", settings.model_copy(update={"cache": cache})).prepare()
     for lock in cache.rglob("*.lock"):
         lock.unlink()
     if trunk := bundle.manifest.trunk:

@@ -13,9 +13,9 @@ from pydantic.json_schema import SkipJsonSchema
 from pydantic_core import from_json
 from starlette.requests import Request
 
-from handful.errors import TaskError
+from handful.core.errors import TaskError
 from handful.predictions import OnError
-from handful.spool import Upload
+from handful.wire.spool import Upload
 from handful_serving.uploads import Fields
 
 File = Annotated[

@@ -6,8 +6,8 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from handful.errors import AccessError
-from handful.protocol import REQUEST_ID_HEADER
+from handful.core.errors import AccessError
+from handful.wire.protocol import REQUEST_ID_HEADER
 from handful_serving import playground
 from handful_serving.forms import AdaptForm, EmbedForm, Form, PredictForm
 from handful_serving.job import open_job

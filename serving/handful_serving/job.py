@@ -8,8 +8,8 @@ from typing import TypeVar
 import anyio
 from starlette.requests import ClientDisconnect, Request
 
-from handful.errors import DeadlineError
-from handful.spool import Spool
+from handful.core.errors import DeadlineError
+from handful.wire.spool import Spool
 from handful_serving.metrics import Stopwatch
 from handful_serving.reply_file import ReplyFile
 from handful_serving.traffic import Traffic

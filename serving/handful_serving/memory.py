@@ -10,13 +10,13 @@ from contextlib import asynccontextmanager
 
 import psutil
 
+from handful.core.shared_memory import empty_shared_memories
 from handful.features.mapped import MAX_BYTES_IN_MEMORY
 from handful.features.rows import FEATURE_TYPE
+from handful.images.pixels.budget import _return_freed_memory
 from handful.inputs import Support
-from handful.inputs.pixels.budget import _return_freed_memory
-from handful.runtime import Model
-from handful.runtime.graph import close_idle_sessions
-from handful.runtime.shared_memory import empty_shared_memories
+from handful.onnx.graph import close_idle_sessions
+from handful.pipeline.pipeline import Pipeline
 
 logger = logging.getLogger("bentoml.handful")
 
@@ -34,9 +34,9 @@ CHECK_SECONDS = 0.05
 IDLE_SECONDS = 1
 
 
-def working_memory(model: Model, support: Support | None, targets: int) -> int:
+def working_memory(model: Pipeline, support: Support | None, targets: int) -> int:
     """About how many bytes the task takes at its peak, apart from decoding, which has a budget of its own."""
-    manifest, record = model.bundle.manifest, model.embedder.record
+    manifest, record = model.bundle.manifest, model.encoder.record
     row = FEATURE_TYPE.itemsize * (record.width if record else 3 * manifest.preprocessing.size**2)
     held = min(targets * row, MAX_BYTES_IN_MEMORY)
     if support is None:

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from handful.protocol import API_VERSION, Catalog, ErrorReply, Reply
+from handful.wire.protocol import API_VERSION, Catalog, ErrorReply, Reply
 from handful_serving.forms import AdaptForm, EmbedForm, PredictForm
 from handful_serving.responses import STATUSES
 

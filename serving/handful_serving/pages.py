@@ -11,9 +11,9 @@ from starlette.responses import FileResponse, JSONResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
+from handful.core.settings import Settings
+from handful.images.decoder import preview
 from handful.inputs import Source
-from handful.inputs.decoder import preview
-from handful.settings import Settings
 
 PACKAGE = Path(__file__).parent
 STATIC = PACKAGE / "static"

@@ -7,13 +7,13 @@ from pydantic import Base64Bytes, BaseModel, ValidationError
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from handful.errors import TaskError
+from handful.core.errors import TaskError
+from handful.core.settings import Settings
 from handful.inputs import Source
 from handful.inputs.class_names import class_key
 from handful.inputs.folders import Listing, list_entries
 from handful.inputs.layouts import find_classes
-from handful.settings import Settings
-from handful.spool import Upload
+from handful.wire.spool import Upload
 from handful_serving.job import Job
 from handful_serving.pages import LARGE_SIDE, picture_response
 

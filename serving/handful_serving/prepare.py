@@ -11,8 +11,8 @@ from pathlib import Path
 
 from handful.bundle import Bundle, read_bundle
 from handful.bundle.trunk import embed_graph
-from handful.errors import HandfulError, ModelError
-from handful.runtime.device import choose_device
+from handful.core.errors import HandfulError, ModelError
+from handful.onnx.device import choose_device
 
 
 def prepare(bundle: Bundle, device: str, cache: Path) -> None:

@@ -6,8 +6,8 @@ from typing import Any
 
 from starlette.responses import Response, StreamingResponse
 
-from handful.errors import OutputError
-from handful.threads import Watch
+from handful.core.errors import OutputError
+from handful.core.threads import Watch
 from handful_serving.settings import ServerSettings
 
 BLOCK_BYTES = 1 << 20

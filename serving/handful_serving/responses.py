@@ -7,8 +7,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 
-from handful.errors import HandfulError, ServerError
-from handful.protocol import to_error
+from handful.core.errors import HandfulError, ServerError
+from handful.wire.protocol import to_error
 from handful_serving.metrics import ERRORS
 
 logger = logging.getLogger("bentoml.handful")

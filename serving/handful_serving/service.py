@@ -9,13 +9,14 @@ import bentoml
 from bentoml.serving import running_inside_container
 from starlette.responses import Response
 
-from handful.errors import ModelError
+from handful.core.errors import ModelError
 from handful.features.file import write_rows
 from handful.features.rows import FEATURE_TYPE
+from handful.pipeline.local_classifier import make_classifier
+from handful.pipeline.pipeline import Pipeline
 from handful.predictions import OnError
-from handful.protocol import ModelChangedError, Reply, reply_json
-from handful.runtime import Model
-from handful.spool import Upload
+from handful.wire.protocol import ModelChangedError, Reply, reply_json
+from handful.wire.spool import Upload
 from handful_serving.app import HandfulService, own_routes
 from handful_serving.bento import SelfContainedImage
 from handful_serving.forms import AdaptForm, ClassifierFile, EmbedForm, FeaturesFile, PredictForm
@@ -92,10 +93,10 @@ class Handful:
     ) -> Response:
         """Label the targets from the examples in the support."""
 
-        def read(reader: TaskReader, _: Model) -> Task:
+        def read(reader: TaskReader, _: Pipeline) -> Task:
             return Task(reader.support(support, labels, classifier), reader.targets(target))
 
-        def answer(job: Job, model: Model, task: Task) -> Response:
+        def answer(job: Job, model: Pipeline, task: Task) -> Response:
             assert task.support
             result = model.run(
                 task.support,
@@ -118,12 +119,12 @@ class Handful:
     ) -> Response:
         """Adapt once. Later requests send the file that comes back as `classifier`."""
 
-        def read(reader: TaskReader, _: Model) -> Task:
+        def read(reader: TaskReader, _: Pipeline) -> Task:
             return Task(reader.support(support, labels, classifier), [])
 
-        def answer(job: Job, model: Model, task: Task) -> Response:
+        def answer(job: Job, model: Pipeline, task: Task) -> Response:
             assert task.support
-            job.reply.write(bytes(model.make_classifier(task.support, progress=job.watch, timer=timed)))
+            job.reply.write(bytes(make_classifier(model, task.support, job.watch, timed)))
             return job.reply.response("application/zip", "classifier.handful")
 
         return await self._serve(ctx, read, answer, **wanted)
@@ -132,12 +133,12 @@ class Handful:
     async def embed(self, ctx: bentoml.Context, target: list[Upload], on_error: OnError, **wanted: str) -> Response:
         """The images' features. Later requests send the file that comes back wherever those images would go."""
 
-        def read(reader: TaskReader, model: Model) -> Task:
+        def read(reader: TaskReader, model: Pipeline) -> Task:
             images = reader.targets(target)
             self.settings.check_reply(len(images) * model.embedder_record().width * FEATURE_TYPE.itemsize)
             return Task(None, images)
 
-        def answer(job: Job, model: Model, task: Task) -> Response:
+        def answer(job: Job, model: Pipeline, task: Task) -> Response:
             errors: dict[str, str] = {}
             rows = model.named_rows(task.targets, errors if on_error == "skip" else None, job.watch)
             with timed("embed"), closing(rows):
@@ -149,8 +150,8 @@ class Handful:
     async def _serve(
         self,
         ctx: bentoml.Context,
-        read: Callable[[TaskReader, Model], Task],
-        answer: Callable[[Job, Model, Task], Response],
+        read: Callable[[TaskReader, Pipeline], Task],
+        answer: Callable[[Job, Pipeline, Task], Response],
         **wanted: str,
     ) -> Response:
         job: Job = ctx.request.state.job
@@ -162,7 +163,7 @@ class Handful:
         try:
             model = await self._model(**wanted)
             task = await job.read(read_task)
-            count, size = len(task.sources), request_size(task, model.embedder.fingerprint)
+            count, size = len(task.sources), request_size(task, model.encoder.fingerprint)
             memory = working_memory(model, task.support, len(task.targets))
             # What was read may be a hundred times the upload's size, so a request that has to wait reads again.
             kept = task if job.traffic.has_room(size, memory) else None
@@ -177,9 +178,9 @@ class Handful:
         IMAGES.labels(model.name).inc(count)
         return response
 
-    async def _model(self, model: str, model_id: str, embedder: str) -> Model:
+    async def _model(self, model: str, model_id: str, embedder: str) -> Pipeline:
         found = await self.shelf.model(model)
-        if model_id not in ("", found.model_id) or embedder not in ("", found.embedder.fingerprint):
+        if model_id not in ("", found.model_id) or embedder not in ("", found.encoder.fingerprint):
             raise ModelChangedError(f"the model {found.name} has changed since this request was prepared: see /models")
         return found
 

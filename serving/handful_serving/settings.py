@@ -5,10 +5,10 @@ from typing import Self
 from pydantic import PositiveFloat, PositiveInt
 
 from handful.bundle import DEFAULT_MODEL
-from handful.errors import LimitError
-from handful.protocol import Limits
-from handful.runtime import driver
-from handful.settings import Settings
+from handful.core.errors import LimitError
+from handful.core.settings import Settings
+from handful.onnx import driver
+from handful.wire.protocol import Limits
 
 
 class ServerSettings(Settings):

@@ -7,10 +7,10 @@ from concurrent.futures import Future
 
 from handful.bundle import Bundle, find_bundles, open_bundle, read_bundle
 from handful.bundle.trunk import download_bytes
-from handful.errors import ModelError
+from handful.core.errors import ModelError
 from handful.features.rows import FEATURE_TYPE
-from handful.protocol import Catalog, ServedModel, unknown_model
-from handful.runtime import Model
+from handful.pipeline.pipeline import Pipeline
+from handful.wire.protocol import Catalog, ServedModel, unknown_model
 from handful_serving.prepare import prepare, prepare_apart
 from handful_serving.settings import ServerSettings
 
@@ -42,18 +42,18 @@ class Shelf:
     def __init__(self, settings: ServerSettings) -> None:
         self._settings = settings
         self._bundles = served_bundles(settings)
-        self._loading: dict[str, Future[Model]] = {}
-        self.loaded: dict[str, Model] = {}
+        self._loading: dict[str, Future[Pipeline]] = {}
+        self.loaded: dict[str, Pipeline] = {}
         self.default = next(iter(self._bundles))
 
-    async def model(self, name: str) -> Model:
+    async def model(self, name: str) -> Pipeline:
         """`name` comes from a request, so it is a key and never a path. An empty one means the default."""
         name = name or self.default
         if name not in self._bundles:
             raise unknown_model(name, list(self._bundles))
         return self.loaded.get(name) or await asyncio.wrap_future(self.load(name))
 
-    def load(self, name: str) -> Future[Model]:
+    def load(self, name: str) -> Future[Pipeline]:
         """In a thread, which goes on when a caller leaves. A model that failed to load is tried again."""
         loading = self._loading.get(name)
         if loading is None or (loading.done() and loading.exception()):
@@ -68,12 +68,12 @@ class Shelf:
             del self._loading[name]
             self.load(name)
 
-    def _load(self, bundle: Bundle, loading: Future[Model]) -> None:
+    def _load(self, bundle: Bundle, loading: Future[Pipeline]) -> None:
         settings, trunk = self._settings, bundle.manifest.trunk
         try:
             if bundle.name != self.default and trunk and trunk.sources:
                 prepare_apart(bundle, settings.device, settings.cache)
-            self.loaded[bundle.name] = model = Model(bundle, settings, device=settings.device)
+            self.loaded[bundle.name] = model = Pipeline(bundle, settings, device=settings.device)
         except Exception as error:
             logger.error("Cannot load the model %s: %s", bundle.name, error)
             loading.set_exception(error)
@@ -99,7 +99,7 @@ class Shelf:
             accepts=manifest.accepts,
             outputs=manifest.outputs,
             device=model.device if model else None,
-            embedder=model.embedder.fingerprint if model else None,
+            embedder=model.encoder.fingerprint if model else None,
             download_bytes=0 if model else download_bytes(bundle, self._settings, cuda=self._settings.may_use_gpu),
             embed_images=min(self._settings.max_images, in_a_reply),
         )

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from bentoml._internal.utils.analytics import usage_stats
 
-from handful.errors import HandfulError
+from handful.core.errors import HandfulError
 
 
 def turn_off_usage_reports() -> None:

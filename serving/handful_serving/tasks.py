@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from handful.errors import LimitError, TaskError
+from handful.core.errors import LimitError, TaskError
 from handful.features.file import HEADER_BYTES, open_streamed_rows, starts_features
 from handful.inputs import Source, Support, read_targets
 from handful.inputs.archives import SIGNATURES, open_zip
@@ -12,8 +12,8 @@ from handful.inputs.folders import Listing, list_zip
 from handful.inputs.readers import read_zipped_support
 from handful.inputs.saved_features import embedded_pairs
 from handful.inputs.source import SUPPORT, TARGET
-from handful.protocol import support_names
-from handful.spool import Upload
+from handful.wire.protocol import support_names
+from handful.wire.spool import Upload
 from handful_serving.settings import ServerSettings
 
 # Names and the like in features files, which take many times their size once they are parsed.

@@ -7,9 +7,9 @@ from typing import Protocol
 
 import anyio
 
-from handful.errors import BusyError
+from handful.core.errors import BusyError
+from handful.heads.kernel import LARGE_SUPPORT
 from handful.inputs import Source
-from handful.runtime.head import LARGE_SUPPORT
 from handful_serving.memory import MemoryPool
 from handful_serving.metrics import QUEUED, UPLOADING
 from handful_serving.settings import ServerSettings

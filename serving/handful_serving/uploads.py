@@ -12,9 +12,9 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 from starlette.requests import Request
 
-from handful.errors import LimitError, TaskError
-from handful.protocol import Limits, unescape_name
-from handful.spool import Spool, Upload
+from handful.core.errors import LimitError, TaskError
+from handful.wire.protocol import Limits, unescape_name
+from handful.wire.spool import Spool, Upload
 
 TEXT_BYTES = 4 << 20
 OPTION_FIELDS = 16

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import psutil
 
-from handful.runtime import driver
+from handful.onnx import driver
 
 VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 

@@ -16,8 +16,8 @@ from PIL import Image
 
 import handful
 from handful.bundle import open_bundle
+from handful.core.settings import Settings
 from handful.inputs import Source
-from handful.settings import Settings
 from tests import toy
 from tests.live_server import bentoml_environment
 from tests.training import tiny

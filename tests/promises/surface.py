@@ -23,7 +23,7 @@ from handful_training.recipes.files import shipped_names
 from tests import toy
 
 INTERNAL = {
-    "Model": {"bundle", "embedder", "head", "make_classifier", "run", "settings"},
+    "Model": {"pipeline"},
     "Result": {"row_errors", "sources"},
 }
 """Members that the manual leaves out."""

@@ -10,7 +10,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import handful
-from handful.inputs import Source, classifier_file, decode
+from handful.images.decoder import decode
+from handful.inputs import Source, classifier_file
 from tests import toy
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -218,7 +219,7 @@ def test_examples_of_no_class_teach_unknown_here_and_in_the_export(toy_model, tm
     assert 1 - result.unknown == pytest.approx((1 - plain.unknown) * (1 - plain.probabilities[:, 1]), abs=1e-6)
 
     classifier.export_onnx(tmp_path / "c.onnx")
-    pixels = np.stack([decode(Source("", image), toy.SIZE, toy_model.settings) for image in targets])
+    pixels = np.stack([decode(Source("", image), toy.SIZE, toy_model.pipeline.settings) for image in targets])
     session = onnxruntime.InferenceSession(tmp_path / "c.onnx", providers=["CPUExecutionProvider"])
     probabilities, unknown = session.run(["probabilities", "unknown"], {"pixels": pixels})
     assert probabilities == pytest.approx(result.probabilities, abs=1e-5)

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import handful
-from handful.bundle.manifest import TrunkOutput
+from handful.core.records import TrunkOutput
+from handful.core.shared_memory import shared_memory
 from handful.features import mapped
 from handful.features.rows import EmbedderRecord, HeldRow
-from handful.runtime.shared_memory import shared_memory
 from tests import toy
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

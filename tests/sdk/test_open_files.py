@@ -11,7 +11,7 @@ import pytest
 import handful
 from handful.batch.job import update_output
 from handful.batch.scorer import Options
-from handful.terminal import progress_bar
+from handful.core.terminal import progress_bar
 from tests import toy
 from tests.sdk.batch.tools import draw_tasks, read_lines, write_lines
 

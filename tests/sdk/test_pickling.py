@@ -30,7 +30,7 @@ def test_models_classifiers_features_and_results_go_to_other_processes_and_back(
 
 def test_a_process_loads_a_pickled_model_once(toy_model):
     pickled = pickle.dumps(toy_model)
-    assert pickle.loads(pickled) is pickle.loads(pickled)
+    assert pickle.loads(pickled).pipeline is pickle.loads(pickled).pipeline
 
 
 def test_where_its_folder_is_gone_a_model_is_found_by_name(tmp_path, monkeypatch, caplog):

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from handful import SettingsError
-from handful.settings import Settings
+from handful.core.settings import Settings
 
 
 def test_variables_are_read_and_an_empty_one_is_unset(monkeypatch):

@@ -5,8 +5,8 @@ import threading
 
 import pytest
 
-from handful import terminal
 from handful.cli.app import app
+from handful.core import terminal
 
 # Copies half of the third photo, and then gets the signal.
 STOPPED_SORT = """

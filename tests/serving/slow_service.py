@@ -10,8 +10,8 @@ import time
 from pathlib import Path
 
 from handful.bundle import Bundle
+from handful.heads.base import LARGE_SUPPORT, Head
 from handful.inputs import Source
-from handful.runtime.head import LARGE_SUPPORT, Head
 from handful_serving import Handful
 
 __all__ = ["Handful"]

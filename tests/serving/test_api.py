@@ -10,7 +10,7 @@ import psutil
 import pytest
 from jsonschema import Draft202012Validator
 
-from handful.protocol import from_reply, to_reply
+from handful.wire.protocol import from_reply, to_reply
 from tests import toy
 from tests.live_server import wait_until
 from tests.serving.forms import fault, file, support_parts, task_parts, text, zipped

@@ -6,7 +6,7 @@ import pytest
 import handful
 from handful.features.file import save_rows
 from handful.features.rows import HeldRow
-from handful.protocol import to_reply
+from handful.wire.protocol import to_reply
 from tests import toy
 from tests.serving.forms import fault, file, support_parts, text, zipped
 
@@ -45,7 +45,7 @@ def test_features_stand_for_class_folders_and_for_a_pile(http, embedded, toy_mod
 
 
 def test_damaged_features_are_the_callers_fault(http, embedded, toy_model, tmp_path):
-    whole, record = embedded({"a.png": toy.png("red")}), toy_model.embedder.record
+    whole, record = embedded({"a.png": toy.png("red")}), toy_model.pipeline.encoder.record
     save_rows(sealed := tmp_path / "nan.features", record, [("a", HeldRow(np.full(48, np.nan), record))], {})
     flipped = whole[:130] + bytes([whole[130] ^ 1]) + whole[131:]
     for data in (
@@ -62,7 +62,7 @@ def test_damaged_features_are_the_callers_fault(http, embedded, toy_model, tmp_p
 
 
 def test_the_limits_count_what_features_files_hold(http, toy_model, tmp_path):
-    record, path = toy_model.embedder.record, tmp_path / "a.features"
+    record, path = toy_model.pipeline.encoder.record, tmp_path / "a.features"
     row = HeldRow(np.zeros(48), record)
     for rows, limit in [([("a", row)] * 10_001, "HANDFUL_MAX_IMAGES"), ([("a" * (33 << 20), row)], "32 MiB")]:
         save_rows(path, record, rows, {})

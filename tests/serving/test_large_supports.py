@@ -5,8 +5,8 @@ from contextlib import ExitStack
 
 import pytest
 
+from handful.heads.base import LARGE_SUPPORT
 from handful.inputs import read_support
-from handful.runtime.head import LARGE_SUPPORT
 from handful_serving.tasks import Task
 from handful_serving.traffic import request_size
 from tests import toy
@@ -69,7 +69,7 @@ def test_one_support_is_adapted_to_once_however_it_comes(strict_server, strict_h
 
 
 def test_examples_count_if_they_are_many_or_must_be_embedded(toy_model, settings):
-    examples, own = read_support(toy_model.adapt(toy.support()), settings), toy_model.embedder.fingerprint
+    examples, own = read_support(toy_model.adapt(toy.support()), settings), toy_model.pipeline.encoder.fingerprint
     frame = read_support(toy.support(), settings).sources[:1]
     assert request_size(Task(examples, frame), own) == 1
     assert request_size(Task(examples, frame), "another embedder") == 10

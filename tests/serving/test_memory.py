@@ -13,11 +13,11 @@ import pytest
 import handful
 from handful.bundle import read_bundle
 from handful.bundle.manifest import Trunk
+from handful.core.shared_memory import shared_memory
 from handful.inputs import read_support
-from handful.protocol import reply_json, to_reply
-from handful.runtime.graph import close_idle_sessions
-from handful.runtime.shared_memory import shared_memory
-from handful.spool import Spool
+from handful.onnx.graph import close_idle_sessions
+from handful.wire.protocol import reply_json, to_reply
+from handful.wire.spool import Spool
 from handful_serving import memory
 from handful_serving.memory import MemoryPool, working_memory
 from handful_serving.settings import ServerSettings
@@ -105,7 +105,7 @@ def test_a_request_that_needs_much_memory_waits_and_holds_up_no_small_one():
 
 def test_a_task_needs_at_least_its_features_and_its_probabilities(toy_model, settings):
     support = read_support(toy.support(), settings)
-    assert working_memory(toy_model, support, 0) > toy_model.embedder.embed(support.sources).nbytes
+    assert working_memory(toy_model, support, 0) > toy_model.pipeline.encoder.embed(support.sources).nbytes
     assert working_memory(toy_model, support, 10**6) > np.empty((10**6, 3)).nbytes
 
 
@@ -142,4 +142,4 @@ def test_a_decoder_stops_at_its_next_read_of_an_upload(toy_model):
     spool.append(toy.png("red"))
     source = handful.inputs.Source("a.png", spool.since(0, "a.png").open)
     with pytest.raises(KeyboardInterrupt):
-        toy_model.embedder.decode(source)
+        toy_model.pipeline.encoder.decode(source)

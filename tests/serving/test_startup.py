@@ -72,10 +72,10 @@ def test_workers_divide_the_cores(monkeypatch):
 )
 def test_each_worker_sees_its_own_gpu_alone(monkeypatch, visible, wanted, device, gpus):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-    monkeypatch.setattr("handful.runtime.driver.gpu_count", lambda: 2)
+    monkeypatch.setattr("handful.onnx.driver.gpu_count", lambda: 2)
     list_gpus_for_workers()
     inherited = os.environ["CUDA_VISIBLE_DEVICES"]
-    monkeypatch.setattr("handful.runtime.driver.gpu_count", lambda: pytest.fail("CUDA started with every GPU"))
+    monkeypatch.setattr("handful.onnx.driver.gpu_count", lambda: pytest.fail("CUDA started with every GPU"))
     for worker, gpu in enumerate(gpus, start=1):
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", inherited)
         assert (claim_gpu(wanted, worker), os.environ["CUDA_VISIBLE_DEVICES"]) == (device, gpu)
@@ -83,8 +83,8 @@ def test_each_worker_sees_its_own_gpu_alone(monkeypatch, visible, wanted, device
 
 def test_the_commands_own_process_leaves_trying_a_gpu_to_another(monkeypatch, toy_bundle):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")  # The other process finds none.
-    monkeypatch.setattr("handful.runtime.driver.gpu_count", lambda: 2)
-    monkeypatch.setattr("handful.runtime.device._fault", lambda number: pytest.fail("a GPU was opened"))
+    monkeypatch.setattr("handful.onnx.driver.gpu_count", lambda: 2)
+    monkeypatch.setattr("handful.onnx.device._fault", lambda number: pytest.fail("a GPU was opened"))
     prepare_default(ServerSettings(model=str(toy_bundle), device="auto"))
     with pytest.raises(handful.ModelError, match=r"^the device cuda needs an NVIDIA GPU"):
         prepare_default(ServerSettings(model=str(toy_bundle), device="cuda"))

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from handful.errors import SettingsError
+from handful.core.errors import SettingsError
 from handful_training.recipes.config import TrainConfig, load_config, validate_config
 from handful_training.recipes.files import shipped_names
 from tests.training import tiny

@@ -4,9 +4,9 @@ import shutil
 import numpy as np
 import pytest
 
-from handful.errors import ImageError, SettingsError, TaskError
-from handful.inputs import decoder
-from handful.runtime import Embedder
+from handful.core.errors import ImageError, SettingsError, TaskError
+from handful.encoders.image import ImageEncoder
+from handful.images import decoder
 from handful_training.data.fixed_shape import FixedTasks
 from handful_training.data.inputs import read_inputs
 from handful_training.data.sets import find_sets
@@ -109,7 +109,7 @@ def test_training_classes_are_known_in_a_renamed_copy_but_not_by_their_names_alo
 
 def test_an_image_is_decoded_once_and_again_when_it_changes(tmp_path, settings, monkeypatch):
     (image_set,) = find_sets(tiny.write_set(tmp_path / "set", classes=2, seed=99))
-    embedder = Embedder(tmp_path, None, 4, settings, device="cpu")
+    embedder = ImageEncoder(tmp_path, None, 4, settings, device="cpu")
     first = read_inputs(image_set, embedder, settings)
     np.testing.assert_array_equal(first, embedder.embed(image_set.images))
 

@@ -8,7 +8,7 @@ from sklearn.metrics.pairwise import cosine_similarity
 from sklearn.neighbors import NearestCentroid
 from sklearn.preprocessing import normalize
 
-from handful.errors import TaskError
+from handful.core.errors import TaskError
 from handful_training.data.episodes import Mix, episodes
 from handful_training.data.sets import find_sets
 from handful_training.evaluation.candidates import BASELINE, load_candidate
@@ -54,7 +54,7 @@ def test_accuracies_are_those_of_the_public_call_and_of_scikit_learn(toy_bundle,
     (condition,) = evaluate([str(toy_bundle)], tiny_data, request, "cpu").conditions
     (south,) = find_sets(tiny_data / "south")
     files = np.array([image.content for image in south.images])
-    features = normalize(toy_model.embedder.embed(south.images))
+    features = normalize(toy_model.pipeline.encoder.embed(south.images))
     for number, task in enumerate(episodes(south.class_rows, 2, "skewed", ways=4, targets=9, count=8, seed=3)):
         support = list(zip(files[task.support], task.support_labels.tolist(), strict=True))
         result = toy_model.adapt_and_predict(support, list(files[task.target]))

@@ -12,7 +12,7 @@ from safetensors.numpy import load_file, save_file
 import handful
 from handful.bundle import read_bundle
 from handful.bundle.manifest import Trunk, TrunkSource
-from handful.errors import ModelError, OutputError, TaskError
+from handful.core.errors import ModelError, OutputError, TaskError
 from handful_training.export import bundle as exporting
 from handful_training.export.check import check_graphs
 from handful_training.export.decompositions import convolution_backward

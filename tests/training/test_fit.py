@@ -11,7 +11,7 @@ from filelock import FileLock
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from handful.errors import ModelError, OutputError, SettingsError
+from handful.core.errors import ModelError, OutputError, SettingsError
 from handful_training.data.pool import Pool
 from handful_training.fitting.distributed import World
 from handful_training.fitting.trainer import Trainer

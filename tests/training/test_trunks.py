@@ -6,11 +6,11 @@ import pytest
 import torch
 from PIL import Image
 
-from handful.bundle.catalog import file_checksum
-from handful.errors import ModelError, SettingsError
+from handful.core.built import file_checksum
+from handful.core.errors import ModelError, SettingsError
+from handful.encoders.image import ImageEncoder
 from handful.inputs import read_targets
-from handful.runtime import Embedder
-from handful.runtime.graph import Graph
+from handful.onnx.graph import Graph
 from handful_training.recipes.config import load_config
 from handful_training.trunks.hub import HubConfig
 from handful_training.trunks.records import DINOV2_BASE, RECORDS, SIGLIP2_BASE
@@ -61,7 +61,7 @@ def test_a_new_record_is_all_that_a_new_trunk_needs_and_trunks_join(tmp_path, mo
     changes = ["trunk.kind=views", "trunk.name=tests/first", "trunk.joined=['tests/second']", "trunk.precision=float32"]
     trunk = load_config("own-data", changes).trunk.write(16, tmp_path / "embed.onnx")
     sources = read_targets([Image.fromarray(each) for each in PIXELS], settings)
-    rows = Embedder(tmp_path, trunk, 16, settings, device="cpu").embed(sources)
+    rows = ImageEncoder(tmp_path, trunk, 16, settings, device="cpu").embed(sources)
     np.testing.assert_allclose(rows, torch.cat(expected, 1), atol=1e-4)
     assert [(each.name, each.width, each.in_vectors) for each in trunk.outputs] == [
         ("block2.class", 8, True),

@@ -8,9 +8,9 @@ from typing import Annotated
 
 import typer
 
-from handful import terminal
+from handful.core import terminal
+from handful.core.terminal import say
 from handful.render.text import aligned
-from handful.terminal import say
 from handful_training.data.episodes import TARGETS, TASKS, WAYS, Mix
 
 app = typer.Typer(
@@ -73,7 +73,7 @@ def export(
 ) -> None:
     """Write a run's model as a bundle, checked against PyTorch."""
     from handful.bundle import open_bundle
-    from handful.settings import Settings
+    from handful.core.settings import Settings
     from handful_training.export.bundle import export_run, export_self_contained
     from handful_training.runs.run import Run, is_run
 

@@ -4,7 +4,7 @@ import os
 
 import torch
 
-from handful.errors import ModelError
+from handful.core.errors import ModelError
 
 
 def pick_device(name: str) -> torch.device:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from handful.terminal import say
+from handful.core.terminal import say
 
 
 def warn(message: str) -> None:

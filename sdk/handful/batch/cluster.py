@@ -15,8 +15,8 @@ from handful.batch.records import Record, error_record
 from handful.batch.scorer import Options
 from handful.batch.task import Task
 from handful.bundle import DEFAULT_MODEL, find_bundles, open_bundle
-from handful.errors import HandfulError, ModelError, ServerError
-from handful.settings import Settings
+from handful.core.errors import HandfulError, ModelError, ServerError
+from handful.core.settings import Settings
 
 RETRIES = 3
 

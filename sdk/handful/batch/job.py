@@ -1,8 +1,8 @@
 """Bringing OUT up to date with TASKS: the same steps start a batch and resume it."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import TypeAlias
@@ -14,11 +14,12 @@ from handful.batch.stream import from_one_model, open_scorer
 from handful.batch.summary import Summary
 from handful.batch.table import check_replaceable, write_table
 from handful.batch.task import Task
-from handful.bundle import DEFAULT_MODEL
-from handful.bundle.first_release import answering_model
-from handful.errors import OutputError, TaskError
-from handful.files import writing
-from handful.settings import Settings
+from handful.bundle.catalog import DEFAULT_MODEL, SHIPPED, find_bundles
+from handful.core.errors import OutputError, TaskError
+from handful.core.files import writing
+from handful.core.settings import Settings
+
+logger = logging.getLogger(__name__)
 
 Watcher: TypeAlias = Callable[[str], AbstractContextManager[Callable[[int, int], None]]]
 """Given the name of a stage, it provides a `progress(done, total)` callback."""
@@ -32,9 +33,7 @@ def update_output(tasks: Path, out: Path, options: Options, settings: Settings, 
         out.parent.mkdir(parents=True, exist_ok=True)
         with sole_writer(journal_path):
             journal = Journal(journal_path)
-            if (resumed := _as_begun(options, journal)) != options:
-                scorer = open_scorer(resumed, settings)
-            _check_method(journal, scorer.model_id, options.transductive)
+            _check_method(journal, scorer.model_id, options.transductive, _shipped_name(options, settings))
             if out != journal_path:
                 check_replaceable(journal, out)
             unchanged = _unchanged(tasks, ids, journal, settings, watch)
@@ -60,16 +59,17 @@ def _journal_path(out: Path) -> Path:
     return out.with_name(f"{out.name}.jsonl") if out.suffix.lower() == ".csv" else out
 
 
-def _as_begun(options: Options, journal: Journal) -> Options:
-    """A batch goes on with the model that began it, which may have another name by now."""
+def _shipped_name(options: Options, settings: Settings) -> str:
+    """Of the model, if it is one that an upgrade of handful may have replaced."""
     name = options.model or DEFAULT_MODEL
-    retired = {answering_model(name, model_id) for model_id, _ in journal.methods} - {name}
-    return replace(options, model=retired.pop()) if retired else options
+    return name if not options.server and find_bundles(settings).get(name) == SHIPPED / name else ""
 
 
-def _check_method(journal: Journal, model_id: str, transductive: bool) -> None:
-    for earlier_id, earlier_transductive in journal.methods:
-        if earlier_id != model_id:
+def _check_method(journal: Journal, model_id: str, transductive: bool, shipped_name: str) -> None:
+    for earlier_name, earlier_id, earlier_transductive in journal.methods:
+        if earlier_id != model_id and earlier_name == shipped_name:
+            logger.warning("%s keeps the answers of an earlier %s model (%s)", journal.path, shipped_name, earlier_id)
+        elif earlier_id != model_id:
             raise OutputError(
                 f"{journal.path} holds answers of the model_id {earlier_id}, and this model's is {model_id}:"
                 " use the same model, or choose another OUT"

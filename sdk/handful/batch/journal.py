@@ -13,13 +13,13 @@ from typing import NamedTuple
 from filelock import FileLock, Timeout
 
 from handful.batch.records import FORMAT_VERSION, VERSION_KEY, Record, StoredRecord, to_line
-from handful.errors import OutputError
-from handful.files import replacing
+from handful.core.errors import OutputError
+from handful.core.files import replacing
 
 LINE_START = f'{{"{VERSION_KEY}":'.encode()
 
 
-class Entry(NamedTuple):
+class JournalEntry(NamedTuple):
     """Where a task's line is. The records themselves stay on disk."""
 
     offset: int
@@ -32,10 +32,10 @@ class Entry(NamedTuple):
 class Journal:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.entries: dict[str, Entry] = {}
+        self.entries: dict[str, JournalEntry] = {}
         """By task id, in the order of the file."""
-        self.methods: set[tuple[str, bool]] = set()
-        """The `model_id` and `transductive` of the answers that were there at the start."""
+        self.methods: set[tuple[str | None, str, bool]] = set()
+        """The `model`, `model_id` and `transductive` of the answers that were there at the start."""
         if path.exists():
             self._scan()
 
@@ -73,7 +73,7 @@ class Journal:
     def records(self) -> Iterator[StoredRecord]:
         return map(StoredRecord.model_validate_json, self._lines(self.entries.values()))
 
-    def _lines(self, entries: Iterable[Entry]) -> Iterator[bytes]:
+    def _lines(self, entries: Iterable[JournalEntry]) -> Iterator[bytes]:
         with self.path.open("rb") as file:
             for entry in entries:
                 file.seek(entry.offset)
@@ -88,7 +88,7 @@ class Journal:
                 if record and line.endswith(b"\n"):
                     self._index(record, file.tell() - len(line), len(line))
                     if record.model_id:
-                        self.methods.add((record.model_id, record.transductive))
+                        self.methods.add((record.model, record.model_id, record.transductive))
 
     def _parse(self, line: bytes, number: int) -> StoredRecord | None:
         """None for a line that is blank, or that a crash cut short."""
@@ -119,7 +119,9 @@ class Journal:
 
     def _index(self, record: StoredRecord, offset: int, length: int) -> None:
         complete = not any(row.error for row in record.predictions)
-        self.entries[record.id] = Entry(offset, length, not record.error, record.fingerprint if complete else None)
+        self.entries[record.id] = JournalEntry(
+            offset, length, not record.error, record.fingerprint if complete else None
+        )
 
 
 @contextmanager

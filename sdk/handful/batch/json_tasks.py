@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from handful.batch.task import Task
-from handful.errors import TaskError
+from handful.core.errors import TaskError
 
 
 def read_json_tasks(path: Path) -> Iterator[Task]:

@@ -11,10 +11,10 @@ from handful.batch.records import Record, score_task
 from handful.batch.scorer import Options, in_threads
 from handful.batch.task import Contents, Task
 from handful.bundle import DEFAULT_MODEL, open_bundle
+from handful.core.settings import Settings
+from handful.onnx.spread import worker_devices
+from handful.pipeline.pipeline import Pipeline
 from handful.result import Result
-from handful.runtime import Model
-from handful.runtime.spread import worker_devices
-from handful.settings import Settings
 
 
 class Worker:
@@ -22,7 +22,7 @@ class Worker:
 
     def __init__(self, options: Options, settings: Settings) -> None:
         bundle = open_bundle(options.model or DEFAULT_MODEL, settings)
-        self._model = Model(bundle, settings, device=options.device, disk_cache=options.cache)
+        self._model = Pipeline(bundle, settings, device=options.device, disk_cache=options.cache)
         self._transductive = options.transductive
         self.stopped = Event()
 

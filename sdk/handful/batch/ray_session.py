@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import ray
 
-from handful.errors import ServerError
+from handful.core.errors import ServerError
 
 LOCAL = "local"
 # Only tasks and records pass through the store, never images. This is about the least that Ray takes.

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 
 from handful.batch.json_tasks import read_json_tasks, task_from_fields
 from handful.batch.task import Task
-from handful.errors import TaskError
-from handful.files import expand_home
+from handful.core.errors import TaskError
+from handful.core.files import expand_home
 from handful.inputs.folders import is_clutter
 from handful.inputs.paths import path_text
 from handful.inputs.table import TableRow, read_table

@@ -8,11 +8,11 @@ from typing import Any, Self, TypeAlias
 from pydantic import BaseModel, model_validator
 
 from handful.batch.task import Contents, Task
-from handful.errors import AccessError, HandfulError, ImageError, ServerError, UnknownModelError
-from handful.protocol import to_error, to_reply
+from handful.core.errors import AccessError, HandfulError, ImageError, ServerError, UnknownModelError
+from handful.core.intervals import Accuracy, accuracy
+from handful.core.settings import Settings
 from handful.result import Result
-from handful.scores import Accuracy, accuracy
-from handful.settings import Settings
+from handful.wire.protocol import to_error, to_reply
 
 FORMAT_VERSION = 1
 VERSION_KEY = "handful_batch"
@@ -89,6 +89,7 @@ class StoredRecord(BaseModel):
 
     id: str
     error: StoredError | None = None
+    model: str | None = None
     model_id: str | None = None
     transductive: bool = True
     fingerprint: str | None = None

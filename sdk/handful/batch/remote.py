@@ -12,10 +12,10 @@ from handful.batch.records import Record, ServerLostError, score_task
 from handful.batch.scorer import Options, in_threads
 from handful.batch.task import Contents, Task
 from handful.client import Client
-from handful.errors import AccessError, BusyError, DeadlineError, ServerError
-from handful.protocol import unknown_model
+from handful.core.errors import AccessError, BusyError, DeadlineError, ServerError
+from handful.core.settings import Settings
 from handful.result import Result
-from handful.settings import Settings
+from handful.wire.protocol import unknown_model
 
 logger = logging.getLogger(__name__)
 

@@ -10,8 +10,8 @@ from handful.batch.readers import TasksLike, read_tasks
 from handful.batch.records import Record
 from handful.batch.scorer import Options, Scorer
 from handful.batch.task import Task
-from handful.errors import ModelError, SettingsError, TaskError
-from handful.settings import Settings
+from handful.core.errors import ModelError, SettingsError, TaskError
+from handful.core.settings import Settings
 
 
 def run_batch(

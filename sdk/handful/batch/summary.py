@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from handful.batch.records import StoredRecord
+from handful.core.intervals import Accuracy, PooledAccuracy, describe
+from handful.core.wording import printable
 from handful.render.text import aligned, counted
-from handful.scores import Accuracy, PooledAccuracy, describe
-from handful.wording import printable
 
 SHOWN = 10
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from handful.batch.journal import Journal
-from handful.errors import OutputError
-from handful.files import replacing
+from handful.core.errors import OutputError
+from handful.core.files import replacing
 from handful.render.spreadsheet import cell, excel_mark
 
 COLUMNS = ("task", "name", "label", "confidence", "unknown", "label_before_critic", "truth", "error")

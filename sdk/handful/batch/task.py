@@ -8,7 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
-from handful.errors import ImageError, TaskError
+from handful.core.errors import ImageError, TaskError
+from handful.core.settings import Settings
 from handful.inputs import Source, Support, read_support, read_targets
 from handful.inputs.class_names import class_key
 from handful.inputs.columns import IMAGE_COLUMNS, LABEL_COLUMNS
@@ -18,7 +19,6 @@ from handful.inputs.readers import KEPT_BY_COMMANDS, list_targets
 from handful.inputs.saved_features import holds_features, list_features
 from handful.inputs.source import SUPPORT, TARGET
 from handful.inputs.table import read_table, resolve_path
-from handful.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -63,8 +63,7 @@ class Task:
         if self.fault:
             raise TaskError(self.fault)
         if isinstance(self.support, str):
-            # One model answers a whole batch, whichever saved a classifier.
-            support = replace(read_support(resolve_path(self.support, self.folder), settings), saved_by=None)
+            support = read_support(resolve_path(self.support, self.folder), settings)
         else:
             pairs = ((source, label) for path, label in self.support for source in self._sources(path, SUPPORT))
             support = Support.from_pairs(pairs, settings)

@@ -1,6 +1,5 @@
 """From a name or a path to a bundle whose files are what its manifest says."""
 
-import hashlib
 import json
 import os
 from dataclasses import dataclass
@@ -17,10 +16,14 @@ from handful.bundle.manifest import (
     WEIGHTS_FILE,
     Manifest,
 )
-from handful.errors import ModelError, SettingsError, UnknownModelError
-from handful.settings import Settings
+from handful.bundle.migration import migrated, model_id
+from handful.core.built import file_checksum
+from handful.core.errors import ModelError, SettingsError, UnknownModelError
+from handful.core.settings import Settings
 
 DEFAULT_MODEL = "default"
+FOR_USE = (DEFAULT_MODEL, "fast", "accurate", "detail")
+"""They are listed first, then the user's own, then those for research."""
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 SHIPPED = _PACKAGE / "models" if (_PACKAGE / "models").is_dir() else _PACKAGE.parents[1] / "models"
@@ -55,7 +58,8 @@ def find_bundles(settings: Settings) -> dict[str, Path]:
     for place in [*places, SHIPPED]:
         for manifest in [*place.glob(MANIFEST_FILE), *place.glob(f"[!.]*/{MANIFEST_FILE}")]:
             found.setdefault(manifest.parent.name, manifest.parent)
-    return dict(sorted(found.items(), key=lambda item: (item[0] != DEFAULT_MODEL, item[0])))
+    others = sorted(found.keys() - FOR_USE, key=lambda name: (found[name].parent == SHIPPED, name))
+    return {name: found[name] for name in (*FOR_USE, *others) if name in found}
 
 
 def named_bundle(name: str, settings: Settings) -> Bundle:
@@ -89,23 +93,14 @@ def read_bundle(folder: Path) -> Bundle:
                 f"{folder} is a bundle of format version {version}, and this handful reads up to {FORMAT_VERSION}:"
                 " upgrade handful"
             )
-        manifest = Manifest.model_validate(fields)
+        manifest = Manifest.model_validate(migrated(fields))
     except ValidationError as error:
         field = ".".join(map(str, error.errors()[0]["loc"]))
         raise _damaged(folder, f"{MANIFEST_FILE} has no valid {field}") from error
-    except (OSError, ValueError, KeyError, TypeError) as error:
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise _damaged(folder, f"{MANIFEST_FILE} cannot be read") from error
-    model_id = hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()[:16]
     folder = Path(os.path.normpath(folder.absolute()))
-    return Bundle(folder.name, folder, manifest, model_id)
-
-
-def file_checksum(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise ModelError(f"{path} cannot be read: {str(error.strerror).lower()}") from error
+    return Bundle(folder.name, folder, manifest, model_id(fields))
 
 
 def _damaged(folder: Path, fault: str) -> ModelError:

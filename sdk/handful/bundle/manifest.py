@@ -2,9 +2,11 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
-FORMAT_VERSION = 1
+from handful.core.records import Record, TrunkOutput
+
+FORMAT_VERSION = 2
 
 MANIFEST_FILE = "manifest.json"
 CARD_FILE = "README.md"
@@ -13,10 +15,6 @@ EMBED_FILE = "embed.onnx"
 ADAPT_FILE = "adapt.onnx"
 PREDICT_FILE = "predict.onnx"
 RECONSIDER_FILE = "reconsider.onnx"
-
-
-class Record(BaseModel):
-    model_config = ConfigDict(frozen=True)
 
 
 class Preprocessing(Record):
@@ -37,22 +35,13 @@ class TrunkSource(Record):
     """If given, only the tensors with this prefix are used, and `sha256` is that of the file they would make."""
 
 
-class TrunkOutput(Record):
-    """A named run of columns in an image's features."""
-
-    name: str
-    width: int = Field(gt=0)
-    in_vectors: bool = False
-    """Whether it is part of `Features.vectors`."""
-
-
 class Trunk(Record):
     """The frozen network. Without a `source`, the `embed` graph holds its own weights."""
 
     source: TrunkSource | None = None
     precision: Literal["float32", "int8"] = "float32"
     outputs: tuple[TrunkOutput, ...] = ()
-    """In the order of their columns. A manifest of the first release has none."""
+    """In the order of their columns. Without any, `migration.named_outputs` names them."""
     joined: tuple[TrunkSource, ...] = ()
     """The weights of further networks that read the same pixels."""
     long_frames: bool = False
@@ -93,10 +82,17 @@ class Outputs(Record):
     unknown: bool
     doubt: bool
     one_class: bool = False
-    """Whether its own `unknown` holds for a support of one class. If not, `runtime.one_class` answers."""
+    """Whether the head's own `unknown` holds for a support of one class."""
     maps: bool = False
     second_look: bool = False
     """Whether the `reconsider` graph revises the answers, from the `summaries` that `predict` gives of a pile."""
+
+
+class HeadRecord(Record):
+    kind: str
+    """One of `heads.KINDS`."""
+    reads: tuple[str, ...] = ()
+    """The names of the trunk's outputs that it reads, in order. Without any, it reads them all."""
 
 
 class Manifest(Record):
@@ -106,6 +102,7 @@ class Manifest(Record):
     description: str
     preprocessing: Preprocessing
     trunk: Trunk | None
+    head: HeadRecord
     accepts: Accepts
     outputs: Outputs
     condensing: Condensing | None = None

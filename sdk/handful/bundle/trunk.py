@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 from safetensors import safe_open
 
-from handful.bundle.built import built_graph, is_whole
 from handful.bundle.catalog import Bundle
 from handful.bundle.manifest import EMBED_FILE, Trunk
 from handful.bundle.weights import fetch_weights, missing_bytes
-from handful.settings import Settings
+from handful.core.built import built_graph, is_whole
+from handful.core.settings import Settings
 
 if TYPE_CHECKING:
     import onnx

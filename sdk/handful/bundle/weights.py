@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
-from handful.bundle.catalog import file_checksum
 from handful.bundle.manifest import TrunkSource
-from handful.errors import ModelError
+from handful.core.built import file_checksum
+from handful.core.errors import ModelError
 
 logger = logging.getLogger(__name__)
 

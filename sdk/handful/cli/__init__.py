@@ -9,7 +9,7 @@ def main() -> None:
     gc.disable()
     try:
         from handful.cli.app import app
-        from handful.terminal import run
+        from handful.core.terminal import run
     except KeyboardInterrupt:  # The imports take long enough to be interrupted.
         sys.exit(130)
     gc.freeze()

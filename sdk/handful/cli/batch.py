@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from handful.cli.options import CacheOption, Device, DeviceOption, ModelOption, ServerOption, TransductiveOption
-from handful.files import expand_home
-from handful.settings import Settings
-from handful.terminal import FAILED, Terminated, progress_bar, say
+from handful.core.files import expand_home
+from handful.core.settings import Settings
+from handful.core.terminal import FAILED, Terminated, progress_bar, say
 
 
 def batch(

@@ -18,21 +18,21 @@ from handful.cli.options import (
     load_model,
     say_classes,
 )
+from handful.core.intervals import describe
+from handful.core.settings import Settings
+from handful.core.terminal import progress_bar
 from handful.inputs import read_support
 from handful.render.text import aligned, counted
-from handful.scores import describe
-from handful.settings import Settings
-from handful.terminal import progress_bar
 
 if TYPE_CHECKING:
-    from handful.check import Report
+    from handful.pipeline.check import Report
 
 PAIRS_SHOWN = 10
 IMAGES_SHOWN = 3
 DETAIL_MODEL, POOR = "detail", 0.8
 
 
-class Format(StrEnum):
+class ReportFormat(StrEnum):
     TABLE = "table"
     JSON = "json"
 
@@ -42,8 +42,8 @@ def check(
     model: ModelOption = None,
     device: DeviceOption = Device.AUTO,
     output_format: Annotated[
-        Format, typer.Option("--format", case_sensitive=False, help="json lists every mistake.")
-    ] = Format.TABLE,
+        ReportFormat, typer.Option("--format", case_sensitive=False, help="json lists every mistake.")
+    ] = ReportFormat.TABLE,
     cache: CacheOption = True,
 ) -> None:
     """See how well your examples work, without a test set.
@@ -51,7 +51,7 @@ def check(
     Each image is held out and labelled from the others. The report gives the accuracy of each class, the classes that
     get confused and the images that look mislabelled.
     """
-    from handful.check import check_support
+    from handful.pipeline.check import check_support
 
     settings = Settings.from_environment()
     examples = read_support(support, settings)
@@ -59,7 +59,7 @@ def check(
     say_classes(examples)
     with progress_bar("Checking") as progress:
         report = check_support(local, examples, progress)
-    print(json.dumps(asdict(report)) if output_format is Format.JSON else "\n".join(_lines(report)))
+    print(json.dumps(asdict(report)) if output_format is ReportFormat.JSON else "\n".join(_lines(report)))
 
 
 def _cannot_tell_apart(report: "Report") -> bool:

@@ -6,11 +6,11 @@ from typing import Annotated
 import typer
 
 from handful.cli.options import CacheOption, Device, DeviceOption, ModelOption, load_model
+from handful.core.settings import Settings
+from handful.core.terminal import FAILED, progress_bar, say
+from handful.core.wording import counted
 from handful.features.file import save_rows
 from handful.inputs.readers import read_target_paths
-from handful.settings import Settings
-from handful.terminal import FAILED, progress_bar, say
-from handful.wording import counted
 
 
 def embed(

@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from handful.cli.options import CacheOption, ModelOption, SupportArgument, load_model, say_classes
+from handful.core.settings import Settings
+from handful.core.terminal import progress_bar, say
 from handful.inputs import read_support
-from handful.settings import Settings
-from handful.terminal import progress_bar, say
 
 
 def export(
@@ -18,7 +18,7 @@ def export(
     cache: CacheOption = True,
 ) -> None:
     """Write one ONNX file, from pixels to probabilities, that runs without handful."""
-    from handful.runtime.export import export_onnx
+    from handful.pipeline.export import export_onnx
 
     settings = Settings.from_environment()
     examples = read_support(support, settings)

@@ -5,10 +5,10 @@ import typer
 from handful.bundle import find_bundles, read_bundle
 from handful.bundle.manifest import Accepts
 from handful.cli.options import ServerOption
-from handful.errors import ModelError
+from handful.core.errors import ModelError
+from handful.core.settings import Settings
+from handful.core.terminal import FAILED, say
 from handful.render.text import aligned
-from handful.settings import Settings
-from handful.terminal import FAILED, say
 
 HEADER = ["name", "id", "tasks", "description"]
 

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from handful.bundle import DEFAULT_MODEL, open_bundle
+from handful.core.settings import Settings
+from handful.core.terminal import say
+from handful.core.wording import counted, some
 from handful.inputs import Support
-from handful.settings import Settings
-from handful.terminal import say
-from handful.wording import counted, some
 
 if TYPE_CHECKING:
-    from handful.runtime import Model
+    from handful.pipeline.pipeline import Pipeline
 
 CLASSES_SHOWN = 30
 
@@ -54,7 +54,7 @@ def say_classes(support: Support) -> None:
     say(f"Read {counted(len(support.sources), 'example')} of {classes}: {some(counts, CLASSES_SHOWN)}")
 
 
-def load_model(name: str | None, device: str, cache: bool, settings: Settings) -> "Model":
-    from handful.runtime import Model
+def load_model(name: str | None, device: str, cache: bool, settings: Settings) -> "Pipeline":
+    from handful.pipeline.pipeline import Pipeline
 
-    return Model(open_bundle(name or DEFAULT_MODEL, settings), settings, device=str(device), disk_cache=cache)
+    return Pipeline(open_bundle(name or DEFAULT_MODEL, settings), settings, device=str(device), disk_cache=cache)

@@ -22,7 +22,9 @@ from handful.cli.options import (
     load_model,
     say_classes,
 )
-from handful.errors import TaskError
+from handful.core.errors import TaskError
+from handful.core.settings import Settings
+from handful.core.terminal import FAILED, progress_bar, say
 from handful.inputs import read_support
 from handful.inputs.readers import read_target_paths
 from handful.predictions import UNLIKE_ABOVE
@@ -32,8 +34,6 @@ from handful.render.review import Review, mark_for_review
 from handful.render.spreadsheet import csv_text, excel_mark
 from handful.render.text import aligned, counted, table_rows, tally
 from handful.result import Result
-from handful.settings import Settings
-from handful.terminal import FAILED, progress_bar, say
 
 
 class Format(StrEnum):
@@ -150,7 +150,7 @@ def _print(result: Result, output_format: Format, marks: list[Review | None] | N
         table = csv_text(_with_marks(result.to_records(), marks))
         sys.stdout.write(excel_mark([table]) + table if _starts_a_file() else table)
     else:
-        from handful.protocol import to_reply
+        from handful.wire.protocol import to_reply
 
         reply = to_reply(result)
         print(json.dumps(reply | {"predictions": _with_marks(reply["predictions"], marks)}))

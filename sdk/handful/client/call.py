@@ -15,8 +15,8 @@ from handful.client.packer import Packer
 from handful.inputs import Source, Support
 from handful.inputs.classifier_file import examples_of, restored, stored_image
 from handful.predictions import OnError
-from handful.protocol import Catalog, from_reply
 from handful.result import Result
+from handful.wire.protocol import Catalog, from_reply
 
 Answer = TypeVar("Answer")
 

@@ -17,13 +17,13 @@ from handful.client.embedding import EmbedCall, joined
 from handful.client.failures import expecting_handful, retry_policy, translated_errors
 from handful.client.images import Shrinker
 from handful.client.remote_classifier import RemoteEngine
-from handful.errors import LimitError, ServerError, UnknownModelError
+from handful.core.errors import LimitError, ServerError, UnknownModelError
+from handful.core.settings import Settings
 from handful.features.value import Features
 from handful.inputs import LabelsLike, SupportLike, TargetLike, read_support, read_targets
 from handful.predictions import OnError, check_on_error
-from handful.protocol import Catalog, ModelChangedError, ServedModel
 from handful.result import Result
-from handful.settings import Settings
+from handful.wire.protocol import Catalog, ModelChangedError, ServedModel
 
 # A minute past the server's default deadline, so that its own answer arrives first.
 DEFAULT_TIMEOUT_SECONDS = 16 * 60

@@ -9,7 +9,7 @@ from urllib.request import getproxies, proxy_bypass
 
 import httpx
 
-from handful.errors import AccessError, ServerError
+from handful.core.errors import AccessError, ServerError
 
 DEFAULT_URL = "http://127.0.0.1:3000"
 CONNECT_SECONDS = 10

@@ -8,14 +8,14 @@ from dataclasses import dataclass, field, replace
 from handful.client.call import Call
 from handful.client.form import name_on_server
 from handful.client.packer import PART_HEADER_BYTES, Packer
+from handful.core.wording import counted, some
 from handful.features.file import open_streamed_rows
-from handful.features.mapped import Spool
+from handful.features.mapped import RowSpool
 from handful.features.rows import EmbedderRecord
 from handful.features.value import Features
 from handful.inputs import Source
 from handful.predictions import OnError
-from handful.protocol import Catalog
-from handful.wording import counted, some
+from handful.wire.protocol import Catalog
 
 logger = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ class EmbedCall(Call[Features]):
     route = "embed"
     images: Sequence[Source]
     on_error: OnError
-    spools: dict[EmbedderRecord, Spool] = field(default_factory=dict)
+    spools: dict[EmbedderRecord, RowSpool] = field(default_factory=dict)
     """The parts of a call share them, and so share one budget of memory."""
 
     def parts(self, catalog: Catalog) -> Iterator["EmbedCall"]:
@@ -44,7 +44,7 @@ class EmbedCall(Call[Features]):
 
     def answer(self, reply: bytes) -> Features:
         index, sent_rows = open_streamed_rows(io.BytesIO(reply), "the server's answer")
-        spool = self.spools.setdefault(index.embedder, Spool(index.embedder))
+        spool = self.spools.setdefault(index.embedder, RowSpool(index.embedder))
         names: list[str] = []
         errors = {}
         for image in self.images:

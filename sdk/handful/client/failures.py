@@ -10,8 +10,8 @@ import httpx
 from tenacity import RetryCallState, retry_if_exception, stop_after_attempt
 
 from handful.client.connection import Connection
-from handful.errors import AccessError, BusyError, DeadlineError, HandfulError, LimitError, ServerError
-from handful.protocol import ModelChangedError, from_error
+from handful.core.errors import AccessError, BusyError, DeadlineError, HandfulError, LimitError, ServerError
+from handful.wire.protocol import ModelChangedError, from_error
 
 START_ADVICE = "check the address, or start one with `bentoml serve`"
 FIRST_PAUSE_SECONDS = 0.05

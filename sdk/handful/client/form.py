@@ -5,8 +5,8 @@ from typing import Any
 
 import httpx
 
-from handful.protocol import unescape_name
-from handful.spool import Spool, UploadReader
+from handful.wire.protocol import unescape_name
+from handful.wire.spool import Spool, UploadReader
 
 MEMORY_BYTES = 32 << 20
 # A part's header has a limit, and the end of a path says the most.

@@ -8,11 +8,12 @@ import numpy as np
 from cachetools import LRUCache, cached
 from PIL import Image
 
+from handful.core.settings import Settings
 from handful.features.file import starts_features
-from handful.inputs import Source, decode
+from handful.images.decoder import decode
+from handful.inputs import Source
 from handful.inputs.archives import SIGNATURES
-from handful.protocol import ServedModel
-from handful.settings import Settings
+from handful.wire.protocol import ServedModel
 
 CACHE_BYTES = 64 << 20
 

@@ -6,17 +6,17 @@ from contextlib import closing
 from dataclasses import dataclass
 from itertools import groupby
 
-from handful.bundle.manifest import TrunkOutput
 from handful.client.form import Form, name_on_server
 from handful.client.images import Shrinker
-from handful.errors import TaskError
+from handful.core.errors import TaskError
+from handful.core.records import TrunkOutput
+from handful.core.threads import map_in_threads
 from handful.features.file import write_rows
-from handful.features.rows import FEATURE_TYPE, EmbedderRecord, Row, stack
+from handful.features.rows import FEATURE_TYPE, EmbedderRecord, FeatureRow, stack
 from handful.inputs import Source, Support
 from handful.inputs.classifier_file import Example, Index, write_classifier
 from handful.predictions import OnError
-from handful.protocol import Catalog, support_names
-from handful.threads import map_in_threads
+from handful.wire.protocol import Catalog, support_names
 
 PART_HEADER_BYTES = 512
 ROWS_A_PART = 256
@@ -115,7 +115,7 @@ class Packer:
         if source.content is None or not (row and row.embedder and row.embedder.fingerprint == self.served.embedder):
             return False
         # Features stored without named outputs were never checked against their trunk, so their images go too.
-        return bool(row.embedder.outputs) and row.fits(row.embedder)
+        return bool(row.embedder.outputs) and row.fits(row.embedder.outputs)
 
     def _runs(self, field: str, sources: Sequence[Source], labels: Iterable[str]) -> Iterator[_Part]:
         def kind(pair: tuple[Source, str]) -> tuple[EmbedderRecord | None, str]:
@@ -151,7 +151,7 @@ def _features_file(sources: Sequence[Source], embedder: EmbedderRecord) -> bytes
     return file.getvalue()
 
 
-def _rows(sources: Sequence[Source]) -> list[Row]:
+def _rows(sources: Sequence[Source]) -> list[FeatureRow]:
     return [source.features for source in sources if source.features]
 
 

@@ -12,10 +12,10 @@ from weakref import WeakSet
 from numpy.lib import format as npy
 from pydantic import BaseModel, StrictStr
 
-from handful.errors import HandfulError, TaskError
+from handful.core.errors import HandfulError, TaskError
+from handful.core.files import expand_home, saving, starts_with
 from handful.features.mapped import SEAL_BYTES, FileRow, RowFile, StreamedRowFile, damaged, seal
-from handful.features.rows import FEATURE_TYPE, EmbedderRecord, Row
-from handful.files import expand_home, saving, starts_with
+from handful.features.rows import FEATURE_TYPE, EmbedderRecord, FeatureRow
 
 FORMAT_VERSION = 1
 HEADER_BYTES = 128
@@ -31,7 +31,7 @@ Admit: TypeAlias = Callable[[int, int], None]
 """Told the number of rows and the bytes of the index before either is read. It raises to refuse them."""
 
 
-class Index(BaseModel, extra="forbid"):
+class FeaturesIndex(BaseModel, extra="forbid"):
     embedder: EmbedderRecord
     names: list[StrictStr]
     errors: dict[str, str]
@@ -48,7 +48,10 @@ def starts_features(start: bytes) -> bool:
 
 
 def save_rows(
-    path: str | os.PathLike[str], embedder: EmbedderRecord, rows: Iterable[tuple[str, Row]], errors: Mapping[str, str]
+    path: str | os.PathLike[str],
+    embedder: EmbedderRecord,
+    rows: Iterable[tuple[str, FeatureRow]],
+    errors: Mapping[str, str],
 ) -> None:
     """Whole or not at all. The path is checked before the first row is asked for."""
     with saving(path, "a features file", SIGNATURE) as draft, draft.open("wb") as file:
@@ -65,7 +68,7 @@ def _let_go_of(path: Path) -> None:
 
 
 def write_rows(
-    file: IO[bytes], embedder: EmbedderRecord, rows: Iterable[tuple[str, Row]], errors: Mapping[str, str]
+    file: IO[bytes], embedder: EmbedderRecord, rows: Iterable[tuple[str, FeatureRow]], errors: Mapping[str, str]
 ) -> None:
     """`errors` is read after the last row, so it may grow while they are made."""
     names, seals = [], bytearray()
@@ -90,17 +93,21 @@ def _with_checksum(header: bytes, tail: bytes) -> bytes:
     return tail + CHECKSUM_KEY + b"%d}" % zlib.crc32(tail, zlib.crc32(header))
 
 
-def open_rows(file: IO[bytes], name: str) -> tuple[Index, list[Row]]:
+def open_rows(file: IO[bytes], name: str) -> tuple[FeaturesIndex, list[FeatureRow]]:
     """Read the index alone. `file` is a real one, and now belongs to the rows, which read from it."""
     return _open(RowFile, file, name, None)
 
 
-def open_streamed_rows(file: IO[bytes], name: str, admit: Admit | None = None) -> tuple[Index, list[Row]]:
+def open_streamed_rows(
+    file: IO[bytes], name: str, admit: Admit | None = None
+) -> tuple[FeaturesIndex, list[FeatureRow]]:
     """As `open_rows`, for any seekable stream."""
     return _open(StreamedRowFile, file, name, admit)
 
 
-def _open(kind: type[RowFile], file: IO[bytes], name: str, admit: Admit | None) -> tuple[Index, list[Row]]:
+def _open(
+    kind: type[RowFile], file: IO[bytes], name: str, admit: Admit | None
+) -> tuple[FeaturesIndex, list[FeatureRow]]:
     try:
         index, seals = _read_index(file, name, admit)
     except BaseException:
@@ -113,7 +120,7 @@ def _open(kind: type[RowFile], file: IO[bytes], name: str, admit: Admit | None) 
     return index, [FileRow(rows, number) for number in range(len(index.names))]
 
 
-def _read_index(file: IO[bytes], name: str, admit: Admit | None) -> tuple[Index, bytes]:
+def _read_index(file: IO[bytes], name: str, admit: Admit | None) -> tuple[FeaturesIndex, bytes]:
     file.seek(0)
     if not (start := SIGNATURE.match(header := file.read(HEADER_BYTES))):
         raise TaskError(f"{name} is not a features file: make one with `handful embed` or Features.save")
@@ -133,7 +140,7 @@ def _read_index(file: IO[bytes], name: str, admit: Admit | None) -> tuple[Index,
             admit(count, size - end_of_rows)
         file.seek(end_of_rows)
         tail = file.read()
-        index = Index.model_validate(json.loads(tail[count * SEAL_BYTES :]))
+        index = FeaturesIndex.model_validate(json.loads(tail[count * SEAL_BYTES :]))
     except (HandfulError, MemoryError):
         raise
     except Exception as error:  # Whichever of NumPy, json and pydantic meets the damage first.

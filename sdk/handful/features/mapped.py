@@ -12,8 +12,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from handful.errors import OutputError, TaskError
-from handful.features.rows import EmbedderRecord, HeldRow, Row, are_plausible, row_digest
+from handful.core.errors import OutputError, TaskError
+from handful.features.rows import EmbedderRecord, FeatureRow, HeldRow, are_plausible, row_digest
 
 MAX_BYTES_IN_MEMORY = 64 << 20
 DIGEST_BYTES = 32
@@ -78,7 +78,7 @@ class StreamedRowFile(RowFile):
         return values.reshape(count, *self._shape)
 
 
-class FileRow(Row):
+class FileRow(FeatureRow):
     __slots__ = ("file", "number")
 
     def __init__(self, file: RowFile, number: int) -> None:
@@ -101,7 +101,7 @@ class FileRow(Row):
         return bytes(self.file.seals[self.number * SEAL_BYTES : (self.number + 1) * SEAL_BYTES])
 
 
-class Spool:
+class RowSpool:
     """Keeps new rows in memory, and those past a budget in an unlinked temporary file."""
 
     def __init__(self, embedder: EmbedderRecord | None) -> None:
@@ -109,7 +109,7 @@ class Spool:
         self._held_bytes = 0
         self._overflow: RowFile | None = None
 
-    def keep(self, values: np.ndarray) -> Row:
+    def keep(self, values: np.ndarray) -> FeatureRow:
         if self._held_bytes < MAX_BYTES_IN_MEMORY:
             self._held_bytes += values.nbytes
             return HeldRow(values, self._embedder)
@@ -132,7 +132,7 @@ def seal(values: np.ndarray, digest: bytes) -> bytes:
     return digest + zlib.crc32(np.ascontiguousarray(values).data, zlib.crc32(digest)).to_bytes(4, "little")
 
 
-def shared_window(rows: Sequence[Row]) -> np.ndarray | None:
+def shared_window(rows: Sequence[FeatureRow]) -> np.ndarray | None:
     """The rows as one map of their file, if they lie there one after another."""
     first = rows[0]
     if isinstance(first, FileRow) and all(

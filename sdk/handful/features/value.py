@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from handful.errors import TaskError
+from handful.core.errors import TaskError
+from handful.core.files import expand_home
+from handful.core.wording import counted
 from handful.features.file import open_rows, save_rows
 from handful.features.mapped import shared_window
-from handful.features.rows import FEATURE_TYPE, EmbedderRecord, Row, stack, vector_columns
-from handful.files import expand_home
-from handful.inputs.source import Source
-from handful.wording import counted
+from handful.features.rows import FEATURE_TYPE, EmbedderRecord, FeatureRow, stack, vector_columns
 
 
 class Features:
@@ -24,7 +23,11 @@ class Features:
     """
 
     def __init__(
-        self, record: EmbedderRecord, names: Sequence[str], rows: Sequence[Row], errors: Mapping[str, str] | None = None
+        self,
+        record: EmbedderRecord,
+        names: Sequence[str],
+        rows: Sequence[FeatureRow],
+        errors: Mapping[str, str] | None = None,
     ) -> None:
         self.names = list(names)
         self.embedder = record.name
@@ -116,10 +119,6 @@ class Features:
 
     def __reduce__(self) -> tuple[object, ...]:
         return Features, (self.record, self.names, self.rows, self.errors)
-
-    def as_sources(self, role: str) -> list[Source]:
-        """Internal: how the readers of supports and targets take features."""
-        return [Source(name, None, role, row) for name, row in zip(self.names, self.rows, strict=True)]
 
     def _columns(self, columns: slice | np.ndarray) -> np.ndarray:
         return stack(self.rows, columns) if self.rows else np.empty(self.shape, FEATURE_TYPE)[:, columns]

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from handful.errors import HandfulError, SettingsError, TaskError
-from handful.settings import Settings
+from handful.core.errors import HandfulError, SettingsError, TaskError
+from handful.core.settings import Settings
 
 SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")
 SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers")

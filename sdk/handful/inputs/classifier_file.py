@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import IO
 from zipfile import ZIP_STORED, ZipFile, ZipInfo
@@ -13,14 +13,14 @@ from zipfile import ZIP_STORED, ZipFile, ZipInfo
 import numpy as np
 from pydantic import BaseModel, StrictBool, StrictInt, StrictStr
 
-from handful.errors import ImageError, TaskError
+from handful.core.errors import ImageError, TaskError
+from handful.core.settings import Settings
 from handful.features.mapped import damaged
-from handful.features.rows import FEATURE_TYPE, EmbedderRecord, Row, are_plausible
+from handful.features.rows import FEATURE_TYPE, EmbedderRecord, FeatureRow, TrunkOutputs, are_plausible, width_of
+from handful.images.decoder import shrink
 from handful.inputs.archives import open_zip
-from handful.inputs.decoder import shrink
 from handful.inputs.source import SUPPORT, Source
 from handful.inputs.support import Support
-from handful.settings import Settings
 
 FORMAT_VERSION = 1
 INDEX_FILE = "classifier.json"
@@ -45,7 +45,7 @@ class Index(BaseModel):
     embedder: str | None
     """The fingerprint of the trunk, precision and preprocessing that made the features. None without features."""
     embedder_record: EmbedderRecord | None = None
-    """The same embedder, with its name and outputs. The first release wrote none."""
+    """The same embedder, with its name and outputs. The oldest files have none."""
     doubtful_support: list[str]
     examples: list[Example]
     """Example `n` is the file `images/n.png`, and row `n` of the features."""
@@ -98,7 +98,7 @@ class _SavedFeatures:
         return np.empty((self._count, 0), FEATURE_TYPE)
 
 
-class _SavedRow(Row):
+class _SavedRow(FeatureRow):
     __slots__ = ("_features", "_number")
 
     def __init__(self, features: _SavedFeatures, number: int) -> None:
@@ -113,8 +113,9 @@ class _SavedRow(Row):
             raise damaged(self._features.name)
         return matrix[self._number]
 
-    def fits(self, embedder: EmbedderRecord) -> bool:
-        return self._features.matrix().shape[1] == embedder.width
+    def fits(self, outputs: TrunkOutputs) -> bool:
+        width = self._features.matrix().shape[1]
+        return width == width_of(outputs) or (width == self.embedder.width and self.embedder.has(outputs))
 
 
 def write_classifier(index: Index, images: Sequence[bytes | None], features: np.ndarray | None) -> bytes:
@@ -183,7 +184,7 @@ def classifier_support(archive: ZipFile, name: str, settings: Settings) -> Suppo
         image = partial(archive.open, _image_file(number)) if _image_file(number) in members else None
         row = _SavedRow(saved, number) if index.embedder else None
         pairs.append((_SavedSource(example.name, image, SUPPORT, row, example.digest), example.label))
-    return replace(Support.from_pairs(pairs, settings, as_stored=True), saved_by=index.model_id)
+    return Support.from_pairs(pairs, settings, as_stored=True)
 
 
 def read_index(archive: ZipFile, name: str) -> Index:

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress
 from typing import Any
 
-from handful.errors import TaskError
+from handful.core.errors import TaskError
+from handful.core.wording import some
 from handful.inputs.labels import is_missing
-from handful.wording import some
 
 # Of several, the first is used.
 FILE_NAME_COLUMNS = ("file_name", "file", "name", "image_name", "img_name", "image_file", "image_filename", "fname")

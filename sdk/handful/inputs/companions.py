@@ -7,7 +7,7 @@ from contextlib import suppress
 import numpy as np
 from PIL import Image
 
-from handful.errors import ImageError
+from handful.core.errors import ImageError
 from handful.inputs.folder_names import is_container
 from handful.inputs.source import Source
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
-from handful.errors import ImageError
+from handful.core.errors import ImageError
 from handful.inputs.archives import Member
 from handful.inputs.labels import Label, several_labels
 from handful.inputs.source import Source

@@ -9,13 +9,14 @@ from enum import Flag, auto
 from pathlib import Path
 from zipfile import ZipFile
 
-from handful.errors import TaskError
+from handful.core.errors import TaskError
+from handful.core.wording import counted, some
+from handful.images.formats import is_image, unreadable_kind
+from handful.images.source import Opener
 from handful.inputs.archives import Member
 from handful.inputs.companions import find_companions
-from handful.inputs.formats import is_image, unreadable_kind
 from handful.inputs.paths import path_text
-from handful.inputs.source import Opener, Source
-from handful.wording import counted, some
+from handful.inputs.source import Source
 
 logger = logging.getLogger(__name__)
 

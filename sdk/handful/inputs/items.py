@@ -7,16 +7,18 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, Protocol, TypeGuard
+from typing import IO, Any
 
 import numpy as np
 from PIL import Image, ImageFile
 
-from handful.errors import ImageError, TaskError
+from handful.core.errors import ImageError, TaskError
+from handful.core.settings import Settings
+from handful.features.value import Features
+from handful.images.arrays import as_array
+from handful.images.decoder import picture
 from handful.inputs.archives import is_named_zip, open_zip
-from handful.inputs.arrays import as_array
 from handful.inputs.data_sets import as_rows
-from handful.inputs.decoder import picture
 from handful.inputs.folders import Keep, Listing, list_folder, list_zip
 from handful.inputs.labels import is_missing
 from handful.inputs.paths import as_path, exists, is_folder, path_names
@@ -24,25 +26,14 @@ from handful.inputs.rows import Stored, image_in, is_slice, is_stored_file
 from handful.inputs.saved_features import holds_features, list_features
 from handful.inputs.source import Source
 from handful.inputs.torch_data import is_batch, is_torch_stream
-from handful.settings import Settings
 
 IMAGE_FORMS = "a path, bytes, an open binary file, a PIL image, an array or a tensor"
-
-
-class NamedImages(Protocol):
-    """Something that names its own images, as Features do."""
-
-    def as_sources(self, role: str) -> list[Source]: ...
-
-
-def is_named(value: object) -> TypeGuard[NamedImages]:
-    return hasattr(value, "as_sources")
 
 
 def is_one_item(value: object) -> bool:
     """It may be iterable, and is still no list of images."""
     kinds = str | os.PathLike | bytes | bytearray | memoryview | Image.Image | Source
-    return isinstance(value, kinds) or hasattr(value, "read") or is_named(value) or is_stored_file(value)
+    return isinstance(value, kinds) or hasattr(value, "read") or isinstance(value, Features) or is_stored_file(value)
 
 
 def as_items(images: Any) -> list[object]:
@@ -84,8 +75,8 @@ class ItemReader:
     def sources(self, item: Any, name: str) -> list[Source]:
         if isinstance(item, Source):
             return [item]
-        if is_named(item):
-            return item.as_sources(self._role)
+        if isinstance(item, Features):
+            return [Source(name, None, self._role, row) for name, row in zip(item.names, item.rows, strict=True)]
         if isinstance(item, Stored):
             name = item.name or name
             place = item.place if isinstance(item.place, Path) else partial(self._open_stored, item.place, name)

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from handful.errors import TaskError
+from handful.core.errors import TaskError
 from handful.inputs.source import Source
 
 Label: TypeAlias = str | int

@@ -6,26 +6,27 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from handful.errors import TaskError
-from handful.inputs.arrays import as_array
+from handful.core.errors import TaskError
+from handful.core.wording import counted, some
+from handful.features.value import Features
+from handful.images.arrays import as_array
 from handful.inputs.columns import LABEL_COLUMNS, usual_column
 from handful.inputs.data_sets import as_rows, is_data_set
 from handful.inputs.folder_names import split_kind
-from handful.inputs.items import ItemReader, as_items, is_named, is_one_item
+from handful.inputs.items import ItemReader, as_items, is_one_item
 from handful.inputs.labels import label_list, unboxed
 from handful.inputs.paths import as_path, exists, hint_for_missing
 from handful.inputs.rows import Rows, image_in, is_slice
 from handful.inputs.source import Source
 from handful.inputs.support import Pair
 from handful.inputs.torch_data import is_batch
-from handful.wording import counted, some
 
 SUPPORT_FORMS = "a folder of class folders, {label: [images]}, [(image, label)], a CSV of image,label or a classifier"
 
 
 def held_pairs(support: Any, reader: ItemReader) -> Iterable[Pair]:
     """A support that has labels of its own."""
-    if is_named(support):
+    if isinstance(support, Features):
         raise _no_labels()
     if is_slice(support) or is_batch(support):
         return _grouped_pairs(_groups(support), reader)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
 
-from handful.errors import TaskError
-from handful.files import expand_home
+from handful.core.errors import TaskError
+from handful.core.files import expand_home
 
 
 def as_path(given: str | os.PathLike[str]) -> Path:

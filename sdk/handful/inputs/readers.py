@@ -7,28 +7,30 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, SupportsBytes, TypeAlias
 
-from handful.errors import ImageError, TaskError
+from handful.core.errors import ImageError, TaskError
+from handful.core.settings import Settings
+from handful.core.wording import counted, some
+from handful.features.value import Features
+from handful.images.formats import IMAGE_SUFFIXES, is_image, unreadable_kind
+from handful.images.source import ImageLike
 from handful.inputs.archives import is_named_zip, is_packed, open_zip
 from handful.inputs.classifier_file import classifier_support, is_classifier
 from handful.inputs.companions import find_companions
 from handful.inputs.copies import warn_of_copies
 from handful.inputs.folders import Keep, list_zip
-from handful.inputs.formats import IMAGE_SUFFIXES, is_image, unreadable_kind
-from handful.inputs.items import ItemReader, NamedImages, as_items, is_one_item, read_file
+from handful.inputs.items import ItemReader, as_items, is_one_item, read_file
 from handful.inputs.labels import Label, LabelsLike
 from handful.inputs.layouts import read_entries, read_listing, support_pairs
 from handful.inputs.pairs import SUPPORT_FORMS, held_pairs, labelled_pairs
 from handful.inputs.paths import as_path, exists, hint_for_missing
 from handful.inputs.rows import is_slice
 from handful.inputs.saved_features import embedded_pairs, holds_features, list_features
-from handful.inputs.source import SUPPORT, TARGET, ImageLike, Source
+from handful.inputs.source import SUPPORT, TARGET, Source
 from handful.inputs.support import Pair, Support
-from handful.settings import Settings
-from handful.wording import counted, some
 
 logger = logging.getLogger(__name__)
 
-TargetLike: TypeAlias = ImageLike | NamedImages | Iterable[ImageLike | NamedImages | Source]
+TargetLike: TypeAlias = ImageLike | Features | Iterable[ImageLike | Features | Source]
 SupportLike: TypeAlias = (
     TargetLike | Mapping[Any, TargetLike] | Iterable[tuple[TargetLike, Label]] | SupportsBytes | Support
 )

@@ -4,16 +4,16 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from handful.errors import TaskError
+from handful.core.errors import TaskError
+from handful.core.settings import Settings
+from handful.core.wording import counted, some
 from handful.features.file import is_features_file, open_rows
+from handful.images.formats import IMAGE_SUFFIXES
 from handful.inputs.folders import Listing
-from handful.inputs.formats import IMAGE_SUFFIXES
 from handful.inputs.layouts import read_listing, support_pairs
 from handful.inputs.paths import path_text
 from handful.inputs.source import Source
 from handful.inputs.support import Pair
-from handful.settings import Settings
-from handful.wording import counted, some
 
 
 def holds_features(path: Path) -> bool:

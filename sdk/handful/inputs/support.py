@@ -6,11 +6,11 @@ from itertools import count
 from pathlib import PurePosixPath
 from typing import Self, TypeAlias
 
-from handful.errors import TaskError
+from handful.core.errors import TaskError
+from handful.core.settings import Settings
 from handful.inputs.class_names import number_classes
 from handful.inputs.labels import Label, checked_label
 from handful.inputs.source import Source
-from handful.settings import Settings
 
 Pair: TypeAlias = tuple[Source, object]
 """An example with its label as it was given, not checked yet."""
@@ -27,8 +27,6 @@ class Support:
     """No two have the same name."""
     class_numbers: list[int]
     """For each source, its place in `classes`."""
-    saved_by: str | None = None
-    """From a classifier file: the id of the model that made it."""
 
     @classmethod
     def from_pairs(cls, pairs: Iterable[Pair], settings: Settings, *, as_stored: bool = False) -> Self:

@@ -12,8 +12,8 @@ from typing import TextIO, TypeAlias
 from zipfile import BadZipFile
 from zlib import error as DeflateError
 
-from handful.errors import TaskError
-from handful.files import expand_home
+from handful.core.errors import TaskError
+from handful.core.files import expand_home
 from handful.inputs.columns import column_key, usual_column
 from handful.inputs.paths import exists
 from handful.inputs.source import Source

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from handful.errors import TaskError
-from handful.inputs.arrays import as_array
+from handful.core.errors import TaskError
+from handful.images.arrays import as_array
 from handful.inputs.columns import image_column, label_column
 from handful.inputs.labels import plain
 from handful.inputs.paths import path_text

@@ -8,11 +8,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from handful.errors import ImageError
+from handful.core.errors import ImageError
+from handful.core.threads import map_in_threads
 from handful.inputs import Source
 from handful.inputs.paths import path_text
 from handful.project.database import Database
-from handful.threads import map_in_threads
 
 TABLES = (
     """CREATE TABLE images (
@@ -69,7 +69,7 @@ class Images:
         return [(image.digest, self.source(image)) for image in images if image.digest and image.present]
 
 
-class Catalog:
+class ImageCatalog:
     """Use it under the database's lock, but for `read`."""
 
     def __init__(self, database: Database, folder: Path, threads: int) -> None:

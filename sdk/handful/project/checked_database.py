@@ -4,8 +4,8 @@ import zlib
 from contextlib import suppress
 from pathlib import Path
 
-from handful.errors import HandfulError
-from handful.files import replacing, writing
+from handful.core.errors import HandfulError
+from handful.core.files import replacing, writing
 from handful.project import catalog, journal
 from handful.project.database import Database
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from handful.errors import OutputError, TaskError
+from handful.core.errors import OutputError, TaskError
 
 FORMAT_VERSION = 2
 APPLICATION_ID = int.from_bytes(b"hndf")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from handful.errors import TaskError
+from handful.core.errors import TaskError
 from handful.inputs import Label
 from handful.inputs.class_names import class_key
 from handful.inputs.labels import checked_label

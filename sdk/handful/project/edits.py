@@ -5,11 +5,11 @@ import posixpath
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from handful.core.wording import some
 from handful.project.catalog import Image, Images
 from handful.project.decisions import Decisions
-from handful.project.journal import Journal
+from handful.project.journal import StepJournal
 from handful.project.thumbnails import Thumbnails
-from handful.wording import some
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ def find_edits(images: Images, changed: Sequence[Image], decisions: Decisions, t
     return [Edit(origin, image) for image in unlabelled if (origin := origin_of(image))] if gone or versions else []
 
 
-def carry_labels(edits: Sequence[Edit], journal: Journal) -> list[Edit]:
+def carry_labels(edits: Sequence[Edit], journal: StepJournal) -> list[Edit]:
     """Call it in the journal's turn. Returns the edits that no other step has overtaken."""
     labels = journal.decisions.labels
     if edits := [edit for edit in edits if edit.origin.id in labels and edit.image.id not in labels]:

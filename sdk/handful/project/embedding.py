@@ -6,17 +6,19 @@ from contextlib import closing, suppress
 
 import numpy as np
 
-from handful.errors import HandfulError, ImageError, TaskError
-from handful.project.catalog import Catalog, Image, Images
+from handful.core.errors import HandfulError, ImageError, TaskError
+from handful.pipeline.pipeline import Pipeline
+from handful.project.catalog import Image, ImageCatalog, Images
 from handful.project.store import FeatureStore
-from handful.runtime import Model
 
 CHUNK = 32
 """Images to a transaction, which is all that a kill can cost."""
 
 
 class Embedding:
-    def __init__(self, model: Model, catalog: Catalog, store: FeatureStore, first: Callable[[], Sequence[int]]) -> None:
+    def __init__(
+        self, model: Pipeline, catalog: ImageCatalog, store: FeatureStore, first: Callable[[], Sequence[int]]
+    ) -> None:
         """`first` gives the ids of the images that should not wait for their turn."""
         self.errors: dict[Image, str] = {}
         """Why a file cannot be read. It is tried again once it has changed, and when the project is opened."""
@@ -96,7 +98,7 @@ class Embedding:
         sources = [self._catalog.images.source(image) for image in images]
         rows: dict[bytes, np.ndarray] = {}
         errors = {}
-        with closing(self._model.embedder.stream(sources)) as stream:
+        with closing(self._model.encoder.stream(sources)) as stream:
             for image, source, row in zip(images, sources, stream, strict=True):
                 if self._stopping.is_set():
                     raise TaskError("the project was closed while its images were being embedded: open it again")

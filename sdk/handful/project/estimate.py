@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from handful import scores
+from handful.core import intervals as scores
 
 MOST_UNCOVERED = 0.1
 """An audit is dropped once this share of the unlabelled images came after it."""

@@ -5,16 +5,17 @@ import logging
 from contextlib import suppress
 from pathlib import Path
 
-from handful.errors import OutputError
-from handful.files import write_whole, writing
+from handful.core.errors import OutputError
+from handful.core.files import write_whole, writing
+from handful.core.wording import some
 from handful.inputs import Label
+from handful.pipeline.local_classifier import make_classifier
 from handful.project.catalog import Images
 from handful.project.database import Database
 from handful.project.decisions import Decisions
-from handful.project.formats import FILE_WRITERS, FOLDER_WRITERS, Labelled, Row
+from handful.project.formats import FILE_WRITERS, FOLDER_WRITERS, ExportRow, Labelled
 from handful.project.workspace import Workspace
 from handful.render.sorting import check_destination, filling, put
-from handful.wording import some
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +33,7 @@ def export(work: Workspace, path: Path, format: str, *, person_only: bool) -> No
         logger.warning("left out the labels of pictures whose names other files have taken: %s", some(replaced))
     if format == "classifier":
         support = work.snapshot(whole=True).support()
-        write_file(path, bytes(work.model.make_classifier(support)), work.database)
+        write_file(path, bytes(make_classifier(work.model.pipeline, support)), work.database)
         return
     labelled = collect(work, person_only=person_only)
     if not person_only and (unreadable := work.errors(work.catalog.images)):
@@ -59,14 +60,14 @@ def collect(work: Workspace, *, person_only: bool) -> Labelled:
         images, decisions = snapshot.space.catalog, snapshot.decisions
         if snapshot.has_classes:
             guesses = (row for row in snapshot.result() if not row.error)
-            rows = [Row(row.name, row.label, "model", row.confidence, row.unknown) for row in guesses]
-    rows += [Row(name, label, "person", None) for name, label in own_labels(images, decisions).items()]
+            rows = [ExportRow(row.name, row.label, "model", row.confidence, row.unknown) for row in guesses]
+    rows += [ExportRow(name, label, "person", None) for name, label in own_labels(images, decisions).items()]
     errors = work.errors(images)
     files = {name: images.source(image) for name, image in images.present.items() if name not in errors}
     model = f"handful {work.model.name} {work.model.model_id}"
     digests = {name: image.digest for name, image in (images.named(decisions.labels) | images.present).items()}
     rows.sort(key=lambda row: row.name.split("/"))
-    return Labelled(rows, decisions.classes, files, digests, images.folder, model, work.model.settings)
+    return Labelled(rows, decisions.classes, files, digests, images.folder, model, work.model.pipeline.settings)
 
 
 def check_file(path: Path, database: Database) -> None:

@@ -9,23 +9,23 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from handful.errors import TaskError
+from handful.core.errors import TaskError
+from handful.core.settings import Settings
+from handful.images.decoder import preview
 from handful.inputs import Source
-from handful.inputs.decoder import preview
 from handful.inputs.folder_names import is_container
 from handful.inputs.layouts.provenance import Claim
 from handful.inputs.layouts.row_check import picture_key, picture_of
-from handful.project.catalog import Catalog, Image
+from handful.project.catalog import Image, ImageCatalog
 from handful.project.decisions import Decisions
 from handful.project.resemblance import SIDE, is_same_picture
-from handful.settings import Settings
 
 FROM_ELSEWHERE = re.compile(r"/|~/|\w+:/")
 """A path from a root or a URL, whose upper folders say nothing on this machine."""
 
 
 class Finder:
-    def __init__(self, catalog: Catalog, decisions: Decisions, settings: Settings) -> None:
+    def __init__(self, catalog: ImageCatalog, decisions: Decisions, settings: Settings) -> None:
         self._catalog, self._decisions, self._settings = catalog, decisions, settings
         self._folder = catalog.images.folder
         self._by_stem: dict[str, list[Image]] = defaultdict(list)

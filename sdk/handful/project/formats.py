@@ -14,16 +14,16 @@ from urllib.parse import quote
 
 from PIL import Image
 
-from handful.errors import ImageError
+from handful.core.errors import ImageError
+from handful.core.settings import Settings
+from handful.core.wording import some
+from handful.images.decoder import picture
 from handful.inputs import Label, Source
-from handful.inputs.decoder import picture
 from handful.inputs.folder_names import UNKNOWN_FOLDER, UNSURE_FOLDER
 from handful.inputs.layouts.exported_folders import MANIFEST_FILE
 from handful.inputs.layouts.row_check import RowCheck, picture_key
 from handful.render.sorting import Places
 from handful.render.spreadsheet import csv_text, excel_mark
-from handful.settings import Settings
-from handful.wording import some
 
 logger = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ Files: TypeAlias = dict[Path, Source]
 
 
 @dataclass(frozen=True)
-class Row:
+class ExportRow:
     name: str
     label: Label | None
     """None stands for "none of these"."""
@@ -63,7 +63,7 @@ class Row:
 
 @dataclass(frozen=True)
 class Labelled:
-    rows: Sequence[Row]
+    rows: Sequence[ExportRow]
     classes: Sequence[Label]
     files: dict[str, Source]
     """By name: those that are there and can be read."""
@@ -72,16 +72,16 @@ class Labelled:
     model: str
     settings: Settings
 
-    def with_files(self) -> list[tuple[Row, Source]]:
+    def with_files(self) -> list[tuple[ExportRow, Source]]:
         if lacking := [row.name for row in self.rows if row.name not in self.files]:
             logger.warning("left out these labelled files, which are missing or unreadable: %s", some(lacking))
         return [(row, self.files[row.name]) for row in self.rows if row.name in self.files]
 
-    def check(self, row: Row) -> str:
+    def check(self, row: ExportRow) -> str:
         digest = self.digests[row.name]
         return str(RowCheck(digest and picture_key(digest), row.label, row.source == "model"))
 
-    def origin(self, row: Row) -> dict[str, str]:
+    def origin(self, row: ExportRow) -> dict[str, str]:
         return {"name": row.name, "source": row.source, "check": self.check(row)}
 
 
@@ -143,7 +143,7 @@ FILE_WRITERS: dict[str, Callable[[Labelled], bytes]] = {"csv": as_csv, "label-st
 FOLDER_WRITERS = {"folders": as_folders, "imagefolder": as_imagefolder, "fiftyone": as_fiftyone}
 
 
-def _portable_copies(labelled: Labelled, folder: Path) -> Iterator[tuple[Row, Path, Source]]:
+def _portable_copies(labelled: Labelled, folder: Path) -> Iterator[tuple[ExportRow, Path, Source]]:
     """Side by side, since `datasets` takes a folder called test for a split, and each with a plain stem of its own."""
     places = Places()
     for row, source in labelled.with_files():
@@ -173,5 +173,5 @@ def _file(place: str, content: bytes) -> Files:
 
 
 def _table(records: Sequence[dict[str, object]], *more_columns: str) -> bytes:
-    text = csv_text(records) or ",".join([*(field.name for field in fields(Row)), *more_columns, "check"]) + "\n"
+    text = csv_text(records) or ",".join([*(field.name for field in fields(ExportRow)), *more_columns, "check"]) + "\n"
     return (excel_mark([text]) + text).encode()

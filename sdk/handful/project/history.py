@@ -5,11 +5,11 @@ from collections import defaultdict
 from handful.inputs import Label
 from handful.inputs.class_names import class_key
 from handful.project.decisions import Spellings
-from handful.project.journal import Journal
+from handful.project.journal import StepJournal
 
 
 class History:
-    def __init__(self, journal: Journal) -> None:
+    def __init__(self, journal: StepJournal) -> None:
         self.classes: list[Label] = []
         """Every name that a class has had."""
         self._today = Spellings(journal.decisions.classes).classes

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from handful.errors import TaskError
-from handful.files import starts_with
+from handful.core.errors import TaskError
+from handful.core.files import starts_with
+from handful.core.wording import counted, some
 from handful.inputs import Label, read_support
 from handful.inputs.classifier_file import SIGNATURE, file_digest
 from handful.inputs.layouts import Entry, read_entries
@@ -21,7 +22,6 @@ from handful.project.finder import Finder
 from handful.project.history import History
 from handful.project.journal import Step
 from handful.project.workspace import Workspace
-from handful.wording import counted, some
 
 logger = logging.getLogger(__name__)
 
@@ -95,9 +95,9 @@ def import_labels(work: Workspace, path: Path, author: str) -> Imported:
 
 def _claims(work: Workspace, path: Path) -> Iterator[Claim]:
     if not starts_with(path, SIGNATURE):
-        yield from claims_of(read_entries(path, work.model.settings, without=work.folder).entries)
+        yield from claims_of(read_entries(path, work.model.pipeline.settings, without=work.folder).entries)
         return
-    support = read_support(path, work.model.settings)
+    support = read_support(path, work.model.pipeline.settings)
     for source, given in zip(support.sources, support.labels, strict=True):
         label, digest = None if given == NONE_OF_THESE else given, file_digest(source)
         check = RowCheck(picture_key(bytes.fromhex(digest)) if digest else None, label, by_model=False)
@@ -107,7 +107,7 @@ def _claims(work: Workspace, path: Path) -> Iterator[Claim]:
 def _match(work: Workspace, claims: Sequence[Claim], path: Path) -> tuple[dict[Image, Claim], list[str], list[Claim]]:
     """The person's claims by image, the names that match none, and the model's claims."""
     decisions = work.current()[1]
-    finder = Finder(work.catalog, decisions, work.model.settings)
+    finder = Finder(work.catalog, decisions, work.model.pipeline.settings)
     persons = [claim for claim in claims if not claim.is_guess]
     # A row of the model's that has lost its check shows a correction only by a class that this project never had.
     unchecked = [claim for claim in claims if claim.is_guess and claim.label is not None and not claim.check]

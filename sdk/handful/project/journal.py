@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from handful.errors import TaskError
+from handful.core.errors import TaskError
+from handful.core.wording import counted
 from handful.project.database import Database
 from handful.project.decisions import Decisions
-from handful.wording import counted
 
 TABLE = """CREATE TABLE steps (
     id INTEGER PRIMARY KEY, time TEXT NOT NULL, author TEXT NOT NULL, action TEXT NOT NULL, details TEXT NOT NULL
@@ -32,7 +32,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Entry:
+class StoredStep:
     id: int
     time: str
     author: str
@@ -40,11 +40,11 @@ class Entry:
     details: dict[str, Any]
 
 
-class Journal:
+class StepJournal:
     """Use it under the database's lock. What it hands out is never changed afterwards."""
 
     def __init__(self, database: Database) -> None:
-        self.entries: dict[int, Entry] = {}
+        self.entries: dict[int, StoredStep] = {}
         self.last = 0
         self.decisions = Decisions()
         self._undone: set[int] = set()
@@ -56,7 +56,7 @@ class Journal:
         if not rows:
             return
         try:
-            fresh = {row[0]: Entry(row[0], row[1], row[2], row[3], json.loads(row[4])) for row in rows}
+            fresh = {row[0]: StoredStep(row[0], row[1], row[2], row[3], json.loads(row[4])) for row in rows}
             undone = {entry.details["step"] for entry in fresh.values() if entry.action == "undo"}
             decisions, pending = (Decisions(), self.entries | fresh) if undone else (self.decisions.copy(), fresh)
             undone |= self._undone
@@ -75,12 +75,12 @@ class Journal:
             yield self.decisions
 
     def write(self, author: str, action: str, **details: object) -> Step:
-        entry = Entry(self.last + 1, datetime.now(UTC).isoformat(timespec="seconds"), str(author), action, details)
+        entry = StoredStep(self.last + 1, datetime.now(UTC).isoformat(timespec="seconds"), str(author), action, details)
         values = entry.id, entry.time, entry.author, action, json.dumps(details, separators=(",", ":"))
         self._database.run("INSERT INTO steps VALUES (?, ?, ?, ?, ?)", *values)
         return self.describe(entry)
 
-    def standing(self) -> Iterator[Entry]:
+    def standing(self) -> Iterator[StoredStep]:
         """The steps that can be undone, the newest first."""
         return (
             entry
@@ -88,10 +88,10 @@ class Journal:
             if entry.action not in FINAL_ACTIONS and entry.id not in self._undone
         )
 
-    def last_of(self, author: str) -> Entry | None:
+    def last_of(self, author: str) -> StoredStep | None:
         return next((entry for entry in self.standing() if entry.author == author), None)
 
-    def undoable(self, step: int) -> Entry:
+    def undoable(self, step: int) -> StoredStep:
         """Refuses to take back a change to classes that a later step builds on."""
         standing = {entry.id: entry for entry in self.standing()}
         if (entry := standing.get(step)) is None:
@@ -105,10 +105,10 @@ class Journal:
                 )
         return entry
 
-    def describe(self, entry: Entry) -> Step:
+    def describe(self, entry: StoredStep) -> Step:
         return Step(entry.id, entry.time, entry.author, entry.action, self._summary(entry), entry.id in self._undone)
 
-    def _summary(self, entry: Entry) -> str:
+    def _summary(self, entry: StoredStep) -> str:
         images, labels = counted(len(entry.details.get("images", ())), "image"), entry.details.get("labels", ())
         match entry.action:
             case "label" if len(set(labels)) == 1:

@@ -5,16 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from handful.bundle.first_release import has_kernel_head
-from handful.features.rows import Row, stack
+from handful.features.rows import FeatureRow, stack
+from handful.heads.scores import Scores
+from handful.pipeline.pipeline import Pipeline
 from handful.project.answers import NO_CLASS, decide
-from handful.runtime.head import Head
-from handful.runtime.scores import Scores
-
-WIDE_PASS = 1024
-"""The kernel head's critic errs less the more of a pile it reads at once. Its time grows with the square."""
-MOST_PAIRS = 64 * WIDE_PASS
-"""Of a target and a class in one wide pass, which bounds the memory."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,13 +35,16 @@ class Guesses:
         return np.where(columns == NO_CLASS, none, self.answers[columns]), confidence, scores.unknown
 
 
-class Learner:
-    def __init__(self, head: Head, rows: Sequence[Row], examples: np.ndarray, answers: np.ndarray) -> None:
+class Guesser:
+    def __init__(
+        self, pipeline: Pipeline, rows: Sequence[FeatureRow], examples: np.ndarray, answers: np.ndarray
+    ) -> None:
         """`examples` are the numbers of one or more rows, and `answers` has an entry for every row."""
         self.examples = examples
-        self._head, self._rows = head, rows
+        self._rows = rows
         self._answers, numbers = np.unique(answers[examples], return_inverse=True)
-        self.adapted = head.adapt(stack([rows[example] for example in examples]), numbers.tolist())
+        self._head = head = pipeline.head_for(len(self._answers))
+        self.adapted = head.adapt(stack([rows[example].select(head.outputs) for example in examples]), numbers.tolist())
 
     @property
     def doubtful(self) -> np.ndarray:
@@ -56,10 +53,5 @@ class Learner:
 
     def guess(self, targets: np.ndarray, *, transductive: bool = True) -> Guesses:
         rows = [self._rows[target] for target in targets]
-        scores = self._head.predict(self.adapted, rows, transductive=transductive, pass_size=self._pass_size())
+        scores = self._head.predict(self.adapted, rows, transductive=transductive, is_patient=True)
         return Guesses(self._answers, scores)
-
-    def _pass_size(self) -> int:
-        manifest = self._head.bundle.manifest
-        wide = min(WIDE_PASS, MOST_PAIRS // len(self._answers)) if has_kernel_head(manifest) else 0
-        return max(wide, manifest.accepts.targets_per_pass)

@@ -7,14 +7,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from handful.bundle import DEFAULT_MODEL, open_bundle
-from handful.errors import ModelError, TaskError
-from handful.files import writing
+from handful.core.errors import ModelError, TaskError
+from handful.core.files import writing
 from handful.inputs.folders import is_clutter
 from handful.inputs.paths import exists, hint_for_missing, is_folder
+from handful.model import Model, load
 from handful.project.catalog import Image, Images
 from handful.project.checked_database import BACKUP_FILE, DECISIONS_FILE
 from handful.project.database import Database
-from handful.runtime import Model, load
 
 
 def check_folders(folder: Path, images: Path | None) -> None:
@@ -73,8 +73,8 @@ def check_same_images(known: Images, files: Sequence[Image], old: str) -> None:
 
 def load_model(given: Model | str | os.PathLike[str] | None) -> Model:
     model = given if isinstance(given, Model) else load(given or DEFAULT_MODEL)
-    accepts = model.bundle.manifest.accepts
-    if model.embedder.fingerprint is None or accepts.ways or accepts.shots:
+    accepts = model.pipeline.bundle.manifest.accepts
+    if model.pipeline.encoder.fingerprint is None or accepts.ways or accepts.shots:
         raise TaskError(f"the model {model.name} is tied to one task shape, and a project grows: use the default model")
     return model
 
@@ -82,6 +82,6 @@ def load_model(given: Model | str | os.PathLike[str] | None) -> Model:
 def _reference(model: Model) -> str:
     """Its name if that finds it, so that the project opens on another machine too."""
     with suppress(ModelError):
-        if open_bundle(model.name, model.settings).folder == model.bundle.folder:
+        if open_bundle(model.name, model.pipeline.settings).folder == model.pipeline.bundle.folder:
             return model.name
-    return str(model.bundle.folder.resolve())
+    return str(model.pipeline.bundle.folder.resolve())

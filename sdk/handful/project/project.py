@@ -9,21 +9,21 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Self
 
-from handful.errors import TaskError
+from handful.core.errors import TaskError
+from handful.core.wording import some
 from handful.inputs import Label, Source
 from handful.inputs.paths import as_path
+from handful.model import Model
 from handful.project.catalog import Image, Images
 from handful.project.decisions import Decisions, Spellings
 from handful.project.estimate import Estimate, pack_pool
 from handful.project.exporting import collect, export, own_labels
-from handful.project.formats import FORMATS, Row
+from handful.project.formats import FORMATS, ExportRow
 from handful.project.importing import Imported, import_labels
 from handful.project.journal import Step
 from handful.project.snapshot import Proposal
 from handful.project.workspace import Workspace
 from handful.result import Result
-from handful.runtime import Model
-from handful.wording import some
 
 PYTHON = "python"
 """The author of a step that names none."""
@@ -260,7 +260,7 @@ class Project:
         """The model's labels for the images that the person has not labelled. An unreadable one has an error."""
         return self._work.snapshot(whole=True).result()
 
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[ExportRow]:
         """The person's labels and the model's, by name: what every export writes."""
         return list(collect(self._work, person_only=False).rows)
 

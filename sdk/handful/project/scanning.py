@@ -6,16 +6,16 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from handful.errors import ImageError
+from handful.core.errors import ImageError
+from handful.core.wording import some
 from handful.inputs import Source
 from handful.inputs.folders import list_folder
-from handful.project.catalog import Catalog, Image, Images, stamp_of
+from handful.project.catalog import Image, ImageCatalog, Images, stamp_of
 from handful.project.database import Database
 from handful.project.edits import carry_labels, find_edits
-from handful.project.journal import Journal
+from handful.project.journal import StepJournal
 from handful.project.thumbnails import Thumbnails
 from handful.project.watching import Watcher
-from handful.wording import some
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ NEW = 0
 
 
 class Scanner:
-    def __init__(self, database: Database, catalog: Catalog, journal: Journal, thumbnails: Thumbnails) -> None:
+    def __init__(self, database: Database, catalog: ImageCatalog, journal: StepJournal, thumbnails: Thumbnails) -> None:
         self.left_out: dict[str, str] = {}
         """What the folder holds that is not read as an image, such as a video."""
         self.watcher = Watcher()

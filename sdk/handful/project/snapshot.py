@@ -8,19 +8,20 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from handful.errors import TaskError
+from handful.core.errors import TaskError
+from handful.heads.kernel import WIDE_PASS
 from handful.inputs import Label, Support
 from handful.inputs.support import NONE_OF_THESE
+from handful.pipeline.adaptation import Adaptation
+from handful.pipeline.pipeline import Pipeline
 from handful.project.answers import ProjectResult
 from handful.project.decisions import Decisions
 from handful.project.estimate import Estimate, estimate, read_audit
-from handful.project.learner import WIDE_PASS, Guesses, Learner
+from handful.project.learner import Guesser, Guesses
 from handful.project.picking import pick
 from handful.project.sketch import UNANSWERED, Sketch
 from handful.project.space import Space
 from handful.result import Result
-from handful.runtime import Model
-from handful.runtime.adaptation import Adaptation
 
 Value = TypeVar("Value")
 
@@ -64,7 +65,7 @@ def once(method: Callable[["Snapshot"], Value]) -> Callable[["Snapshot"], Value]
 
 class Snapshot:
     def __init__(
-        self, model: Model, space: Space, decisions: Decisions, audits: list[dict[str, Any]], errors: dict[str, str]
+        self, model: Pipeline, space: Space, decisions: Decisions, audits: list[dict[str, Any]], errors: dict[str, str]
     ) -> None:
         self.space, self.decisions, self.errors = space, decisions, errors
         self.kept: dict[object, Any] = {}
@@ -161,7 +162,7 @@ class Snapshot:
         return Sketch(self.space, self._answers)
 
     @once
-    def _quick(self) -> Learner:
+    def _quick(self) -> Guesser:
         is_full = self._is_small or self._answered.sum() <= QUICK_EXAMPLES
         return self._full() if is_full else self._learner(QUICK_EXAMPLES)
 
@@ -174,13 +175,13 @@ class Snapshot:
         return self._guesses().at(np.searchsorted(self._open, rows)) if self._is_small else self._quick().guess(rows)
 
     @once
-    def _full(self) -> Learner:
+    def _full(self) -> Guesser:
         return self._learner(self._most)
 
-    def _learner(self, most: int, without: Sequence[int] | np.ndarray = ()) -> Learner:
+    def _learner(self, most: int, without: Sequence[int] | np.ndarray = ()) -> Guesser:
         rows = np.setdiff1d(np.flatnonzero(self._answered), np.asarray(without, int))
         examples = self._sketch().examples(rows, min(most, self._most))
-        return Learner(self._model.head, self.space.features, examples, self._answers)
+        return Guesser(self._model, self.space.features, examples, self._answers)
 
     def _suspects(self) -> np.ndarray:
         return self._unconfirmed(self._full().doubtful)

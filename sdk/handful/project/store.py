@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from handful.errors import TaskError
-from handful.features.rows import FEATURE_TYPE, EmbedderRecord, HeldRow, Row, row_digest
+from handful.core.errors import TaskError
+from handful.features.rows import FEATURE_TYPE, EmbedderRecord, FeatureRow, HeldRow, row_digest
 from handful.features.value import Features
-from handful.inputs import decoder
+from handful.images import decoder
 from handful.project import thumbnails
 from handful.project.database import Database
 
@@ -35,13 +35,13 @@ class FeatureStore:
         self.database = Database(folder / FEATURES_FILE, SCHEMA, if_damaged=IF_DAMAGED)
         self.record = record
         self._embedder = f"{record.name} {decoder.VERSION}"
-        self._rows: dict[bytes | None, StoredRow] = {}
+        self._rows: dict[bytes | None, DatabaseRow] = {}
         self._last = 0
 
     def __contains__(self, digest: bytes | None) -> bool:
         return digest in self._rows
 
-    def __getitem__(self, digest: bytes | None) -> "StoredRow":
+    def __getitem__(self, digest: bytes | None) -> "DatabaseRow":
         return self._rows[digest]
 
     def __len__(self) -> int:
@@ -51,7 +51,7 @@ class FeatureStore:
         with self.database.lock:
             query = "SELECT id, digest, row_digest, vector FROM vectors WHERE id > ? AND +embedder = ? ORDER BY id"
             for number, digest, *parts in self.database.run(query, self._last, self._embedder):
-                self._rows[digest], self._last = StoredRow(self, number, *parts), number
+                self._rows[digest], self._last = DatabaseRow(self, number, *parts), number
 
     def add(self, rows: Mapping[bytes, np.ndarray]) -> None:
         held = [HeldRow(values.astype(FEATURE_TYPE), self.record) for values in rows.values()]
@@ -64,7 +64,7 @@ class FeatureStore:
         self.catch_up()
 
 
-class StoredRow(Row):
+class DatabaseRow(FeatureRow):
     __slots__ = ("_digest", "_number", "_store", "vector")
 
     def __init__(self, store: FeatureStore, number: int, digest: bytes, vector: bytes) -> None:
@@ -85,6 +85,6 @@ class StoredRow(Row):
         return self._digest
 
 
-def vectors_of(rows: Sequence[StoredRow]) -> np.ndarray:
+def vectors_of(rows: Sequence[DatabaseRow]) -> np.ndarray:
     """float32 [rows, d], for one or more rows."""
     return np.frombuffer(b"".join(row.vector for row in rows), VECTOR_TYPE).reshape(len(rows), -1).astype(np.float32)

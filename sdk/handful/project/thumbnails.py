@@ -8,13 +8,13 @@ from contextlib import suppress
 
 from PIL import ExifTags, Image
 
-from handful.errors import HandfulError, ImageError, TaskError
+from handful.core.errors import HandfulError, ImageError, TaskError
+from handful.core.settings import Settings
+from handful.core.threads import map_in_threads
+from handful.images.decoder import preview
 from handful.inputs import Source
-from handful.inputs.decoder import preview
 from handful.project.database import Database
 from handful.project.resemblance import SIDE, is_same_picture
-from handful.settings import Settings
-from handful.threads import map_in_threads
 
 TABLE = "CREATE TABLE thumbnails (digest BLOB PRIMARY KEY, png BLOB NOT NULL, taken TEXT NOT NULL)"
 CHUNK = 32

@@ -8,22 +8,22 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 
-from handful.errors import OutputError, TaskError
+from handful.core.errors import OutputError, TaskError
+from handful.core.wording import counted, some
 from handful.inputs import Label
 from handful.inputs.paths import exists
+from handful.model import Model
 from handful.project import location
-from handful.project.catalog import Catalog, Image, Images
+from handful.project.catalog import Image, ImageCatalog, Images
 from handful.project.checked_database import DECISIONS_FILE, CheckedDatabase
 from handful.project.decisions import Decisions, Spellings
 from handful.project.embedding import Embedding
-from handful.project.journal import Journal, Step
+from handful.project.journal import Step, StepJournal
 from handful.project.scanning import Scanner
 from handful.project.snapshot import Snapshot
 from handful.project.space import Space
 from handful.project.store import FeatureStore
 from handful.project.thumbnails import Thumbnails
-from handful.runtime import Model
-from handful.wording import counted, some
 
 logger = logging.getLogger(__name__)
 
@@ -47,15 +47,15 @@ class Workspace:
             stored = location.stored_settings(self.database)
             images = images.resolve() if images else location.find_images(self.folder, stored)
             self.model = location.load_model(model or stored.get("model"))
-            self.store = FeatureStore(self.folder, self.model.embedder_record())
+            self.store = FeatureStore(self.folder, self.model.pipeline.embedder_record())
             opened.callback(self.store.database.close)
-            self.journal = Journal(self.database)
-            self.catalog = Catalog(self.database, images, self.model.settings.threads)
-            self.thumbnails = Thumbnails(self.store.database, self.model.settings)
+            self.journal = StepJournal(self.database)
+            self.catalog = ImageCatalog(self.database, images, self.model.pipeline.settings.threads)
+            self.thumbnails = Thumbnails(self.store.database, self.model.pipeline.settings)
             opened.callback(self.thumbnails.close)
             self.scanner = Scanner(self.database, self.catalog, self.journal, self.thumbnails)
             self.embedding = Embedding(
-                self.model, self.catalog, self.store, lambda: list(self.journal.decisions.labels)
+                self.model.pipeline, self.catalog, self.store, lambda: list(self.journal.decisions.labels)
             )
             opened.callback(self.embedding.stop)
             try:
@@ -112,7 +112,7 @@ class Workspace:
 
     def check_classes(self, spellings: Spellings) -> None:
         if (count := len(spellings.classes)) > len(self.journal.decisions.classes):
-            self.model.settings.enforce("max_classes", count, f"the project would have {count:,} classes")
+            self.model.pipeline.settings.enforce("max_classes", count, f"the project would have {count:,} classes")
 
     def keep_thumbnails(self, ids: Iterable[int], *, until_closed: bool = False) -> None:
         images = self.catalog.images
@@ -146,5 +146,5 @@ class Workspace:
                 is_same_space = old and old.space.catalog is images and old.space.stored == len(self.store)
                 if not (old and is_same_space and old.decisions is decisions and old.errors == errors):
                     space = old.space if old and is_same_space else Space(images, self.store)
-                    old = self._snapshot = Snapshot(self.model, space, decisions, audits, errors)
+                    old = self._snapshot = Snapshot(self.model.pipeline, space, decisions, audits, errors)
                 return old

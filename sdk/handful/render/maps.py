@@ -6,10 +6,10 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 from PIL import Image
 
-from handful.inputs import decoder
+from handful.core.settings import Settings
+from handful.images import decoder
 from handful.predictions import Predictions
 from handful.render.sorting import Places, filling
-from handful.settings import Settings
 
 LONGEST_SIDE = 2048
 # One scale for every image, so that a good part stays clear. A map passes 1 where its image would be flagged.

@@ -6,12 +6,12 @@ from html import escape
 
 from PIL import Image
 
-from handful.errors import TaskError
-from handful.inputs import decode
+from handful.core.errors import TaskError
+from handful.core.settings import Settings
+from handful.core.wording import counted, printable
+from handful.images.decoder import decode
 from handful.predictions import Predictions
 from handful.render.text import doubt_notice, tally
-from handful.settings import Settings
-from handful.wording import counted, printable
 
 THUMBNAIL_SIZE = 96
 MAX_THUMBNAILS = 60

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from handful.errors import TaskError
+from handful.core.errors import TaskError
 from handful.predictions import Predictions
 
 

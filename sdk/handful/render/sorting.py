@@ -10,8 +10,8 @@ from itertools import count
 from pathlib import Path
 from uuid import uuid4
 
-from handful.errors import OutputError, TaskError
-from handful.files import replacing, writing
+from handful.core.errors import OutputError, TaskError
+from handful.core.files import replacing, writing
 from handful.inputs import Source
 from handful.inputs.folder_names import UNKNOWN_FOLDER, UNSURE_FOLDER
 from handful.inputs.folders import is_clutter

@@ -5,8 +5,8 @@ import io
 import math
 from collections.abc import Iterable, Mapping
 
+from handful.core.wording import printable
 from handful.inputs.table import FORMULA_STARTS, GUARD
-from handful.wording import printable
 
 BYTE_ORDER_MARK = "\ufeff"
 

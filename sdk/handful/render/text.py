@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len
 
+from handful.core.wording import counted, printable
 from handful.predictions import UNLIKE_ABOVE, Prediction, Predictions
-from handful.wording import counted, printable
 
 SUMMARY_ROWS = 20
 # One long name should not push every other row's columns off the screen.

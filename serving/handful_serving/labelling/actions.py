@@ -5,11 +5,11 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from handful.errors import TaskError
+from handful.core.errors import TaskError
+from handful.core.wording import counted, some
 from handful.inputs import Label
 from handful.inputs.paths import as_path
 from handful.project import Project, Step
-from handful.wording import counted, some
 from handful_serving.labelling.cards import version_of
 
 AUDIT_SIZE = 50

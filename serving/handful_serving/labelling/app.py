@@ -14,11 +14,11 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import FileResponse, JSONResponse, Response
 from starlette.routing import Mount, Route
 
-from handful.errors import HandfulError, TaskError
-from handful.files import writing
+from handful.core.errors import HandfulError, TaskError
+from handful.core.files import writing
 from handful.inputs.paths import as_path
 from handful.project import FORMATS, Project
-from handful.protocol import to_error
+from handful.wire.protocol import to_error
 from handful_serving.labelling import actions, view
 from handful_serving.labelling.cards import Json, person_card, version_of, with_versions
 from handful_serving.labelling.guard import Guard
@@ -130,7 +130,7 @@ class Routes:
             response = Response(status_code=304)
         else:
             side = LARGE_SIDE if request.query_params.get("size") == "large" else SMALL_SIDE
-            response = picture_response(source, side, self._project.model.settings)
+            response = picture_response(source, side, self._project.model.pipeline.settings)
         if version_of(self._project, name) != version:  # Checked last, since it may change while it is read.
             raise TaskError(f"{name} has changed since its card was dealt")
         response.headers.update(headers)

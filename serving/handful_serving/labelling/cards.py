@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from handful.errors import TaskError
+from handful.core.errors import TaskError
 from handful.inputs import Label
 from handful.project import Project
 

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from handful.cli.options import ModelOption
-from handful.errors import TaskError
+from handful.core.errors import TaskError
+from handful.core.terminal import progress_bar, say
+from handful.core.wording import counted
 from handful.inputs.paths import as_path, exists
-from handful.terminal import progress_bar, say
-from handful.wording import counted
 
 if TYPE_CHECKING:
     from socket import socket

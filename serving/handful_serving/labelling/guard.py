@@ -7,8 +7,8 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from handful.errors import AccessError
-from handful.protocol import to_error
+from handful.core.errors import AccessError
+from handful.wire.protocol import to_error
 
 # Any port, since an SSH tunnel may have another. Any other name may be a site that has pointed itself at this computer.
 LOOPBACK_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)

@@ -6,7 +6,7 @@ import socket
 
 import uvicorn
 
-from handful.errors import ServerError
+from handful.core.errors import ServerError
 from handful.project import Project
 from handful_serving.labelling.app import make_app
 

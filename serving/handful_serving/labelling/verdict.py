@@ -5,9 +5,9 @@ import threading
 import time
 from dataclasses import dataclass, field, replace
 
-from handful.errors import HandfulError
+from handful.core.errors import HandfulError
 from handful.inputs import Label
-from handful.project import Estimate, Project, Row, Status
+from handful.project import Estimate, ExportRow, Project, Status
 
 logger = logging.getLogger("handful.labelling")
 
@@ -18,7 +18,7 @@ WAIT_SECONDS = 0.3
 @dataclass(frozen=True)
 class Verdict:
     revision: int = -1
-    rows: list[Row] = field(default_factory=list)
+    rows: list[ExportRow] = field(default_factory=list)
     """The model's part of what an export writes, the least sure first."""
     only_class: Label | None = None
     time: float = 0

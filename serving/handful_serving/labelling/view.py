@@ -5,9 +5,9 @@ from dataclasses import asdict
 
 from pydantic import BaseModel, Field
 
+from handful.core.wording import some
 from handful.inputs import Label
 from handful.project import Project, Status
-from handful.wording import some
 from handful_serving.labelling.actions import sentence
 from handful_serving.labelling.cards import Json, card, has_changed_since, model_card, person_card, with_versions
 from handful_serving.labelling.slots import Slots

@@ -8,7 +8,7 @@ import handful
 from handful.batch.local import Worker
 from handful.batch.records import to_line
 from handful.cli.app import app
-from handful.terminal import run
+from handful.core.terminal import run
 from tests.sdk.batch import tools
 
 

@@ -13,7 +13,7 @@ def test_tasks_are_spread_over_the_gpus(job, monkeypatch):
     expected = list(handful.run_batch(write_lines(job.file, job.tasks)))
     used = []
 
-    class OnTheCpu(local.Model):
+    class OnTheCpu(local.Pipeline):
         def __init__(self, *arguments, device, **options):
             super().__init__(*arguments, device="cpu", **options)
             self.wanted = device
@@ -22,7 +22,7 @@ def test_tasks_are_spread_over_the_gpus(job, monkeypatch):
             used.append(self.wanted)
             return super().run(*arguments, **options)
 
-    monkeypatch.setattr(local, "Model", OnTheCpu)
+    monkeypatch.setattr(local, "Pipeline", OnTheCpu)
     monkeypatch.setattr(local, "worker_devices", lambda wanted: ["cuda:0", "cuda:1", "cuda:2"])
     assert list(handful.run_batch(job.file)) == expected
     assert set(used) == {"cuda:0", "cuda:1", "cuda:2"}

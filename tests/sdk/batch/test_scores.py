@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from handful.scores import PooledAccuracy, accuracy
+from handful.core.intervals import PooledAccuracy, accuracy
 
 
 @pytest.mark.parametrize(("correct", "total"), [(0, 1), (1, 1), (0, 9), (3, 10), (75, 75), (9_000, 10_000)])

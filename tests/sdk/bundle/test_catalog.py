@@ -8,7 +8,7 @@ import pytest
 
 import handful
 from handful.bundle import find_bundles, named_bundle, read_bundle
-from handful.settings import Settings
+from handful.core.settings import Settings
 from tests import toy
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
@@ -71,7 +71,7 @@ def test_a_damaged_or_missing_file_is_named(copy, name):
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [
-        ({"format_version": 2, "trunk": "of a new kind"}, "format version 2.*upgrade handful"),
+        ({"format_version": 3, "trunk": "of a new kind"}, "format version 3.*upgrade handful"),
         ({"preprocessing": {"size": 0}}, "no valid preprocessing.size"),
         ({"files": {}}, "does not match its checksum"),
     ],

@@ -7,11 +7,10 @@ import onnxruntime
 import pytest
 from safetensors.numpy import save_file
 
-from handful.bundle.built import built_graph, checksum_file
-from handful.bundle.catalog import file_checksum
 from handful.bundle.manifest import EMBED_FILE, Trunk, TrunkSource
 from handful.bundle.trunk import embed_graph
-from handful.errors import ModelError
+from handful.core.built import built_graph, checksum_file, file_checksum
+from handful.core.errors import ModelError
 from tests import toy
 
 GRAPH = """

@@ -16,11 +16,11 @@ from huggingface_hub import constants, file_download
 from safetensors.numpy import save
 
 from handful.bundle import download_bytes, open_bundle
-from handful.bundle.built import built_graph
 from handful.bundle.manifest import TrunkSource
 from handful.bundle.trunk import graph_id
 from handful.bundle.weights import fetch_weights, missing_bytes
-from handful.errors import ModelError
+from handful.core.built import built_graph
+from handful.core.errors import ModelError
 from tests import toy
 
 TENSORS = {name: np.full(2, number, np.float32) for number, name in enumerate(["text", "vision.a", "vision.b", "z"])}

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from handful.protocol import to_reply
-from handful.runtime.shared_memory import shared_memory
+from handful.core.shared_memory import shared_memory
+from handful.wire.protocol import to_reply
 from tests import toy
 from tests.live_server import live_server
 

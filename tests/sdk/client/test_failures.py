@@ -12,7 +12,7 @@ import pytest
 
 import handful
 from handful.client.connection import parse_url, proxy_for
-from handful.protocol import ERROR_CLASSES, from_error, to_error
+from handful.wire.protocol import ERROR_CLASSES, from_error, to_error
 from tests import toy
 from tests.live_server import free_port
 

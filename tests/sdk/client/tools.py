@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import handful
-from handful.protocol import to_reply
+from handful.wire.protocol import to_reply
 
 
 def assert_same(remote, local):

@@ -11,7 +11,8 @@ from PIL import Image
 from torch.utils import data
 
 from handful import LimitError, TaskError
-from handful.inputs import decode, read_support, read_targets
+from handful.images.decoder import decode
+from handful.inputs import read_support, read_targets
 from tests import toy
 
 

@@ -96,7 +96,7 @@ def test_links_are_followed_and_those_that_lead_nowhere_are_named(toy_task, tmp_
     assert "a, b, itself (each a broken link: too many levels" in caplog.text and "gone, gone.png (each" in caplog.text
 
     result = toy_model.adapt_and_predict(
-        toy_task.support, read_targets(pile, toy_model.settings, "skip"), on_error="skip"
+        toy_task.support, read_targets(pile, toy_model.pipeline.settings, "skip"), on_error="skip"
     )
     assert result.names == ["gone.png", *linked] and "target gone.png is missing" in result.errors["gone.png"]
 
@@ -130,7 +130,7 @@ def test_videos_and_raw_files_are_counted_and_named_and_stop_nothing(toy_task, t
     assert "left out 2 items" in of_target and "0.CR2 (a camera RAW file)" in of_target
 
     errors = toy_model.adapt_and_predict(
-        support, read_targets(target, toy_model.settings, "skip"), on_error="skip"
+        support, read_targets(target, toy_model.pipeline.settings, "skip"), on_error="skip"
     ).errors
     assert list(errors) == list(OTHER_MEDIA)
 

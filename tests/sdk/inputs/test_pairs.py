@@ -3,27 +3,18 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from handful import TaskError
-from handful.inputs import Source, read_support, read_targets
+from handful import Features, TaskError
+from handful.features.rows import EmbedderRecord, HeldRow
+from handful.inputs import read_support, read_targets
 from tests import toy
 
 IMAGES = [toy.png("red", seed) for seed in range(3)]
 
 
-class Named:
-    """Like Features, it could be taken for an array or a list."""
-
-    def __init__(self, *names):
-        self.names = names
-
-    def as_sources(self, role):
-        return [Source(name, IMAGES[0], role) for name in self.names]
-
-    def __array__(self):
-        raise AssertionError
-
-    def __iter__(self):
-        raise AssertionError
+def features_of(*names):
+    """They could be taken for an array or a list."""
+    record = EmbedderRecord(name="toy", fingerprint="toy", outputs=[{"name": "all", "width": 2}])
+    return Features(record, names, [HeldRow(np.zeros(2, np.float32), record) for _ in names])
 
 
 def named(support):
@@ -67,7 +58,7 @@ def test_beside_labels_the_first_axis_counts_images(settings, shape):
     ("images", "labels", "cause"),
     [
         (IMAGES, ["a", "b"], "has 3 images and 2 labels"),
-        (Named("x", "y"), ["a"], "has 2 images and 1 label"),
+        (features_of("x", "y"), ["a"], "has 2 images and 1 label"),
         (IMAGES, ["a", None, "b"], r"is missing \(None\)"),
         (IMAGES, np.array([1, np.nan, 2]), r"is missing \(nan\)"),
         (IMAGES, pd.array([1, None, 2]), r"is missing \(<NA>\)"),
@@ -81,7 +72,7 @@ def test_beside_labels_the_first_axis_counts_images(settings, shape):
         ({"a": IMAGES}, [0, 1, 2], "has labels of its own"),
         ("nowhere", [0, 1], "does not exist"),
         (IMAGES, None, "labels="),
-        (Named("x", "y"), None, "labels="),
+        (features_of("x", "y"), None, "labels="),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -90,25 +81,25 @@ def test_labels_that_do_not_fit_are_refused_with_their_cause(settings, images, l
         read_support(images, settings, labels)
 
 
-def test_what_names_its_own_images_stands_wherever_images_do(settings):
-    assert [str(source) for source in read_targets(Named("x", "y"), settings)] == ["target x", "target y"]
-    assert [source.name for source in read_targets([Named("x", "y"), IMAGES[0]], settings)] == ["x", "y", "1"]
+def test_features_stand_wherever_images_do(settings):
+    assert [str(source) for source in read_targets(features_of("x", "y"), settings)] == ["target x", "target y"]
+    assert [source.name for source in read_targets([features_of("x", "y"), IMAGES[0]], settings)] == ["x", "y", "1"]
     expected = [("x", 1), ("y", 1), ("z", 2)]
     for support, labels in [
-        ({1: Named("x", "y"), 2: [Named("z")]}, None),
-        ([(Named("x", "y"), 1), (Named("z"), 2)], None),
-        (Named("x", "y", "z"), [1, 1, 2]),
-        ([Named("x", "y"), Named("z")], [1, 1, 2]),
+        ({1: features_of("x", "y"), 2: [features_of("z")]}, None),
+        ([(features_of("x", "y"), 1), (features_of("z"), 2)], None),
+        (features_of("x", "y", "z"), [1, 1, 2]),
+        ([features_of("x", "y"), features_of("z")], [1, 1, 2]),
     ]:
         assert named(read_support(support, settings, labels)) == expected
 
 
 def test_features_named_by_index_get_the_names_of_images_in_memory(settings):
-    class Unnamed:
-        def as_sources(self, role):
-            return [Source(str(number), None, role) for number in range(3)]
-
-    assert named(read_support(Unnamed(), settings, ["a", "b", "a"])) == [("a/0", "a"), ("b/0", "b"), ("a/1", "a")]
+    assert named(read_support(features_of("0", "1", "2"), settings, ["a", "b", "a"])) == [
+        ("a/0", "a"),
+        ("b/0", "b"),
+        ("a/1", "a"),
+    ]
 
 
 def test_one_class_is_enough(toy_task, settings):

@@ -6,7 +6,8 @@ import torch
 from torch.utils import data
 
 from handful import TaskError
-from handful.inputs import decode, read_support, read_targets
+from handful.images.decoder import decode
+from handful.inputs import read_support, read_targets
 from tests import toy
 
 pytestmark = pytest.mark.other_tools

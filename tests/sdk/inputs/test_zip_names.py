@@ -4,7 +4,7 @@ import zipfile
 import pytest
 
 from handful import TaskError
-from handful.errors import SettingsError
+from handful.core.errors import SettingsError
 from handful.inputs import read_support, read_targets
 from tests import toy
 

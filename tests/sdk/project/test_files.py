@@ -16,9 +16,9 @@ from tests.sdk.project.tools import contents, write_photos
 @pytest.fixture
 def embedded(toy_model, monkeypatch):
     """The names that the model is asked to embed from now on."""
-    names, stream = [], toy_model.embedder.stream
+    names, stream = [], toy_model.pipeline.encoder.stream
     monkeypatch.setattr(
-        toy_model.embedder, "stream", lambda sources: names.extend(s.name for s in sources) or stream(sources)
+        toy_model.pipeline.encoder, "stream", lambda sources: names.extend(s.name for s in sources) or stream(sources)
     )
     return names
 
@@ -112,7 +112,7 @@ def test_unreadable_files_are_named_and_never_asked_about(started, photos, caplo
 
 def test_labelling_begins_while_the_images_are_embedded(tmp_path, toy_model, monkeypatch):
     truth = write_photos(tmp_path / "photos", each=30)
-    calls, held, go_on, stream = [], threading.Event(), threading.Event(), toy_model.embedder.stream
+    calls, held, go_on, stream = [], threading.Event(), threading.Event(), toy_model.pipeline.encoder.stream
 
     def pause_at_second_chunk(sources):
         calls.append(sources)
@@ -121,7 +121,7 @@ def test_labelling_begins_while_the_images_are_embedded(tmp_path, toy_model, mon
             go_on.wait(60)
         return stream(sources)
 
-    monkeypatch.setattr(toy_model.embedder, "stream", pause_at_second_chunk)
+    monkeypatch.setattr(toy_model.pipeline.encoder, "stream", pause_at_second_chunk)
     with Project(tmp_path / "photos/inside.project", tmp_path / "photos", toy_model, background=True) as project:
         assert held.wait(60)
         status = project.status()

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 import handful
-from handful.errors import OutputError
+from handful.core.errors import OutputError
 from tests import toy
 from tests.serving.page import exports
 from tests.serving.page.exports import csv_labels
@@ -194,7 +194,7 @@ def test_labelling_begins_before_the_embedding_ends(visit, serve, photos, toy_bu
     for seed in range(10, 300):
         toy.write(photos / f"red-{seed}.png", toy.png("red", seed))
     model, go_on = handful.load(toy_bundle, device="cpu"), threading.Event()
-    stream, counter = model.embedder.stream, iter(range(10**6))
+    stream, counter = model.pipeline.encoder.stream, iter(range(10**6))
 
     def stalling(*arguments, **options):
         for row in stream(*arguments, **options):
@@ -202,7 +202,7 @@ def test_labelling_begins_before_the_embedding_ends(visit, serve, photos, toy_bu
                 go_on.wait(120)
             yield row
 
-    monkeypatch.setattr(model.embedder, "stream", stalling)
+    monkeypatch.setattr(model.pipeline.encoder, "stream", stalling)
     served = serve(model, background=True)
     try:
         screen = opened(visit, served)

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.kernel_ridge import KernelRidge
 
-from handful.errors import SettingsError
+from handful.core.errors import SettingsError
 from handful_training.model.learner import LearnerConfig
 from handful_training.parts.component import Layout
 from handful_training.parts.modulation import Modulation

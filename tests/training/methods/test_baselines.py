@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from torch import nn
 
-from handful.errors import SettingsError
+from handful.core.errors import SettingsError
 from handful_training.data.fixed_shape import FixedTasks
 from handful_training.data.pool import Pool
 from handful_training.data.task_source import TaskSource

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from handful.errors import SettingsError
+from handful.core.errors import SettingsError
 from handful_training.model.learner import LearnerConfig
 from handful_training.parts.task import TaskTensors, target_accuracy, target_loss
 from tests.training.methods import tiny

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from handful.errors import SettingsError
+from handful.core.errors import SettingsError
 from handful_training.parts.task import target_loss
 from tests.training.methods import tiny
 

@@ -25,6 +25,8 @@ class Backbone(Component, Generic[Context, Batch]):
     independent_targets = True
     """False where an image's logits depend on the rest of its batch."""
     gives_doubt = False
+    head_kind = "traced"
+    """Which of the SDK's heads serves it."""
     gives_maps = False
     """Whether it implements `anomalies` and `reconsider`. Such a backbone also takes a support of one class."""
     targets_per_pass = 512

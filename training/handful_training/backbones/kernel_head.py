@@ -12,7 +12,7 @@ import torch
 from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
-from handful.errors import SettingsError
+from handful.core.errors import SettingsError
 from handful_training.backbones import ridge
 from handful_training.backbones.base import Backbone
 from handful_training.backbones.damping import Damping
@@ -62,6 +62,7 @@ class KernelBatch(NamedTuple):
 class KernelHead(Backbone[RidgeFit, KernelBatch]):
     stored_as: ClassVar = {"evidence_head": "weigh", "doubt_head": "suspect"}
     context_type = RidgeFit
+    head_kind = "kernel"
     gives_doubt = True
     targets_per_pass = 256
     tunable_settings = len(BASE_SETTINGS)

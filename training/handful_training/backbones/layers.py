@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from handful.errors import SettingsError
+from handful.core.errors import SettingsError
 from handful_training.parts.component import Layout, Shapes, Tensors
 
 PixelScale = Literal["unit", "imagenet", "ink"]

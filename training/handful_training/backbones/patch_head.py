@@ -11,8 +11,8 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
-from handful.alarm import EVEN_ODDS, margin
-from handful.errors import SettingsError
+from handful.core.errors import SettingsError
+from handful.heads.alarm import EVEN_ODDS, margin
 from handful_training.backbones import patch_heat
 from handful_training.backbones.base import Backbone
 from handful_training.backbones.patch_heat import MIN_HEAT, NormalModel
@@ -92,6 +92,7 @@ class PatchScores(NamedTuple):
 class PatchHead(Backbone[PatchContext, PatchScores]):
     stored_as: ClassVar = {"rotations": "turns"}
     context_type = PatchContext
+    head_kind = "patches"
     gives_maps = True
     targets_per_pass = 4
     most_examples = 256

@@ -9,7 +9,7 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
-from handful.errors import SettingsError
+from handful.core.errors import SettingsError
 from handful_training.backbones.base import LayeredBackbone
 from handful_training.backbones.layers import linear, new_layer
 from handful_training.backbones.norm import BatchNorm, NormConfig

@@ -12,7 +12,7 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from handful.errors import SettingsError
+from handful.core.errors import SettingsError
 from handful_training.backbones import ridge
 from handful_training.backbones.base import Backbone
 from handful_training.backbones.kernel_head import KernelBatch, KernelHead
@@ -59,6 +59,7 @@ class PrimalBatch(NamedTuple):
 
 class PrimalHead(Backbone[RidgeFit, PrimalBatch]):
     context_type = RidgeFit
+    head_kind = KernelHead.head_kind
     gives_doubt = KernelHead.gives_doubt
     targets_per_pass = KernelHead.targets_per_pass
     evidence_size = KernelHead.evidence_size

@@ -12,7 +12,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
-from handful.errors import SettingsError
+from handful.core.errors import SettingsError
 from handful_training.backbones.base import Backbone
 from handful_training.backbones.kernel_head import KernelBatch
 from handful_training.backbones.ridge import RidgeFit

@@ -6,22 +6,23 @@ from functools import partial
 import numpy as np
 import torch
 
-from handful.errors import OutputError
-from handful.inputs import Source, decoder
-from handful.runtime import Embedder
-from handful.runtime.disk_store import DiskStore
-from handful.settings import Settings
-from handful.terminal import progress_bar
-from handful.threads import map_in_threads
+from handful.core.errors import OutputError
+from handful.core.settings import Settings
+from handful.core.terminal import progress_bar
+from handful.core.threads import map_in_threads
+from handful.encoders.disk_store import DiskStore
+from handful.encoders.image import ImageEncoder
+from handful.images import decoder
+from handful.inputs import Source
 from handful_training.data.pool import Pool
 from handful_training.data.sets import ImageSet
 
 
-def read_pool(image_set: ImageSet, embedder: Embedder, settings: Settings) -> Pool:
+def read_pool(image_set: ImageSet, embedder: ImageEncoder, settings: Settings) -> Pool:
     return Pool(image_set.name, torch.from_numpy(read_inputs(image_set, embedder, settings)), image_set.class_rows)
 
 
-def read_inputs(image_set: ImageSet, embedder: Embedder, settings: Settings) -> np.ndarray:
+def read_inputs(image_set: ImageSet, embedder: ImageEncoder, settings: Settings) -> np.ndarray:
     """One row for each of `image_set.images`: a trunk's features, or else pixels."""
     images = image_set.images
     with progress_bar(f"reading {image_set.name}") as progress:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from handful.errors import TaskError
+from handful.core.errors import TaskError
 from handful.inputs import Source
 from handful.inputs.folders import list_folder, path_text
 from handful_training.data.episodes import Rows

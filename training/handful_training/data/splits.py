@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from pydantic import Field, PositiveInt, ValidationError
 
-from handful.errors import SettingsError, TaskError
+from handful.core.errors import SettingsError, TaskError
 from handful_training.data.sets import ImageSet, find_sets, usable
 from handful_training.messages import listing, warn
 from handful_training.parts.component import Section

@@ -11,8 +11,10 @@ import torch
 
 from handful.bundle import open_bundle
 from handful.bundle.manifest import Accepts
-from handful.runtime import Embedder, Head, Model
-from handful.settings import Settings
+from handful.core.settings import Settings
+from handful.encoders.image import ImageEncoder
+from handful.heads.base import Head
+from handful.pipeline.pipeline import Pipeline
 from handful_training.data.episodes import Rows
 from handful_training.devices import pick_device
 from handful_training.model.ensemble import Ensemble
@@ -30,7 +32,7 @@ Answer = tuple[np.ndarray, np.ndarray]
 @dataclass(frozen=True)
 class Candidate:
     name: str
-    embedder: Embedder
+    embedder: ImageEncoder
     answer: Callable[[np.ndarray, Rows, np.ndarray], Answer]
     """Takes the support's rows, their class numbers and the targets' rows."""
     accepts: Accepts
@@ -59,11 +61,11 @@ def load_candidate(name: str, settings: Settings, device: str) -> Candidate:
             run.record.data,
             learner=lambda _: run.model(run.last()).members[""],
         )
-    served = Model(open_bundle(name, settings), settings, device=device, disk_cache=True)
+    served = Pipeline(open_bundle(name, settings), settings, device=device, disk_cache=True)
     manifest = served.bundle.manifest
     return Candidate(
         name,
-        served.embedder,
+        served.encoder,
         partial(_from_bundle, served.head),
         manifest.accepts,
         manifest.outputs.critic,

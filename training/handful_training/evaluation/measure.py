@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from handful.errors import TaskError
-from handful.files import writing
-from handful.settings import Settings
-from handful.terminal import progress_bar, say
+from handful.core.errors import TaskError
+from handful.core.files import writing
+from handful.core.settings import Settings
+from handful.core.terminal import progress_bar, say
 from handful_training.data.episodes import SHOTS, TARGETS, TASKS, WAYS, Episode, Mix, episodes
 from handful_training.data.fixed_shape import FixedTasks
 from handful_training.data.inputs import read_inputs, read_pool

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from matplotlib.figure import Figure
 
-from handful.files import replacing
+from handful.core.files import replacing
 from handful_training.evaluation.conditioning import Conditioning
 from handful_training.evaluation.inspection import Inspection
 from handful_training.evaluation.report import estimate

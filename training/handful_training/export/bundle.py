@@ -10,7 +10,6 @@ from typing import Any
 import onnx
 
 from handful.bundle import Bundle, read_bundle
-from handful.bundle.catalog import file_checksum
 from handful.bundle.manifest import (
     ADAPT_FILE,
     CARD_FILE,
@@ -19,16 +18,18 @@ from handful.bundle.manifest import (
     PREDICT_FILE,
     RECONSIDER_FILE,
     WEIGHTS_FILE,
+    HeadRecord,
     Manifest,
     Preprocessing,
     Trunk,
 )
 from handful.bundle.trunk import joined_graph
-from handful.errors import OutputError
-from handful.files import writing
-from handful.runtime import Model
-from handful.settings import Settings
-from handful.terminal import say
+from handful.core.built import file_checksum
+from handful.core.errors import OutputError
+from handful.core.files import writing
+from handful.core.settings import Settings
+from handful.core.terminal import say
+from handful.pipeline.pipeline import Pipeline
 from handful_training.export.card import model_card
 from handful_training.export.check import check_graphs
 from handful_training.export.graphs import export_graphs
@@ -82,7 +83,7 @@ def export_self_contained(bundle: Bundle, out: Path, *, force: bool = False) -> 
 
 def export_reconfigured(bundle: Bundle, config: Config, out: Path, *, force: bool = False) -> Bundle:
     """A bundle's trunk and weights under other settings."""
-    width = Model(bundle, Settings.from_environment(), device="cpu").embedder_record().width
+    width = Pipeline(bundle, Settings.from_environment(), device="cpu").embedder_record().width
     model = Ensemble([stored_learner(bundle, (width,), config)]).eval()
     manifest = bundle.manifest
     with _staged(out, force) as folder:
@@ -112,6 +113,7 @@ def _write_model(
         description=config.description,
         preprocessing=Preprocessing(size=config.data.size),
         trunk=trunk,
+        head=HeadRecord(kind=model.head_kind, reads=tuple(output.name for output in trunk.outputs) if trunk else ()),
         accepts=model.accepts,
         outputs=model.outputs,
         condensing=config.condensing,

@@ -7,8 +7,8 @@ import torch
 from safetensors.numpy import load_file
 
 from handful.bundle.manifest import WEIGHTS_FILE
-from handful.errors import ModelError
-from handful.runtime.graph import Graph
+from handful.core.errors import ModelError
+from handful.onnx.graph import Graph
 from handful_training.export.graphs import STATE, WEIGHTS, example_task, graph_sources
 from handful_training.model.ensemble import Ensemble
 from handful_training.parts.component import Tensors

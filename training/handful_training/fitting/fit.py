@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from contextlib import ExitStack, redirect_stderr
 from pathlib import Path
 
-from handful.errors import SettingsError
-from handful.settings import Settings
-from handful.terminal import say
+from handful.core.errors import SettingsError
+from handful.core.settings import Settings
+from handful.core.terminal import say
 from handful_training.data.inputs import read_pool
 from handful_training.data.pool import move_to_device
 from handful_training.data.sets import ImageSet

@@ -11,8 +11,8 @@ from statistics import fmean
 import torch
 from torch.utils.tensorboard import SummaryWriter
 
-from handful.errors import ModelError
-from handful.terminal import progress_bar, say
+from handful.core.errors import ModelError
+from handful.core.terminal import progress_bar, say
 from handful_training.fitting.collapse import collapses
 from handful_training.fitting.trainer import DivergedError, Trainer
 from handful_training.messages import warn

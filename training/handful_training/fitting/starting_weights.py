@@ -8,9 +8,9 @@ from safetensors.torch import load_file
 
 from handful.bundle import open_bundle
 from handful.bundle.manifest import EMBED_FILE, WEIGHTS_FILE, Trunk
-from handful.errors import ModelError
-from handful.settings import Settings
-from handful.terminal import say
+from handful.core.errors import ModelError
+from handful.core.settings import Settings
+from handful.core.terminal import say
 from handful_training.messages import listing
 from handful_training.model.learner import Learner
 from handful_training.model.weights import load_weights, stored_weights

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils import clip_grad_norm_, clip_grad_value_, get_total_norm
 
-from handful.errors import ModelError, SettingsError
+from handful.core.errors import ModelError, SettingsError
 from handful_training.data.pool import Pool
 from handful_training.data.task_source import TaskSource
 from handful_training.evaluation.conditioning import measure_conditioning, node_distance

@@ -6,7 +6,7 @@ import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from handful.errors import SettingsError
+from handful.core.errors import SettingsError
 from handful_training.backbones.layers import layer_of, layer_units
 from handful_training.inner.base import InnerLoop, Rates
 from handful_training.parts.component import Section, Shapes

@@ -20,6 +20,7 @@ class Ensemble(nn.Module):
         self.registered = nn.ModuleList(members)
         self.members = {f"member{number}." if number else "": member for number, member in enumerate(members)}
         self.accepts, self.outputs, self.layout = members[0].accepts, members[0].outputs, members[0].layout
+        self.head_kind: str = members[0].backbone.head_kind
 
     def weights(self) -> Tensors:
         """The parameters and buffers themselves, by stored name."""

@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from handful.errors import ModelError
+from handful.core.errors import ModelError
 from handful_training.model.learner import Learner
 
 

@@ -6,7 +6,7 @@ import torch
 from pydantic import PositiveInt
 from torch import nn
 
-from handful.errors import SettingsError
+from handful.core.errors import SettingsError
 from handful_training.backbones.base import Backbone
 from handful_training.modulators.base import Modulator, Support
 from handful_training.modulators.embedders import EmbedderKind, EmbedderSection, build_embedder

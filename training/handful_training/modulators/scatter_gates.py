@@ -6,7 +6,7 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from handful.errors import SettingsError
+from handful.core.errors import SettingsError
 from handful_training.backbones.base import Backbone
 from handful_training.backbones.ridge import TYPICAL_LOG_SHOTS, TYPICAL_LOG_WAYS
 from handful_training.modulators.base import Modulator, Support

@@ -7,7 +7,7 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
-from handful.errors import SettingsError
+from handful.core.errors import SettingsError
 from handful_training.backbones.base import Backbone
 from handful_training.objectives.base import LearnerParts, Objective
 from handful_training.parts.component import Layout, Section, Tensors

@@ -5,7 +5,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from handful.errors import SettingsError
+from handful.core.errors import SettingsError
 from handful_training.backbones.base import Backbone
 from handful_training.objectives.base import LearnerParts, Objective
 from handful_training.parts.component import Layout, Section, Tensors

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 from torch import Tensor, nn
 
-from handful.errors import SettingsError
+from handful.core.errors import SettingsError
 
 Tensors = dict[str, Tensor]
 Shapes = dict[str, tuple[int, ...]]

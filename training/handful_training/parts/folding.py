@@ -7,7 +7,7 @@ lie under each other, and tall ones side by side.
 import torch
 from torch import Tensor
 
-from handful.inputs.decoder import LONG_FROM
+from handful.images.decoder import LONG_FROM
 
 MAX_FOLDS = len(LONG_FROM)
 RIM_LOSS = 1e-3

@@ -9,7 +9,7 @@ import torch
 from pydantic import Field, ValidationError, model_validator
 
 from handful.bundle.manifest import Condensing
-from handful.errors import SettingsError
+from handful.core.errors import SettingsError
 from handful_training.data.any_shape import AnyShapeTasks
 from handful_training.data.fixed_shape import FixedTasks
 from handful_training.data.splits import DataConfig

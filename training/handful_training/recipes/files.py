@@ -3,7 +3,7 @@
 from difflib import get_close_matches
 from pathlib import Path
 
-from handful.errors import SettingsError
+from handful.core.errors import SettingsError
 from handful_training.recipes.papers import Experiment, experiments
 from handful_training.recipes.tables import SHIPPED, Table, merge, read_toml
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from handful.errors import SettingsError
+from handful.core.errors import SettingsError
 
 Table = dict[str, Any]
 

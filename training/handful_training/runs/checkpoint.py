@@ -10,8 +10,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from handful.errors import ModelError
-from handful.files import write_whole
+from handful.core.errors import ModelError
+from handful.core.files import write_whole
 
 FORMAT_VERSION = 1
 HEADER_KEY = "handful"

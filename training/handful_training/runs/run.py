@@ -8,10 +8,10 @@ from typing import Any
 from pydantic import BaseModel
 
 from handful.bundle.manifest import Trunk
-from handful.errors import ModelError
-from handful.files import write_whole
-from handful.runtime import Embedder
-from handful.settings import Settings
+from handful.core.errors import ModelError
+from handful.core.files import write_whole
+from handful.core.settings import Settings
+from handful.encoders.image import ImageEncoder
 from handful_training.model.ensemble import Ensemble
 from handful_training.model.learner import Learner
 from handful_training.model.weights import load_weights
@@ -59,8 +59,10 @@ class Run:
             raise ModelError(f"{path} is damaged: restore it, or train again into another folder") from error
         return cls(folder, validate_config(record.config, path), record)
 
-    def embedder(self, settings: Settings, device: str) -> Embedder:
-        return Embedder(self.folder, self.record.trunk, self.config.data.size, settings, device=device, disk_cache=True)
+    def embedder(self, settings: Settings, device: str) -> ImageEncoder:
+        return ImageEncoder(
+            self.folder, self.record.trunk, self.config.data.size, settings, device=device, disk_cache=True
+        )
 
     def last(self) -> Checkpoint:
         if not (self.folder / LAST_FILE).exists():

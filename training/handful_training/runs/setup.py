@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 from filelock import FileLock, Timeout
 
 from handful.bundle.manifest import EMBED_FILE, Trunk
-from handful.errors import OutputError, SettingsError
-from handful.files import writing
-from handful.runtime import Embedder
-from handful.settings import Settings
-from handful.terminal import say
+from handful.core.errors import OutputError, SettingsError
+from handful.core.files import writing
+from handful.core.settings import Settings
+from handful.core.terminal import say
+from handful.encoders.image import ImageEncoder
 from handful_training.data.splits import Corpus
 from handful_training.messages import listing
 from handful_training.parts.component import Tensors
@@ -80,7 +80,7 @@ def create_run(
     if start:
         data["init"] = {"name": start.name, "model_id": start.model_id, "data": start.data}
     trunk = _write_trunk(out, config, start)
-    embedder = Embedder(out, trunk, config.data.size, settings, device=device, disk_cache=True)
+    embedder = ImageEncoder(out, trunk, config.data.size, settings, device=device, disk_cache=True)
     input_shape = embedder.embed(corpus.train[0].images[:1]).shape[1:]
     Run.write(out, RunRecord(config=config.model_dump(mode="json"), data=data, trunk=trunk, input_shape=input_shape))
 

@@ -9,9 +9,10 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from handful.bundle.manifest import Trunk, TrunkOutput
-from handful.errors import ModelError
-from handful.runtime.graph import Graph
+from handful.bundle.manifest import Trunk
+from handful.core.errors import ModelError
+from handful.core.records import TrunkOutput
+from handful.onnx.graph import Graph
 from handful_training.messages import first_line
 from handful_training.onnx_graph import export_module
 from handful_training.parts.component import Section

@@ -11,9 +11,10 @@ from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, cat, nn
 from torch.nn import functional
 
-from handful.bundle.manifest import Trunk, TrunkOutput
+from handful.bundle.manifest import Trunk
 from handful.bundle.trunk import weight_prefix
-from handful.errors import SettingsError
+from handful.core.errors import SettingsError
+from handful.core.records import TrunkOutput
 from handful_training.parts.folding import folded
 from handful_training.trunks.base import TrunkSection
 from handful_training.trunks.records import RECORDS

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from handful.bundle.manifest import TrunkOutput, TrunkSource
+from handful.bundle.manifest import TrunkSource
+from handful.core.records import TrunkOutput
 from handful_training.trunks.dinov2 import Dinov2
 from handful_training.trunks.siglip import Siglip
 from handful_training.trunks.transformer import Transformer

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 from handful.bundle.manifest import Trunk
-from handful.errors import ModelError
+from handful.core.errors import ModelError
 from handful_training.messages import first_line
 from handful_training.trunks.base import Normalised, TrunkSection, write_with_weights
 

@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from pathlib import PurePosixPath
 
-from handful.errors import ImageError, TaskError
+from handful.core.errors import ImageError, TaskError
 from handful.inputs.companions import MASK
 from handful.inputs.folder_names import is_container, telling_folders
 from handful.inputs.folders import Listing

@@ -5,7 +5,8 @@ import re
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from handful.errors import TaskError
+from handful.core.errors import TaskError
+from handful.core.wording import counted, some
 from handful.inputs.class_names import class_key
 from handful.inputs.folder_names import is_container, is_held_out, split_kind, telling_folders
 from handful.inputs.folders import Listing
@@ -15,7 +16,6 @@ from handful.inputs.layouts.matching import FileIndex, with_images
 from handful.inputs.layouts.tables import READERS, Budget, read_records
 from handful.inputs.source import Source
 from handful.inputs.table import NoHeaderError
-from handful.wording import counted, some
 
 # Kaggle's sample answers have the columns of a table of labels.
 NO_LABELS = re.compile("submission", re.IGNORECASE)

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from handful.core.wording import some
 from handful.inputs.folder_names import is_container, split_kind
 from handful.inputs.folders import Listing
 from handful.inputs.layouts.data_set import DataSet
 from handful.inputs.layouts.tree import Folder, classes_in, tree_of
-from handful.wording import some
 
 
 def read(listing: Listing) -> DataSet:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
+from handful.core.wording import counted, some
 from handful.inputs.folders import Listing
 from handful.inputs.labels import Label
 from handful.inputs.source import Source
-from handful.wording import counted, some
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,9 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
 
-from handful.errors import ImageError, TaskError
+from handful.core.errors import ImageError, TaskError
+from handful.core.settings import Settings
+from handful.core.wording import counted, some
 from handful.inputs.class_names import class_key
 from handful.inputs.folder_names import NO_LABEL_NAMES
 from handful.inputs.labels import several_labels
@@ -17,8 +19,6 @@ from handful.inputs.layouts.row_check import RowCheck, picture_of
 from handful.inputs.source import SUPPORT, Source
 from handful.inputs.support import Pair
 from handful.inputs.table import resolve_path
-from handful.settings import Settings
-from handful.wording import counted, some
 
 logger = logging.getLogger(__name__)
 

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 
+from handful.core.wording import printable
 from handful.inputs.folder_names import NO_LABEL_NAMES, UNKNOWN_FOLDER
 from handful.inputs.folders import Listing
 from handful.inputs.layouts.data_set import DataSet, Entry
 from handful.inputs.layouts.row_check import RowCheck, picture_of
 from handful.inputs.source import Source
 from handful.inputs.table import read_table
-from handful.wording import printable
 
 MANIFEST_FILE = "handful-labels.csv"
 

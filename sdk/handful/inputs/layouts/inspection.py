@@ -2,14 +2,14 @@
 
 import re
 
-from handful.errors import TaskError
+from handful.core.errors import TaskError
+from handful.core.wording import some
 from handful.inputs.companions import MASK, WORDS
 from handful.inputs.folder_names import is_container, is_held_out, split_kind
 from handful.inputs.folders import Listing
 from handful.inputs.layouts.data_set import DataSet
 from handful.inputs.layouts.splits import of_splits
 from handful.inputs.layouts.tree import Folder, tree_of
-from handful.wording import some
 
 GOOD_NAMES = ("good", "ok", "normal")
 

@@ -4,17 +4,17 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from handful.errors import TaskError
+from handful.core.errors import TaskError
+from handful.core.settings import Settings
 from handful.inputs.archives import SPREADSHEETS
 from handful.inputs.folder_names import is_container
 from handful.inputs.layouts.data_set import DataSet
 from handful.inputs.layouts.matching import FileIndex, with_images
 from handful.inputs.layouts.pile_finder import PileFinder
-from handful.inputs.layouts.tables import Budget, Record, read_records
+from handful.inputs.layouts.tables import Budget, TableRecord, read_records
 from handful.inputs.paths import path_text
 from handful.inputs.source import SUPPORT, Source
 from handful.inputs.table import resolve_path
-from handful.settings import Settings
 
 MAX_DEPTH = 2
 
@@ -25,7 +25,7 @@ def read(table: Path, settings: Settings) -> DataSet:
     records = read_records(Source(str(table), table), Budget(is_packed=False))
     finder = PileFinder(table, settings)
 
-    def own_file(record: Record) -> Source | None:
+    def own_file(record: TableRecord) -> Source | None:
         content = None if record.embedded else finder.content(resolve_path(record.path, table.parent))
         return Source(record.name, content, SUPPORT) if content else None
 

@@ -7,13 +7,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from handful.errors import TaskError
+from handful.core.errors import TaskError
+from handful.core.wording import some
+from handful.images.formats import IMAGE_SUFFIXES
 from handful.inputs.folder_names import is_held_out
-from handful.inputs.formats import IMAGE_SUFFIXES
 from handful.inputs.layouts.data_set import Entry
-from handful.inputs.layouts.tables import Record
+from handful.inputs.layouts.tables import TableRecord
 from handful.inputs.source import Source
-from handful.wording import some
 
 MAX_TAIL_DEPTH = 4
 MAX_NAMESAKES = 10
@@ -45,7 +45,7 @@ class FileIndex:
         return unicodedata.normalize("NFC", posixpath.normpath(f"/top/{self._wrapper}/{path}"))
 
 
-def with_images(records: Sequence[Record], index: FileIndex, table: str) -> list[Entry]:
+def with_images(records: Sequence[TableRecord], index: FileIndex, table: str) -> list[Entry]:
     """Paths start from the table's folder. Only if none does, they start from wherever their files are."""
     home = posixpath.dirname(table)
     paths = [record.path for record in records]

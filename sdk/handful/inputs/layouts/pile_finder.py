@@ -7,15 +7,16 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from handful.errors import TaskError
+from handful.core.errors import TaskError
+from handful.core.settings import Settings
+from handful.core.wording import some
+from handful.images.source import Opener
 from handful.inputs.archives import is_named_zip, open_zip
 from handful.inputs.folders import Keep, is_clutter, list_folder, list_zip
 from handful.inputs.layouts.row_check import picture_of
 from handful.inputs.paths import exists
-from handful.inputs.source import SUPPORT, Opener, Source
+from handful.inputs.source import SUPPORT, Source
 from handful.inputs.table import resolve_path
-from handful.settings import Settings
-from handful.wording import some
 
 MAX_DEPTH = 4
 # A table may lie in a home folder, which is not worth searching to its end.

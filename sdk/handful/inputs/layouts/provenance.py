@@ -3,12 +3,12 @@
 import logging
 from dataclasses import dataclass, replace
 
+from handful.core.wording import counted
 from handful.inputs.labels import Label
 from handful.inputs.layouts.data_set import Entry
 from handful.inputs.layouts.retyping import as_meant
 from handful.inputs.layouts.row_check import RowCheck
 from handful.inputs.support import NONE_OF_THESE
-from handful.wording import counted
 
 logger = logging.getLogger(__name__)
 

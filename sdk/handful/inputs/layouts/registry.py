@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypeAlias
 
-from handful.errors import TaskError
+from handful.core.errors import TaskError
+from handful.core.settings import Settings
 from handful.inputs.archives import is_packed, open_zip
 from handful.inputs.folder_names import is_container
 from handful.inputs.folders import Listing, list_folder, list_zip
@@ -20,7 +21,6 @@ from handful.inputs.layouts import (
 from handful.inputs.layouts.data_set import DataSet
 from handful.inputs.paths import exists, hint_for_missing, is_folder
 from handful.inputs.source import SUPPORT, Source
-from handful.settings import Settings
 
 Layout: TypeAlias = Callable[[Listing], DataSet | None]
 """Gives None for a listing of another layout."""

@@ -6,11 +6,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-from handful.errors import TaskError
+from handful.core.errors import TaskError
+from handful.core.wording import printable, some
 from handful.inputs.class_names import class_key
 from handful.inputs.labels import Label
 from handful.inputs.table import GUARD
-from handful.wording import printable, some
 
 MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
 DATE = re.compile(rf"(?=.*\d)(?:[\d\s.,:/$€£%()-]|{MONTH}|[ap]m|t(?=\d))+", re.IGNORECASE)

@@ -6,7 +6,7 @@ import zlib
 from contextlib import suppress
 from typing import NamedTuple, Self
 
-from handful.errors import ImageError
+from handful.core.errors import ImageError
 from handful.inputs.labels import Label
 from handful.inputs.source import Source
 

@@ -1,11 +1,11 @@
 """Class folders inside splits: `train/cat/1.jpg`, `val/cat/2.jpg`."""
 
-from handful.errors import TaskError
+from handful.core.errors import TaskError
+from handful.core.wording import some
 from handful.inputs.folder_names import NO_LABEL_NAMES, find_splits, is_container, is_held_out
 from handful.inputs.folders import Listing
 from handful.inputs.layouts.data_set import DataSet
 from handful.inputs.layouts.tree import Folder, classes_in, tree_of
-from handful.wording import some
 
 
 def read(listing: Listing) -> DataSet | None:

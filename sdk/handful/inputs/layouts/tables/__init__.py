@@ -5,10 +5,10 @@ from pathlib import PurePosixPath
 
 from handful.inputs.layouts.tables import csv_file, json_file, parquet_file
 from handful.inputs.layouts.tables.budget import Budget
-from handful.inputs.layouts.tables.records import Record, Values, as_records
+from handful.inputs.layouts.tables.records import TableRecord, Values, as_records
 from handful.inputs.source import Source
 
-__all__ = ["READERS", "Budget", "Record", "read_records"]
+__all__ = ["READERS", "Budget", "TableRecord", "read_records"]
 
 READERS: dict[str, Callable[[Source, Budget], Iterator[Values]]] = {
     ".csv": csv_file.read,
@@ -20,7 +20,7 @@ READERS: dict[str, Callable[[Source, Budget], Iterator[Values]]] = {
 }
 
 
-def read_records(table: Source, budget: Budget, *, only_named: bool = False) -> list[Record]:
+def read_records(table: Source, budget: Budget, *, only_named: bool = False) -> list[TableRecord]:
     """With `only_named`, no column is taken for the label just because there is no other."""
     budget.admit(table)
     read = READERS.get(PurePosixPath(table.name).suffix.lower(), csv_file.read)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from handful.errors import LimitError
+from handful.core.errors import LimitError
 from handful.inputs.source import Source
 from handful.inputs.table import open_text
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from handful.errors import TaskError
+from handful.core.errors import TaskError
 from handful.inputs.labels import unboxed
 from handful.inputs.layouts.annotated import refusal
 from handful.inputs.layouts.tables.records import KEPT_COLUMNS, Values

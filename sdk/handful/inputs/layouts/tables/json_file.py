@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from handful.errors import TaskError
+from handful.core.errors import TaskError
 from handful.inputs.layouts.annotated import COCO, refusal
 from handful.inputs.layouts.tables import fiftyone, label_studio
 from handful.inputs.layouts.tables.budget import Budget

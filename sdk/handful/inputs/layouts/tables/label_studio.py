@@ -4,7 +4,7 @@ import re
 from typing import Any
 from urllib.parse import unquote
 
-from handful.errors import TaskError
+from handful.core.errors import TaskError
 from handful.inputs.columns import IMAGE_COLUMNS, usual_column
 from handful.inputs.layouts.annotated import refusal
 

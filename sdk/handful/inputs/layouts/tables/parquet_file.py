@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from handful.errors import HandfulError, TaskError
+from handful.core.errors import HandfulError, TaskError
 from handful.inputs.layouts.tables.budget import Budget
 from handful.inputs.layouts.tables.records import Values
 from handful.inputs.source import Source

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from handful.errors import TaskError
+from handful.core.errors import TaskError
+from handful.core.wording import some
 from handful.inputs.columns import (
     FILE_NAME_COLUMNS,
     FOLDER_COLUMNS,
@@ -27,7 +28,6 @@ from handful.inputs.layouts.tables.label_studio import path_in
 from handful.inputs.rows import is_stored_file
 from handful.inputs.source import SUPPORT, Source
 from handful.inputs.table import NoHeaderError
-from handful.wording import some
 
 Values: TypeAlias = tuple[str, Mapping[str, Any]]
 """Where a row is written, and its values by column."""
@@ -41,7 +41,7 @@ class Missing(str):
 
 
 @dataclass(frozen=True)
-class Record:
+class TableRecord:
     """A row whose file has not been looked for yet."""
 
     where: str
@@ -64,7 +64,7 @@ class Record:
         return Entry(image.name if image else self.name, image, self.label, self.where, self.cells, self.mark)
 
 
-def as_records(rows: Iterable[Values], table: str, only_named: bool) -> list[Record]:
+def as_records(rows: Iterable[Values], table: str, only_named: bool) -> list[TableRecord]:
     if not (rows := list(rows)):
         return []
     header = list(dict.fromkeys(column for _, values in rows for column in values))
@@ -103,7 +103,7 @@ def _labels(columns: list[str], rows: Sequence[Values], table: str, only_named: 
     return [values.get(column) for _, values in rows]
 
 
-def _record(where: str, values: Mapping[str, Any], columns: Mapping[str, str | None], label: object) -> Record:
+def _record(where: str, values: Mapping[str, Any], columns: Mapping[str, str | None], label: object) -> TableRecord:
     given = {key: values.get(column) for key, column in columns.items() if column is not None}
     embedded = None
     image: Any = given.pop("image")
@@ -138,7 +138,7 @@ def _record(where: str, values: Mapping[str, Any], columns: Mapping[str, str | N
     checked = None if mark else _one_label(label, f"{name} ({where})")
     if not name and checked is not None:
         raise TaskError(f"{where}: the image is empty; fill it in or remove the row")
-    return Record(where, name, path, bare_path, checked, mark, cells, embedded)
+    return TableRecord(where, name, path, bare_path, checked, mark, cells, embedded)
 
 
 def _one_label(given: object, image: str) -> Label | None:

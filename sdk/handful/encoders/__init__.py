@@ -1,0 +1,1 @@
+"""Encoders turn an image into named outputs, which heads read by name."""

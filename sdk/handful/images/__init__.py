@@ -1,0 +1,1 @@
+"""From one file or array to the pixels that a viewer shows."""

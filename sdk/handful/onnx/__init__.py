@@ -1,0 +1,1 @@
+"""ONNX Runtime: devices, sessions and edits to graphs."""

@@ -1,0 +1,1 @@
+"""A bundle's encoder and head at work: the one path that local calls, the server, batches and projects take."""

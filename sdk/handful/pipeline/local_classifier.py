@@ -1,0 +1,74 @@
+"""A classifier of a model in this process: its file, and the work behind its methods."""
+
+import os
+from contextlib import closing, nullcontext
+from functools import partial
+
+from handful.classifier import Classifier
+from handful.core.threads import Progress, map_in_threads, unwatched
+from handful.inputs import Support, TargetLike, read_support, read_targets
+from handful.inputs.classifier_file import Index, examples_of, stored_image, write_classifier
+from handful.pipeline.adaptation import Adaptation
+from handful.pipeline.pipeline import Pipeline, Timer
+from handful.predictions import OnError
+from handful.result import Result
+
+
+class LocalEngine:
+    def __init__(self, pipeline: Pipeline, data: bytes, adaptation: Adaptation | None = None) -> None:
+        self.settings = pipeline.settings
+        self._pipeline, self._data, self._adaptation = pipeline, data, adaptation
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A copy adapts again at its first use, from the file's features."""
+        return LocalEngine, (self._pipeline, self._data)
+
+    def predict(self, target: TargetLike, *, transductive: bool, on_error: OnError) -> Result:
+        targets = read_targets(target, self.settings, on_error)
+        if self._adaptation is None:
+            support = self._support()
+            self._pipeline = self._pipeline.suited_to(support.sources)
+            self._adaptation = self._pipeline.adapt(support)[1]
+        if self._pipeline.suited_to(targets) is not self._pipeline:  # Their encoder has to read the examples too.
+            return self._pipeline.run(self._support(), targets, transductive=transductive, on_error=on_error)
+        return self._pipeline.label(self._adaptation, targets, transductive=transductive, on_error=on_error)
+
+    def adapt(self, support: Support) -> Classifier[Result]:
+        return make_classifier(self._pipeline, support)
+
+    def export_onnx(self, path: str | os.PathLike[str]) -> None:
+        from handful.pipeline.export import export_onnx
+
+        export_onnx(self._pipeline, self._support(), path)
+
+    def _support(self) -> Support:
+        return read_support(self._data, self.settings)
+
+
+def make_classifier(
+    pipeline: Pipeline, support: Support, progress: Progress = unwatched, timer: Timer = nullcontext
+) -> Classifier[Result]:
+    pipeline = pipeline.suited_to(support.sources)
+    features, adaptation = pipeline.adapt(support, progress, timer)
+    images, encoder = [], pipeline.encoder
+    small = partial(
+        stored_image,
+        size=encoder.size,
+        fingerprint=encoder.fingerprint,
+        settings=pipeline.settings,
+        long_frames=encoder.long_frames,
+    )
+    with closing(map_in_threads(small, support.sources, pipeline.settings.threads)) as shrunk:
+        for image in shrunk:
+            images.append(image)
+            progress(len(features), len(features))
+    index = Index(
+        model=adaptation.model,
+        model_id=adaptation.model_id,
+        embedder=encoder.fingerprint,
+        embedder_record=encoder.record and encoder.record.narrowed(pipeline.head.outputs),
+        doubtful_support=adaptation.doubtful_support,
+        examples=examples_of(support),
+    )
+    data = write_classifier(index, images, features if index.embedder else None)
+    return Classifier(data, LocalEngine(pipeline, data, adaptation))
