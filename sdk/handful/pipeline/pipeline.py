@@ -59,7 +59,7 @@ class Pipeline:
     def suited_to(self, sources: Iterable[Source]) -> "Pipeline":
         """The same head behind the encoder of the features that come without their images, if it can read them.
 
-        One encoder reads a whole task: examples at another size than the targets cost 3 to 10 points of accuracy.
+        One encoder reads a whole task: accuracy falls if examples and targets were read at different sizes.
         """
         theirs = next((each.features.embedder for each in sources if each.features and each.content is None), None)
         if theirs is None or self.encoder.record is None or self.encoder.record.is_like(theirs):
