@@ -7,6 +7,8 @@ from typing import Any
 from handful.bundle.manifest import Trunk
 from handful.core.records import UNNAMED_OUTPUT, TrunkOutput
 
+SUCCESSORS = {"default-1": "default", "sca-1": "sca", "caml-1": "caml"}
+"""For stored files that name a retired model."""
 HEAD_OF_BACKBONE = {"kernel-head": "kernel", "primal-head": "kernel", "patch-head": "patches"}
 DINOV2_WIDTH = 384
 DINOV2_POOLINGS = {

@@ -1,13 +1,15 @@
 """Where a project, its images and its model are. The first two may have been moved, together or apart."""
 
 import json
+import logging
 import os
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from handful.bundle import DEFAULT_MODEL, open_bundle
-from handful.core.errors import ModelError, TaskError
+from handful.bundle.migration import SUCCESSORS
+from handful.core.errors import ModelError, TaskError, UnknownModelError
 from handful.core.files import writing
 from handful.inputs.folders import is_clutter
 from handful.inputs.paths import exists, hint_for_missing, is_folder
@@ -15,6 +17,8 @@ from handful.model import Model, load
 from handful.project.catalog import Image, Images
 from handful.project.checked_database import BACKUP_FILE, DECISIONS_FILE
 from handful.project.database import Database
+
+logger = logging.getLogger(__name__)
 
 
 def check_folders(folder: Path, images: Path | None) -> None:
@@ -71,8 +75,14 @@ def check_same_images(known: Images, files: Sequence[Image], old: str) -> None:
         )
 
 
-def load_model(given: Model | str | os.PathLike[str] | None) -> Model:
-    model = given if isinstance(given, Model) else load(given or DEFAULT_MODEL)
+def load_model(given: Model | str | os.PathLike[str] | None, stored: str = DEFAULT_MODEL) -> Model:
+    try:
+        model = given if isinstance(given, Model) else load(given or stored)
+    except UnknownModelError:
+        if given or stored not in SUCCESSORS:
+            raise
+        logger.warning("the model %s is retired: the project keeps its labels and uses %s", stored, SUCCESSORS[stored])
+        model = load(SUCCESSORS[stored])
     accepts = model.pipeline.bundle.manifest.accepts
     if model.pipeline.encoder.fingerprint is None or accepts.ways or accepts.shots:
         raise TaskError(f"the model {model.name} is tied to one task shape, and a project grows: use the default model")

@@ -8,6 +8,7 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 
+from handful.bundle import DEFAULT_MODEL
 from handful.core.errors import OutputError, TaskError
 from handful.core.wording import counted, some
 from handful.inputs import Label
@@ -46,7 +47,7 @@ class Workspace:
             opened.callback(self.database.close)
             stored = location.stored_settings(self.database)
             images = images.resolve() if images else location.find_images(self.folder, stored)
-            self.model = location.load_model(model or stored.get("model"))
+            self.model = location.load_model(model, stored.get("model", DEFAULT_MODEL))
             self.store = FeatureStore(self.folder, self.model.pipeline.embedder_record())
             opened.callback(self.store.database.close)
             self.journal = StepJournal(self.database)
