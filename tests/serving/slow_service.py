@@ -10,7 +10,8 @@ import time
 from pathlib import Path
 
 from handful.bundle import Bundle
-from handful.heads.base import LARGE_SUPPORT, Head
+from handful.heads.base import Head
+from handful.heads.kernel import LARGE_SUPPORT
 from handful.inputs import Source
 from handful_serving import Handful
 

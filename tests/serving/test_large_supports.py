@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from handful.heads.base import LARGE_SUPPORT
+from handful.heads.kernel import LARGE_SUPPORT
 from handful.inputs import read_support
 from handful_serving.tasks import Task
 from handful_serving.traffic import request_size

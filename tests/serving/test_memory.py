@@ -14,7 +14,7 @@ import handful
 from handful.bundle import read_bundle
 from handful.bundle.manifest import Trunk
 from handful.core.shared_memory import shared_memory
-from handful.inputs import read_support
+from handful.inputs import Source, read_support
 from handful.onnx.graph import close_idle_sessions
 from handful.wire.protocol import reply_json, to_reply
 from handful.wire.spool import Spool
@@ -105,8 +105,8 @@ def test_a_request_that_needs_much_memory_waits_and_holds_up_no_small_one():
 
 def test_a_task_needs_at_least_its_features_and_its_probabilities(toy_model, settings):
     support = read_support(toy.support(), settings)
-    assert working_memory(toy_model, support, 0) > toy_model.pipeline.encoder.embed(support.sources).nbytes
-    assert working_memory(toy_model, support, 10**6) > np.empty((10**6, 3)).nbytes
+    assert working_memory(toy_model.pipeline, support, 0) > toy_model.pipeline.encoder.embed(support.sources).nbytes
+    assert working_memory(toy_model.pipeline, support, 10**6) > np.empty((10**6, 3)).nbytes
 
 
 @pytest.mark.parametrize(("resident", "kept"), [(10**9, b"features"), (15 * 10**8, None)])
@@ -129,9 +129,9 @@ def test_a_closed_trunk_whose_file_was_deleted_is_built_again(tmp_path):
     close_idle_sessions(0)
     shutil.rmtree(tmp_path / "cache")
     with pytest.raises(handful.ModelError, match="cannot be loaded"):
-        model.embed(toy.png("red"))
+        model.encoder.embed([Source("a", toy.png("red"))])
     shelf.load_again("mine")
-    assert len(shelf.load("mine").result().embed(toy.png("red"))) == 1
+    assert len(shelf.load("mine").result().encoder.embed([Source("a", toy.png("red"))])) == 1
 
 
 def test_a_decoder_stops_at_its_next_read_of_an_upload(toy_model):
@@ -140,6 +140,6 @@ def test_a_decoder_stops_at_its_next_read_of_an_upload(toy_model):
 
     spool = Spool(1 << 20, leave)
     spool.append(toy.png("red"))
-    source = handful.inputs.Source("a.png", spool.since(0, "a.png").open)
+    source = Source("a.png", spool.since(0, "a.png").open)
     with pytest.raises(KeyboardInterrupt):
         toy_model.pipeline.encoder.decode(source)
