@@ -13,7 +13,7 @@ import psutil
 from handful.core.shared_memory import empty_shared_memories
 from handful.features.mapped import MAX_BYTES_IN_MEMORY
 from handful.features.rows import FEATURE_TYPE
-from handful.images.pixels.budget import _return_freed_memory
+from handful.images.pixels.budget import return_freed_memory
 from handful.inputs import Support
 from handful.onnx.graph import close_idle_sessions
 from handful.pipeline.pipeline import Pipeline
@@ -86,11 +86,11 @@ def make_room_when_crowded() -> None:
         if process.memory_info().rss > CROWDED_BYTES:
             if not was_crowded:
                 gc.collect()  # The traceback of a request that failed or was stopped holds its features in a cycle.
-            _return_freed_memory()
+            return_freed_memory()
         if is_crowded := process.memory_info().rss > CROWDED_BYTES:
             empty_shared_memories()
             close_idle_sessions(IDLE_SECONDS)
-            _return_freed_memory()
+            return_freed_memory()
             if not was_crowded:
                 logger.info(
                     "Emptied the caches and closed idle graphs, since the worker held more than %.1f GB",

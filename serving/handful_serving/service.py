@@ -12,7 +12,7 @@ from starlette.responses import Response
 from handful.core.errors import ModelError
 from handful.features.file import write_rows
 from handful.features.rows import FEATURE_TYPE
-from handful.pipeline.local_classifier import make_classifier
+from handful.pipeline.local_classifier import adapt_into
 from handful.pipeline.pipeline import Pipeline
 from handful.predictions import OnError
 from handful.wire.protocol import ModelChangedError, Reply, reply_json
@@ -124,7 +124,7 @@ class Handful:
 
         def answer(job: Job, model: Pipeline, task: Task) -> Response:
             assert task.support
-            job.reply.write(bytes(make_classifier(model, task.support, job.watch, timed)))
+            adapt_into(job.reply, model, task.support, job.watch, timed)
             return job.reply.response("application/zip", "classifier.handful")
 
         return await self._serve(ctx, read, answer, **wanted)

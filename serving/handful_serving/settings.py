@@ -21,6 +21,7 @@ class ServerSettings(Settings):
     """Room for the largest support, and as many targets."""
     max_body_mib: PositiveInt = 512
     max_reply_mib: PositiveInt = 2048
+    max_decode_mib: PositiveInt = 1280
     max_queue: PositiveInt = 64
     max_uploads: PositiveInt = 256
     max_uploads_mib: PositiveInt = 4096

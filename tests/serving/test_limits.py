@@ -16,13 +16,14 @@ def assert_too_large(response, limit):
     [
         ([*task_parts(), file("target", "bomb.png", pixel_bomb())], "HANDFUL_MAX_PIXELS"),
         ([*task_parts(), file("target", "bomb.png", pixel_bomb(11_000))], "HANDFUL_MAX_PIXELS"),
+        ([*task_parts(), file("target", "bomb.png", pixel_bomb(10_900))], "HANDFUL_MAX_DECODE_MIB"),
         ([*task_parts(), file("target", "bomb.zip", zip_bomb(4000))], "HANDFUL_MAX_ZIP_GROWTH_MIB"),
         ([*task_parts(), *[file("target", "bomb.zip", zip_bomb(500))] * 8], "HANDFUL_MAX_ZIP_GROWTH_MIB"),
         ([file("support", "bomb.zip", zip_bomb(4000))], "HANDFUL_MAX_ZIP_GROWTH_MIB"),
         ([file("classifier", "bomb.handful", zip_bomb(4000))], "HANDFUL_MAX_ZIP_GROWTH_MIB"),
         ([text("labels", "x" * (5 << 20))], "4 MiB"),
     ],
-    ids=["gigapixels", "just past", "zip", "many zips", "support", "classifier", "text"],
+    ids=["gigapixels", "just past", "costly", "zip", "many zips", "support", "classifier", "text"],
 )
 def test_a_bomb_is_refused_under_the_memory_cap(server, http, parts, limit):
     (worker,) = server.workers

@@ -38,6 +38,8 @@ class Settings(BaseSettings):
     max_classes: PositiveInt = 500
     max_support_images: PositiveInt = 5_000
     max_pixels: PositiveInt = 120_000_000
+    max_decode_mib: PositiveInt = 8192
+    """Memory for decoding one image. The server's default is lower."""
     max_zip_files: PositiveInt = 100_000
     max_zip_growth_mib: PositiveInt = 1024
     """How much larger than a ZIP its contents may be. Photos hardly grow, and a bomb does little else."""

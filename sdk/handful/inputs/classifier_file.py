@@ -3,7 +3,7 @@
 import io
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -118,20 +118,34 @@ class _SavedRow(FeatureRow):
         return width == width_of(outputs) or (width == self.embedder.width and self.embedder.has(outputs))
 
 
-def write_classifier(index: Index, images: Sequence[bytes | None], features: np.ndarray | None) -> bytes:
+def write_classifier(index: Index, images: Iterable[bytes | None], features: np.ndarray | None) -> bytes:
+    stream_classifier(file := io.BytesIO(), index, images, features)
+    return file.getvalue()
+
+
+def stream_classifier(
+    file: IO[bytes], index: Index, images: Iterable[bytes | None], features: np.ndarray | None
+) -> None:
     """An example whose image is None, or past the end of `images`, is stored as its features alone."""
-    members = {INDEX_FILE: index.model_dump_json(indent=1).encode()}
-    if features is not None:
-        members[FEATURES_FILE] = features.astype(FEATURE_TYPE, copy=False).tobytes()
-    return _pack(members | {_image_file(number): image for number, image in enumerate(images) if image is not None})
+    with ZipFile(file, "w") as archive:
+        # Stored and undated: quick to open, and the same support gives the same bytes.
+        archive.writestr(ZipInfo(INDEX_FILE), index.model_dump_json(indent=1))
+        if features is not None:
+            values = features.astype(FEATURE_TYPE, copy=False).reshape(-1)
+            archive.writestr(ZipInfo(FEATURES_FILE), values.view(np.uint8).data)
+        for number, image in enumerate(images):
+            if image is not None:
+                archive.writestr(ZipInfo(_image_file(number)), image)
 
 
 def without_images(data: bytes) -> bytes:
     with ZipFile(io.BytesIO(data)) as archive:
+        index = read_index(archive, "the classifier")
         if FEATURES_FILE not in archive.namelist():
-            model = read_index(archive, "the classifier").model
-            raise TaskError(f"the model {model} has no trunk, and so no features: save the classifier with its images")
-        return _pack({name: archive.read(name) for name in (INDEX_FILE, FEATURES_FILE)})
+            raise TaskError(
+                f"the model {index.model} has no trunk, and so no features: save the classifier with its images"
+            )
+        return write_classifier(index, [], np.frombuffer(archive.read(FEATURES_FILE), FEATURE_TYPE))
 
 
 def stored_image(
@@ -205,12 +219,3 @@ def read_index(archive: ZipFile, name: str) -> Index:
 
 def _image_file(number: int) -> str:
     return f"images/{number}.png"
-
-
-def _pack(members: dict[str, bytes]) -> bytes:
-    file = io.BytesIO()
-    with ZipFile(file, "w") as archive:
-        for name, data in members.items():
-            # Stored and undated: quick to open, and the same support gives the same bytes.
-            archive.writestr(ZipInfo(name), data)
-    return file.getvalue()

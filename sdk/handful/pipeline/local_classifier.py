@@ -1,13 +1,15 @@
 """A classifier of a model in this process: its file, and the work behind its methods."""
 
+import io
 import os
 from contextlib import closing, nullcontext
 from functools import partial
+from typing import IO
 
 from handful.classifier import Classifier
 from handful.core.threads import Progress, map_in_threads, unwatched
 from handful.inputs import Support, TargetLike, read_support, read_targets
-from handful.inputs.classifier_file import Index, examples_of, stored_image, write_classifier
+from handful.inputs.classifier_file import Index, examples_of, stored_image, stream_classifier
 from handful.pipeline.adaptation import Adaptation
 from handful.pipeline.pipeline import Pipeline, Timer
 from handful.predictions import OnError
@@ -45,12 +47,19 @@ class LocalEngine:
         return read_support(self._data, self.settings)
 
 
-def make_classifier(
-    pipeline: Pipeline, support: Support, progress: Progress = unwatched, timer: Timer = nullcontext
-) -> Classifier[Result]:
+def make_classifier(pipeline: Pipeline, support: Support) -> Classifier[Result]:
+    adaptation = adapt_into(file := io.BytesIO(), pipeline, support)
+    data = file.getvalue()
+    return Classifier(data, LocalEngine(pipeline.suited_to(support.sources), data, adaptation))
+
+
+def adapt_into(
+    file: IO[bytes], pipeline: Pipeline, support: Support, progress: Progress = unwatched, timer: Timer = nullcontext
+) -> Adaptation:
+    """Write the classifier's file. Only a few images are in memory at a time."""
     pipeline = pipeline.suited_to(support.sources)
     features, adaptation = pipeline.adapt(support, progress, timer)
-    images, encoder = [], pipeline.encoder
+    encoder = pipeline.encoder
     small = partial(
         stored_image,
         size=encoder.size,
@@ -58,10 +67,6 @@ def make_classifier(
         settings=pipeline.settings,
         long_frames=encoder.long_frames,
     )
-    with closing(map_in_threads(small, support.sources, pipeline.settings.threads)) as shrunk:
-        for image in shrunk:
-            images.append(image)
-            progress(len(features), len(features))
     index = Index(
         model=adaptation.model,
         model_id=adaptation.model_id,
@@ -70,5 +75,6 @@ def make_classifier(
         doubtful_support=adaptation.doubtful_support,
         examples=examples_of(support),
     )
-    data = write_classifier(index, images, features if index.embedder else None)
-    return Classifier(data, LocalEngine(pipeline, data, adaptation))
+    with closing(map_in_threads(small, support.sources, pipeline.settings.threads)) as images:
+        stream_classifier(file, index, images, features if index.embedder else None)
+    return adaptation

@@ -53,10 +53,10 @@ def reserve(cost: int, budget: int) -> Iterator[None]:
         try:
             yield
         finally:
-            _return_freed_memory()
+            return_freed_memory()
 
 
-def _return_freed_memory() -> None:
+def return_freed_memory() -> None:
     """glibc would keep it, apart for each thread."""
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)
