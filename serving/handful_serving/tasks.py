@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from handful.core.errors import LimitError, TaskError
-from handful.features.file import HEADER_BYTES, open_streamed_rows, starts_features
+from handful.features.file import HEADER_BYTES, open_rows, starts_features
 from handful.inputs import Source, Support, read_targets
 from handful.inputs.archives import SIGNATURES, open_zip
 from handful.inputs.classifier_file import read_classifier
@@ -82,7 +82,7 @@ class TaskReader:
 
     def _features(self, file: Upload, role: str) -> list[Source]:
         """They keep the names that they were saved with."""
-        index, rows = open_streamed_rows(file.open(), file.name, self._admit_features)
+        index, rows = open_rows(file.open(), file.name, streamed=True, admit=self._admit_features)
         return [Source(name, None, role, row) for name, row in zip(index.names, rows, strict=True)]
 
     def _admit_features(self, count: int, index_bytes: int) -> None:

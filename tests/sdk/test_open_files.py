@@ -11,7 +11,6 @@ import pytest
 import handful
 from handful.batch.job import update_output
 from handful.batch.scorer import Options
-from handful.core.terminal import progress_bar
 from tests import toy
 from tests.sdk.batch.tools import draw_tasks, read_lines, write_lines
 
@@ -65,7 +64,5 @@ def test_a_batch_reorders_its_journal_and_writes_its_table_again(toy_bundle, set
         model=str(toy_bundle), server=None, ray=None, device="cpu", transductive=True, workers=1, cache=False
     )
     for order in (tasks, tasks[::-1]):
-        update_output(
-            write_lines(tmp_path / "tasks.jsonl", order), tmp_path / "out.csv", options, settings, progress_bar
-        )
+        update_output(write_lines(tmp_path / "tasks.jsonl", order), tmp_path / "out.csv", options, settings)
     assert [record["id"] for record in read_lines(tmp_path / "out.csv.jsonl")] == ["t2", "t1", "t0"]

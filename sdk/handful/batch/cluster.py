@@ -5,9 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import ray
-from ray.actor import ActorHandle
-from ray.exceptions import ActorDiedError, GetTimeoutError, RayError, RayTaskError
-from ray.util import ActorPool
+from ray.exceptions import ActorDiedError, RayError, RayTaskError
 
 from handful.batch.local import Worker
 from handful.batch.ray_session import ray_session
@@ -57,50 +55,32 @@ class ClusterScorer:
             yield from _score_in_pool(tasks, lambda: actor_class.remote(self._options, overrides), most)
 
 
-def _score_in_pool(tasks: Iterable[Task], start_actor: Callable[[], ActorHandle], most: int) -> Iterator[Record]:
-    """An actor has one task at a time, so a task that kills its worker takes no other with it.
-
-    The pool's own `map` would read every task at once.
-    """
-    pool = ActorPool([])
-    calls: dict[str, ray.ObjectRef] = {}
-
-    def call(actor: Any, task: Task) -> ray.ObjectRef:
-        calls[task.id] = actor.score.remote(task)
-        return calls[task.id]
+def _score_in_pool(tasks: Iterable[Task], start_actor: Callable[[], Any], most: int) -> Iterator[Record]:
+    """An actor has one task at a time, so a task that kills its worker takes no other with it."""
+    idle: list[Any] = []
+    running: dict[ray.ObjectRef, tuple[Any, str]] = {}
 
     def take() -> Record:
+        [call], _ = ray.wait(list(running))
+        actor, task_id = running.pop(call)
+        idle.append(actor)
         try:
-            record = pool.get_next_unordered()
+            return ray.get(call)
         except RayTaskError as error:
             raise error.cause from None
         except RayError as error:
             if isinstance(error, ActorDiedError) and error.actor_init_failed:
                 raise ServerError("a Ray worker cannot start: install this version of handful on every node") from error
-            task_id = next(task_id for task_id in calls if _lost_its_worker(calls[task_id]))
-            record = error_record(
-                task_id, HandfulError(f"its Ray worker died {RETRIES + 1} times: it may need more memory")
-            )
-        del calls[record["id"]]
-        return record
+            fault = HandfulError(f"its Ray worker died {RETRIES + 1} times: it may need more memory")
+            return error_record(task_id, fault)
 
     for task in tasks:
-        if not pool.has_free():
-            pool.push(start_actor())
-        pool.submit(call, task)
-        if len(calls) == most:
+        actor = idle.pop() if idle else start_actor()
+        running[actor.score.remote(task)] = actor, task.id
+        if len(running) == most:
             yield take()
-    while calls:
+    while running:
         # An actor whose node was lost, or that never found room, is waiting for what an idle one holds.
-        while idle := pool.pop_idle():
-            ray.kill(idle)
+        while idle:
+            ray.kill(idle.pop())
         yield take()
-
-
-def _lost_its_worker(call: ray.ObjectRef) -> bool:
-    """The pool's error does not say which call it is of."""
-    try:
-        ray.get(call, timeout=0)
-    except RayError as error:
-        return not isinstance(error, GetTimeoutError | RayTaskError)
-    return False

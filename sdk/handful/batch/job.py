@@ -1,11 +1,10 @@
 """Bringing OUT up to date with TASKS: the same steps start a batch and resume it."""
 
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing
+from collections.abc import Iterator
+from contextlib import closing
 from itertools import islice
 from pathlib import Path
-from typing import TypeAlias
 
 from handful.batch.journal import Journal, sole_writer
 from handful.batch.readers import list_ids, read_tasks
@@ -18,14 +17,12 @@ from handful.bundle.catalog import DEFAULT_MODEL, SHIPPED, find_bundles
 from handful.core.errors import OutputError, TaskError
 from handful.core.files import writing
 from handful.core.settings import Settings
+from handful.core.terminal import progress_bar
 
 logger = logging.getLogger(__name__)
 
-Watcher: TypeAlias = Callable[[str], AbstractContextManager[Callable[[int, int], None]]]
-"""Given the name of a stage, it provides a `progress(done, total)` callback."""
 
-
-def update_output(tasks: Path, out: Path, options: Options, settings: Settings, watch: Watcher) -> Summary:
+def update_output(tasks: Path, out: Path, options: Options, settings: Settings) -> Summary:
     journal_path = _journal_path(out)
     ids = list_ids(tasks)
     scorer = open_scorer(options, settings)
@@ -36,7 +33,7 @@ def update_output(tasks: Path, out: Path, options: Options, settings: Settings, 
             _check_method(journal, scorer.model_id, options.transductive, _shipped_name(options, settings))
             if out != journal_path:
                 check_replaceable(journal, out)
-            unchanged = _unchanged(tasks, ids, journal, settings, watch)
+            unchanged = _unchanged(tasks, ids, journal, settings)
             retired = _retired(journal, ids)
 
             # From here on OUT changes. What is out of date goes first, so that no task is ever there twice.
@@ -45,12 +42,12 @@ def update_output(tasks: Path, out: Path, options: Options, settings: Settings, 
             kept = unchanged | set(retired)
             journal.keep(task_id for task_id in journal.entries if task_id in kept)
             if pending := set(ids) - unchanged:
-                _score(tasks, pending, scorer, journal, watch)
+                _score(tasks, pending, scorer, journal)
 
             journal.keep([*ids, *retired])
             if out != journal_path:
                 write_table(journal, out)
-            return Summary.of(islice(journal.records(), len(ids)), kept=len(unchanged), retired=len(retired))
+            return Summary(islice(journal.records(), len(ids)), kept=len(unchanged), retired=len(retired))
 
 
 def _journal_path(out: Path) -> Path:
@@ -81,13 +78,13 @@ def _check_method(journal: Journal, model_id: str, transductive: bool, shipped_n
             )
 
 
-def _unchanged(tasks: Path, ids: list[str], journal: Journal, settings: Settings, watch: Watcher) -> set[str]:
+def _unchanged(tasks: Path, ids: list[str], journal: Journal, settings: Settings) -> set[str]:
     """The finished tasks whose images and labels are still the same."""
     finished = {task_id for task_id in ids if (entry := journal.entries.get(task_id)) and entry.fingerprint}
     total = len(finished)
     unchanged = set()
     unreadable, first_error = 0, None
-    with watch("Checking finished tasks") as progress:
+    with progress_bar("Checking finished tasks") as progress:
         for done, task in enumerate(_only(tasks, finished), start=1):
             try:
                 if task.read(settings).fingerprint() == journal.entries[task.id].fingerprint:
@@ -102,9 +99,9 @@ def _unchanged(tasks: Path, ids: list[str], journal: Journal, settings: Settings
     return unchanged
 
 
-def _score(tasks: Path, pending: set[str], scorer: Scorer, journal: Journal, watch: Watcher) -> None:
+def _score(tasks: Path, pending: set[str], scorer: Scorer, journal: Journal) -> None:
     total = len(pending)
-    with closing(from_one_model(scorer, _only(tasks, pending))) as records, watch("Scoring") as progress:
+    with closing(from_one_model(scorer, _only(tasks, pending))) as records, progress_bar("Scoring") as progress:
         progress(0, total)
         for done, record in enumerate(records, start=1):
             journal.append(record)

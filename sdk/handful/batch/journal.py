@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
@@ -106,7 +106,7 @@ class Journal:
                     f"{self.path} is batch output of format version {version}, and this handful reads up to"
                     f" {FORMAT_VERSION}: upgrade handful"
                 )
-            return StoredRecord.model_validate_json(line)
+            return StoredRecord.model_validate(fields)
         except (KeyError, TypeError, ValueError) as error:
             raise self._foreign(number) from error
 
@@ -124,13 +124,10 @@ class Journal:
         )
 
 
-@contextmanager
-def sole_writer(path: Path) -> Iterator[None]:
+def sole_writer(path: Path) -> AbstractContextManager[object]:
     """The system frees the lock when its process dies, so a killed run leaves none to clear."""
     real = path.resolve()
     try:
-        lock = FileLock(real.with_name(f".{real.name}.lock")).acquire(blocking=False)
+        return FileLock(real.with_name(f".{real.name}.lock")).acquire(blocking=False)
     except Timeout as error:
         raise OutputError(f"another handful batch is writing {path}: wait for it, or choose another OUT") from error
-    with lock:
-        yield

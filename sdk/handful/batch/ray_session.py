@@ -4,7 +4,9 @@ import logging
 import os
 import socket
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from typing import Any
+from unittest.mock import patch
 from urllib.parse import urlsplit
 
 import ray
@@ -15,6 +17,8 @@ LOCAL = "local"
 # Only tasks and records pass through the store, never images. This is about the least that Ray takes.
 OBJECT_STORE_BYTES = 100 << 20
 CONNECT_SECONDS = 10
+QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+PRIVATE: dict[str, Any] = {"include_dashboard": False, "_node_ip_address": "127.0.0.1"}
 PRIVATE_ENVIRONMENT = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 
 
@@ -25,67 +29,49 @@ def ray_session(address: str, cores: int) -> Iterator[None]:
         yield
         return
     try:
-        _connect(address, cores)
+        if address == LOCAL:
+            _start_here(cores)
+        else:
+            _join(address)
         yield
     finally:
         ray.shutdown()
 
 
-def _connect(address: str, cores: int) -> None:
+def _join(address: str) -> None:
     try:
-        if address == LOCAL:
-            _start_here(cores)
-        else:
-            _join(address)
+        if (url := urlsplit(address if "://" in address else f"//{address}")).port:
+            # Ray would keep trying a wrong address for many minutes.
+            socket.create_connection((url.hostname, url.port), CONNECT_SECONDS).close()
+        ray.init(address, **QUIET)
     except Exception as error:  # Ray raises many built-in classes, the plain one among them.
-        reason = str(error).strip().partition("\n")[0]
-        if address == LOCAL:
-            raise ServerError(f"cannot start a Ray cluster here: {reason}") from error
         raise ServerError(
-            f"cannot join a Ray cluster at {address} ({reason}): give HOST:PORT, auto or local"
+            f"cannot join a Ray cluster at {address} ({_reason(error)}): give HOST:PORT, auto or local"
         ) from error
 
 
-def _join(address: str) -> None:
-    if (url := urlsplit(address if "://" in address else f"//{address}")).port:
-        # Ray would keep trying a wrong address for many minutes.
-        socket.create_connection((url.hostname, url.port), CONNECT_SECONDS).close()
-    ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-
-
 def _start_here(cores: int) -> None:
-    with _kept_private():
-        ray.init(
-            LOCAL,
-            num_cpus=cores,
-            object_store_memory=OBJECT_STORE_BYTES,
-            include_dashboard=False,
-            logging_level=logging.ERROR,
-            log_to_driver=False,
-            _node_ip_address="127.0.0.1",
-        )
-
-
-@contextmanager
-def _kept_private() -> Iterator[None]:
-    """A cluster that starts in this block listens on loopback alone, and calls nobody.
+    """The cluster listens on loopback alone, and calls nobody.
 
     Ray has no switch for its API server, which asks the clouds' metadata services where it runs even with the dashboard
     and usage reports off. And it reads the variable that keeps it on loopback only when it is imported. If Ray renames
     either of the two names below, this fails before anything starts.
     """
-    from ray._private import node, ray_constants
+    earlier = {name: os.environ[name] for name in PRIVATE_ENVIRONMENT if name in os.environ}
+    os.environ.update(PRIVATE_ENVIRONMENT)  # `patch.dict` would empty it for a moment, under Ray's threads.
+    try:
+        with (
+            patch("ray._private.node.Node.start_api_server", lambda node, **_: setattr(node, "_webui_url", None)),
+            patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
+        ):
+            ray.init(LOCAL, num_cpus=cores, object_store_memory=OBJECT_STORE_BYTES, **PRIVATE, **QUIET)
+    except Exception as error:
+        raise ServerError(f"cannot start a Ray cluster here: {_reason(error)}") from error
+    finally:
+        for name in PRIVATE_ENVIRONMENT:
+            del os.environ[name]
+        os.environ.update(earlier)
 
-    with ExitStack() as undo:
-        for owner, name, value in [
-            (node.Node, "start_api_server", lambda self, **_: setattr(self, "_webui_url", None)),
-            (ray_constants, "ENABLE_RAY_CLUSTER", False),
-        ]:
-            undo.callback(setattr, owner, name, getattr(owner, name))
-            setattr(owner, name, value)
-        for name, text in PRIVATE_ENVIRONMENT.items():
-            if name in os.environ:
-                undo.callback(os.environ.update, {name: os.environ[name]})
-            undo.callback(os.environ.pop, name)
-            os.environ[name] = text
-        yield
+
+def _reason(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]

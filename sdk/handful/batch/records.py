@@ -12,7 +12,7 @@ from handful.core.errors import AccessError, HandfulError, ImageError, ServerErr
 from handful.core.intervals import Accuracy, accuracy
 from handful.core.settings import Settings
 from handful.result import Result
-from handful.wire.protocol import to_error, to_reply
+from handful.wire.protocol import Fault, Row, to_error, to_reply
 
 FORMAT_VERSION = 1
 VERSION_KEY = "handful_batch"
@@ -70,17 +70,7 @@ def to_line(record: Record) -> bytes:
     return json.dumps(record, ensure_ascii=False).encode(errors="replace") + b"\n"
 
 
-class StoredError(BaseModel):
-    message: str
-
-
-class StoredRow(BaseModel):
-    name: str
-    label: str | None
-    confidence: float | None
-    unknown: float | None
-    label_before_critic: str | None
-    error: str | None
+class StoredRow(Row):
     truth: str | None = None
 
 
@@ -88,7 +78,7 @@ class StoredRecord(BaseModel):
     """What resuming, the summary and the CSV read back from a line."""
 
     id: str
-    error: StoredError | None = None
+    error: Fault | None = None
     model: str | None = None
     model_id: str | None = None
     transductive: bool = True

@@ -1,105 +1,79 @@
 """What a batch came to, in a few lines however many tasks it had."""
 
 from bisect import insort
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import Self
 
 from handful.batch.records import StoredRecord
-from handful.core.intervals import Accuracy, PooledAccuracy, describe
-from handful.core.wording import printable
-from handful.render.text import aligned, counted
+from handful.core.intervals import Accuracy, describe, pooled_accuracy
+from handful.core.wording import counted, printable
+from handful.render.text import aligned
 
 SHOWN = 10
+SKIPPED, FAILED = "Skipped targets", "Failed tasks"
 
 
-@dataclass
-class Findings:
-    """A count, and the first few in words."""
-
-    count: int = 0
-    first: list[str] = field(default_factory=list)
-
-    def add(self, task_id: str, findings: Iterable[str]) -> None:
-        for finding in findings:
-            self.count += 1
-            if self.count <= SHOWN:
-                self.first.append(f"{task_id}: {finding}")
-
-    def lines(self, heading: str) -> Iterator[str]:
-        if self.count:
-            yield ""
-            yield f"{heading} ({self.count:,}):"
-            yield from (f"  {printable(finding)}" for finding in self.first)
-        if self.count > SHOWN:
-            yield f"  and {self.count - SHOWN:,} more"
+def _findings(record: StoredRecord) -> dict[str, list[str]]:
+    """By heading, in the order in which they are shown."""
+    strange = sorted({row.truth for row in record.predictions if row.truth}.difference(record.classes))
+    return {
+        "True labels that are no class of the support, counted as wrong": list(map(repr, strange)),
+        "Names in the truth that match no target, not counted": record.unmatched_truth,
+        "Support images that look mislabelled": record.doubtful_support,
+        SKIPPED: [row.error for row in record.predictions if row.error],
+        FAILED: [record.error.message] if record.error else [],
+    }
 
 
-@dataclass
 class Summary:
-    kept: int
-    """Tasks that an earlier run finished."""
-    retired: int
-    """Answers to tasks that have left TASKS. They count towards nothing else."""
-    tasks: int = 0
-    labelled: int = 0
-    overall: PooledAccuracy = field(default_factory=PooledAccuracy)
-    lowest: list[tuple[str, Accuracy]] = field(default_factory=list)
-    failed: Findings = field(default_factory=Findings)
-    skipped: Findings = field(default_factory=Findings)
-    doubtful: Findings = field(default_factory=Findings)
-    unmatched_truth: Findings = field(default_factory=Findings)
-    truth_of_no_class: Findings = field(default_factory=Findings)
-
-    @classmethod
-    def of(cls, records: Iterable[StoredRecord], *, kept: int, retired: int) -> Self:
-        summary = cls(kept, retired)
+    def __init__(self, records: Iterable[StoredRecord], *, kept: int, retired: int) -> None:
+        """An earlier run finished `kept` of these tasks. `retired` counts the answers to tasks that have left TASKS."""
+        self._kept, self._retired = kept, retired
+        self.tasks = self.labelled = 0
+        self.counts = Counter[str]()
+        """Of the findings under each heading."""
+        self.scores = Counter[tuple[int, int]]()
+        """How many tasks had each (correct, total)."""
+        self._first_findings: dict[str, list[str]] = defaultdict(list)
+        self._lowest: list[tuple[str, Accuracy]] = []
         for record in records:
-            summary._add(record)
-        return summary
-
-    @property
-    def is_complete(self) -> bool:
-        return not (self.failed.count or self.skipped.count)
+            self._add(record)
+        self.is_complete = not (self.counts[FAILED] or self.counts[SKIPPED])
 
     def lines(self) -> Iterator[str]:
-        earlier = f" ({self.kept:,} by an earlier run)" if self.kept else ""
+        earlier = f" ({self._kept:,} by an earlier run)" if self._kept else ""
         yield (
-            f"{counted(self.tasks, 'task')}: {self.tasks - self.failed.count:,} finished{earlier},"
-            f" {self.failed.count:,} failed; {counted(self.labelled, 'target')} labelled"
+            f"{counted(self.tasks, 'task')}: {self.tasks - self.counts[FAILED]:,} finished{earlier},"
+            f" {self.counts[FAILED]:,} failed; {counted(self.labelled, 'target')} labelled"
         )
-        if self.retired:
-            yield f"The output also keeps the answers to {counted(self.retired, 'task')} no longer in TASKS."
-        if self.overall.tasks:
+        if self._retired:
+            yield f"The output also keeps the answers to {counted(self._retired, 'task')} no longer in TASKS."
+        if self.scores:
             yield from self._accuracy_lines()
-        yield from self.truth_of_no_class.lines("True labels that are no class of the support, counted as wrong")
-        yield from self.unmatched_truth.lines("Names in the truth that match no target, not counted")
-        yield from self.doubtful.lines("Support images that look mislabelled")
-        yield from self.skipped.lines("Skipped targets")
-        yield from self.failed.lines("Failed tasks")
+        for heading, first in self._first_findings.items():
+            if count := self.counts[heading]:
+                yield ""
+                yield f"{heading} ({count:,}):"
+                yield from (f"  {printable(finding)}" for finding in first)
+            if count > SHOWN:
+                yield f"  and {count - SHOWN:,} more"
 
     def _accuracy_lines(self) -> Iterator[str]:
-        overall = self.overall
-        yield (
-            f"Accuracy: {describe(overall.result())} on {counted(overall.total, 'target')}"
-            f" in {counted(overall.tasks, 'task')}"
-        )
+        overall, tasks = pooled_accuracy(self.scores), self.scores.total()
+        yield f"Accuracy: {describe(overall)} on {counted(overall['total'], 'target')} in {counted(tasks, 'task')}"
         yield ""
-        header = ["task" if overall.tasks <= SHOWN else "lowest tasks", "right", "accuracy"]
-        rows = [[task_id, f"{score['correct']}/{score['total']}", describe(score)] for task_id, score in self.lowest]
+        header = ["task" if tasks <= SHOWN else "lowest tasks", "right", "accuracy"]
+        rows = [[task_id, f"{score['correct']}/{score['total']}", describe(score)] for task_id, score in self._lowest]
         yield from aligned([header, *rows])
 
     def _add(self, record: StoredRecord) -> None:
-        rows = record.predictions
         self.tasks += 1
-        self.labelled += sum(not row.error for row in rows)
-        self.failed.add(record.id, [record.error.message] if record.error else [])
-        self.skipped.add(record.id, (row.error for row in rows if row.error))
-        self.doubtful.add(record.id, record.doubtful_support)
-        self.unmatched_truth.add(record.id, record.unmatched_truth)
-        strangers = sorted({row.truth for row in rows if row.truth}.difference(record.classes))
-        self.truth_of_no_class.add(record.id, map(repr, strangers))
-        if record.accuracy:
-            self.overall.add(record.accuracy["correct"], record.accuracy["total"])
-            insort(self.lowest, (record.id, record.accuracy), key=lambda task: task[1]["value"])
-            del self.lowest[SHOWN:]
+        self.labelled += sum(not row.error for row in record.predictions)
+        for heading, findings in _findings(record).items():
+            self.counts[heading] += len(findings)
+            first = self._first_findings[heading]
+            first += [f"{record.id}: {finding}" for finding in findings[: SHOWN - len(first)]]
+        if score := record.accuracy:
+            self.scores[score["correct"], score["total"]] += 1
+            insort(self._lowest, (record.id, score), key=lambda task: task[1]["value"])
+            del self._lowest[SHOWN:]

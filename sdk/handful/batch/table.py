@@ -1,16 +1,12 @@
 """A journal as CSV, with one row for each target."""
 
-import codecs
-import csv
-import hashlib
-import io
 from collections.abc import Iterator
 from pathlib import Path
 
 from handful.batch.journal import Journal
 from handful.core.errors import OutputError
 from handful.core.files import replacing
-from handful.render.spreadsheet import cell, excel_mark
+from handful.render.spreadsheet import csv_lines, excel_mark
 
 COLUMNS = ("task", "name", "label", "confidence", "unknown", "label_before_critic", "truth", "error")
 
@@ -27,24 +23,15 @@ def check_replaceable(journal: Journal, path: Path) -> None:
         return
     if not journal.entries:
         raise OutputError(f"{path} exists, and there is no journal {journal.path.name} beside it: choose another OUT")
-    expected = hashlib.sha256()
-    for chunk in _chunks(journal):
-        expected.update(chunk.encode())
-    with path.open("rb") as file:
-        if file.read(len(codecs.BOM_UTF8)) != codecs.BOM_UTF8:
-            file.seek(0)
-        if hashlib.file_digest(file, "sha256").digest() != expected.digest():
+    with path.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
+        if any(file.read(len(chunk)) != chunk for chunk in _chunks(journal)) or file.read(1):
             raise OutputError(
                 f"{path} has been changed, or {journal.path.name} has: move the CSV away, and a new one is written"
             )
 
 
 def _chunks(journal: Journal) -> Iterator[str]:
-    yield ",".join(COLUMNS) + "\n"
+    yield csv_lines([COLUMNS])
     for record in journal.records():
-        text = io.StringIO()
         rows = [{"error": record.error.message}] if record.error else map(vars, record.predictions)
-        csv.writer(text, lineterminator="\n").writerows(
-            [cell(record.id), *(cell(row.get(column)) for column in COLUMNS[1:])] for row in rows
-        )
-        yield text.getvalue()
+        yield csv_lines([record.id, *map(row.get, COLUMNS[1:])] for row in rows)

@@ -8,7 +8,7 @@ import typer
 from handful.cli.options import CacheOption, Device, DeviceOption, ModelOption, ServerOption, TransductiveOption
 from handful.core.files import expand_home
 from handful.core.settings import Settings
-from handful.core.terminal import FAILED, Terminated, progress_bar, say
+from handful.core.terminal import FAILED, Terminated, say
 
 
 def batch(
@@ -46,7 +46,7 @@ def batch(
     )
     settings = Settings.from_environment()
     try:
-        summary = update_output(expand_home(tasks), expand_home(out), options, settings, progress_bar)
+        summary = update_output(expand_home(tasks), expand_home(out), options, settings)
     except (KeyboardInterrupt, Terminated):
         say("Stopped. Finished tasks are saved: the same command resumes.")
         raise

@@ -8,6 +8,7 @@ import typer
 from handful.cli.options import CacheOption, ModelOption, SupportArgument, load_model, say_classes
 from handful.core.settings import Settings
 from handful.core.terminal import progress_bar, say
+from handful.core.wording import counted
 from handful.inputs import read_support
 
 
@@ -28,5 +29,5 @@ def export(
         adaptation, (height, width) = export_onnx(local, examples, out, progress)
     for name in adaptation.doubtful_support:
         say(f"warning: support image {name} looks mislabelled: check it")
-    classes = "1 class" if len(examples.real_classes) == 1 else f"{len(examples.real_classes)} classes"
+    classes = counted(len(examples.real_classes), "class")
     say(f"Wrote {out}: from uint8 pixels (n, {height}, {width}, 3) to the probabilities of {classes}")

@@ -50,7 +50,7 @@ TransductiveOption = Annotated[
 def say_classes(support: Support) -> None:
     """So that a wrong class or count is seen before the wait. What was left out has had its warning."""
     counts = [f"{label} ({count:,})" for label, count in Counter(support.labels).items()]
-    classes = "1 class" if len(counts) == 1 else f"{len(counts):,} classes"
+    classes = counted(len(counts), "class")
     say(f"Read {counted(len(support.sources), 'example')} of {classes}: {some(counts, CLASSES_SHOWN)}")
 
 

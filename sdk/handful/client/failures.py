@@ -1,13 +1,12 @@
 """The one place where failures of HTTP become handful's errors, and which of them are worth another try."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 from zipfile import BadZipFile
 
 import httpx
-from tenacity import RetryCallState, retry_if_exception, stop_after_attempt
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_after_attempt
 
 from handful.client.connection import Connection
 from handful.core.errors import AccessError, BusyError, DeadlineError, HandfulError, LimitError, ServerError
@@ -63,14 +62,9 @@ def _refusal(response: httpx.Response, address: Connection) -> HandfulError:
         return ServerError(f"{status}, which a handful server would not: check the address")
 
 
-def retry_policy(retries: int) -> dict[str, Any]:
+def retrying(retries: int, sleep: Callable[[float], Awaitable[None]]) -> AsyncRetrying:
     """A request changes nothing on the server, so it is safe to send again."""
-    return {
-        "retry": retry_if_exception(_may_pass),
-        "stop": stop_after_attempt(retries + 1),
-        "wait": _pause,
-        "reraise": True,
-    }
+    return AsyncRetrying(sleep, stop_after_attempt(retries + 1), _pause, retry_if_exception(_may_pass), reraise=True)
 
 
 def _may_pass(error: BaseException) -> bool:

@@ -1,7 +1,7 @@
 """What a request carries for each source: its image, or its features."""
 
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import groupby
@@ -15,11 +15,21 @@ from handful.features.file import write_rows
 from handful.features.rows import FEATURE_TYPE, EmbedderRecord, FeatureRow, stack
 from handful.inputs import Source, Support
 from handful.inputs.classifier_file import Example, Index, write_classifier
-from handful.predictions import OnError
-from handful.wire.protocol import Catalog, support_names
+from handful.wire.protocol import Catalog, Limits, support_names
 
 PART_HEADER_BYTES = 512
 ROWS_A_PART = 256
+
+
+@dataclass(frozen=True)
+class Call:
+    """One request, before it is packed."""
+
+    route: str
+    model: str | None
+    options: Mapping[str, object]
+    support: Support | None
+    targets: Sequence[Source] = ()
 
 
 @dataclass(frozen=True)
@@ -38,24 +48,28 @@ class _Part:
 
 
 class Packer:
-    """Fills one form: add the support and the targets, then `write`."""
+    """Fills one form, and remembers what it takes to read the reply."""
 
-    def __init__(self, form: Form, catalog: Catalog, model: str | None, shrinker: Shrinker) -> None:
-        self.form, self.served, self._limits = form, catalog.served(model), catalog.limits
+    def __init__(self, call: Call, form: Form, catalog: Catalog, shrinker: Shrinker, spare_images: bool) -> None:
+        self.call, self.form, self.shrinker, self.served = call, form, shrinker, catalog.served(call.model)
         self.spared: set[Source] = set()
         """Examples whose images stay here, since their features are the ones that the server would compute."""
         self.skipped: dict[Source, str] = {}
         """Why each target that could not be read here could not."""
-        self._shrinker = shrinker
-        self._parts: list[_Part] = []
-        self._images = 0
-        self._skips_targets = False
         self._own_names: dict[str, str] = {}
-        form.add_text("model", self.served.name)
-        form.add_text("model_id", self.served.model_id)
+        count = len(call.targets) + (len(call.support.sources) if call.support else 0)
+        catalog.limits.check_images(count)
+        for field, value in {"model": self.served.name, "model_id": self.served.model_id, **call.options}.items():
+            form.add_text(field, value)
+        parts = self._add_support(call.support, spare_images) if call.support else []
+        self._write([*parts, *self._runs("target", call.targets, [""] * len(call.targets))], count, catalog.limits)
 
-    def add_support(self, support: Support, *, spare_images: bool) -> None:
-        self._count(support.sources)
+    def own_names(self, names: Iterable[str]) -> list[str]:
+        """From the server's names for examples to the caller's."""
+        return [self._own_names.get(name, name) for name in names]
+
+    def _add_support(self, support: Support, spare_images: bool) -> list[_Part]:
+        """Returns the files that are still to be written."""
         if spare_images:
             self.spared = {source for source in support.sources if self._can_spare_image(source)}
         if self.spared:
@@ -64,51 +78,37 @@ class Packer:
         embedder = parts[0].embedder
         if embedder and all(part.embedder == embedder for part in parts):
             self._write_classifier(support, embedder)
-            return
-        self._parts += parts
+            return []
         names = support_names([part.name for part in parts], [part.label for part in parts])
         for part, name in zip(parts, names, strict=True):
             self.form.add_text("labels", part.label)
             self._own_names |= _by_wire_name(part.sources) if part.embedder else {name: part.sources[0].name}
+        return parts
 
-    def add_targets(self, targets: Sequence[Source], on_error: OnError) -> None:
-        self._count(targets)
-        self._skips_targets = on_error == "skip"
-        self.form.add_text("on_error", on_error)
-        self._parts += self._runs("target", targets, [""] * len(targets))
-
-    def write(self) -> None:
+    def _write(self, parts: list[_Part], count: int, limits: Limits) -> None:
         """Images share the room that is left, and are compressed only if they must be."""
-        limits = self._limits
-        features = sum(len(part.sources) * _row_bytes(part.embedder) for part in self._parts if part.embedder)
-        limits.check_body(self.form.size + features)
-        images = sum(not part.embedder for part in self._parts)
-        spare = limits.body_bytes - self.form.size - features - PART_HEADER_BYTES * self._images
+        values = sum(len(part.sources) * part.embedder.width for part in parts if part.embedder)
+        size = self.form.size + values * FEATURE_TYPE.itemsize
+        limits.check_body(size)
+        images = sum(not part.embedder for part in parts)
+        spare = limits.body_bytes - size - PART_HEADER_BYTES * count
         room = max(spare, 0) // max(images, 1)
 
         def file_for(part: _Part) -> bytes:
             if part.embedder:
                 return _features_file(part.sources, part.embedder)
             try:
-                return self._shrinker.file_for(part.sources[0], self.served, room)
+                return self.shrinker.file_for(part.sources[0], self.served, room)
             except TaskError as error:
-                if part.field == "support" or not self._skips_targets:
+                if part.field == "support" or self.call.options["on_error"] != "skip":
                     raise
                 self.skipped[part.sources[0]] = str(error)
                 return b""  # The server skips it in turn, which keeps its row.
 
-        with closing(map_in_threads(file_for, self._parts, self._shrinker.settings.threads)) as files:
-            for part, data in zip(self._parts, files, strict=True):
+        with closing(map_in_threads(file_for, parts, self.shrinker.settings.threads)) as files:
+            for part, data in zip(parts, files, strict=True):
                 self.form.add_file(part.field, part.name, data)
                 limits.check_body(self.form.size)
-
-    def own_names(self, names: Iterable[str]) -> list[str]:
-        """From the server's names for examples to the caller's."""
-        return [self._own_names.get(name, name) for name in names]
-
-    def _count(self, sources: Sequence[Source]) -> None:
-        self._images += len(sources)
-        self._limits.check_images(self._images)
 
     def _can_spare_image(self, source: Source) -> bool:
         row = source.features
@@ -153,10 +153,6 @@ def _features_file(sources: Sequence[Source], embedder: EmbedderRecord) -> bytes
 
 def _rows(sources: Sequence[Source]) -> list[FeatureRow]:
     return [source.features for source in sources if source.features]
-
-
-def _row_bytes(embedder: EmbedderRecord) -> int:
-    return embedder.width * FEATURE_TYPE.itemsize
 
 
 def _by_wire_name(sources: Sequence[Source]) -> dict[str, str]:

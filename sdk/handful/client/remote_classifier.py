@@ -1,30 +1,18 @@
 """The work behind the methods of a classifier that a server made."""
 
 import os
-from collections.abc import Callable
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 from handful.core.errors import ModelError
-from handful.core.settings import Settings
 from handful.inputs import Support, TargetLike, read_support
 from handful.predictions import OnError
-
-
-class _Client(Protocol):
-    settings: Settings
-
-    @property
-    def adapt(self) -> Callable[..., Any]: ...
-
-    @property
-    def adapt_and_predict(self) -> Callable[..., Any]: ...
 
 
 class RemoteEngine:
     """It answers as its client does: at once, or with something to await."""
 
-    def __init__(self, client: _Client, data: bytes, model: str | None) -> None:
+    def __init__(self, client: Any, data: bytes, model: str | None) -> None:
         self.settings = client.settings
         self._client, self._data, self._model = client, data, model
 

@@ -1,7 +1,7 @@
 """Accuracy with a 95% interval, for one task and over many."""
 
 import math
-from dataclasses import dataclass
+from collections import Counter
 from statistics import NormalDist
 
 from typing_extensions import TypedDict  # Before Python 3.12, pydantic refuses the one in typing.
@@ -32,33 +32,17 @@ def describe(score: Accuracy) -> str:
     return f"{score['value']:.1%} (95% interval {score['low']:.1%} to {score['high']:.1%})"
 
 
-@dataclass
-class PooledAccuracy:
-    """The share of all targets that are right, kept as running sums.
+def pooled_accuracy(scores: Counter[tuple[int, int]]) -> Accuracy:
+    """The share of all targets that are right, from the number of tasks that had each (correct, total).
 
     Targets of one task share a support, so they succeed and fail together. The interval is widened by the
     design effect: the variance between tasks over the variance that independent targets would have.
     """
-
-    tasks: int = 0
-    correct: int = 0
-    total: int = 0
-    correct_squared: int = 0
-    total_squared: int = 0
-    correct_by_total: int = 0
-
-    def add(self, correct: int, total: int) -> None:
-        self.tasks += 1
-        self.correct += correct
-        self.total += total
-        self.correct_squared += correct**2
-        self.total_squared += total**2
-        self.correct_by_total += correct * total
-
-    def result(self) -> Accuracy:
-        if self.tasks < 2 or self.correct in (0, self.total):
-            return accuracy(self.correct, self.total)
-        mean = self.correct / self.total
-        scatter = self.correct_squared - 2 * mean * self.correct_by_total + mean**2 * self.total_squared
-        design_effect = self.tasks / (self.tasks - 1) * scatter / (self.total * mean * (1 - mean))
-        return accuracy(self.correct, self.total, design_effect=max(design_effect, 1.0))
+    correct = sum(right for right, _ in scores.elements())
+    total = sum(targets for _, targets in scores.elements())
+    if (tasks := scores.total()) < 2 or correct in (0, total):
+        return accuracy(correct, total)
+    mean = correct / total
+    scatter = sum((right - mean * targets) ** 2 for right, targets in scores.elements())
+    design_effect = tasks / (tasks - 1) * scatter / (total * mean * (1 - mean))
+    return accuracy(correct, total, design_effect=max(design_effect, 1.0))

@@ -1,14 +1,15 @@
 """Pieces of messages."""
 
-import unicodedata
+import re
 from collections.abc import Collection
 from itertools import islice
 
-DIRECTION_OVERRIDES = frozenset(map(chr, [*range(0x202A, 0x202F), *range(0x2066, 0x206A)]))
+# Control characters, lone surrogates, line and paragraph separators, and overrides of the text's direction.
+UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\u2028-\u202e\u2066-\u2069]")
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('ss') else 's'}"
 
 
 def some(names: Collection[object], most: int = 10) -> str:
@@ -18,8 +19,4 @@ def some(names: Collection[object], most: int = 10) -> str:
 
 def printable(text: object) -> str:
     """One line that a terminal shows and does not obey."""
-    return "".join(ascii(letter)[1:-1] if _is_control(letter) else letter for letter in str(text))
-
-
-def _is_control(letter: str) -> bool:
-    return unicodedata.category(letter) in ("Cc", "Cs", "Zl", "Zp") or letter in DIRECTION_OVERRIDES
+    return UNPRINTABLE.sub(lambda letter: ascii(letter[0])[1:-1], str(text))

@@ -93,29 +93,19 @@ def _with_checksum(header: bytes, tail: bytes) -> bytes:
     return tail + CHECKSUM_KEY + b"%d}" % zlib.crc32(tail, zlib.crc32(header))
 
 
-def open_rows(file: IO[bytes], name: str) -> tuple[FeaturesIndex, list[FeatureRow]]:
-    """Read the index alone. `file` is a real one, and now belongs to the rows, which read from it."""
-    return _open(RowFile, file, name, None)
-
-
-def open_streamed_rows(
-    file: IO[bytes], name: str, admit: Admit | None = None
+def open_rows(
+    file: IO[bytes], name: str, *, streamed: bool = False, admit: Admit | None = None
 ) -> tuple[FeaturesIndex, list[FeatureRow]]:
-    """As `open_rows`, for any seekable stream."""
-    return _open(StreamedRowFile, file, name, admit)
-
-
-def _open(
-    kind: type[RowFile], file: IO[bytes], name: str, admit: Admit | None
-) -> tuple[FeaturesIndex, list[FeatureRow]]:
+    """Read the index alone. `file` now belongs to the rows. Unless `streamed`, it is a real one, which is mapped."""
     try:
         index, seals = _read_index(file, name, admit)
     except BaseException:
         file.close()
         raise
+    kind = StreamedRowFile if streamed else RowFile
     rows = kind(file, name, HEADER_BYTES, (index.embedder.width,), FEATURE_TYPE, index.embedder)
     rows.seals += seals
-    if kind is RowFile:
+    if not streamed:
         _open_files.add(rows)
     return index, [FileRow(rows, number) for number in range(len(index.names))]
 

@@ -56,6 +56,13 @@ def choose_device(wanted: str) -> Device:
     return "cpu"
 
 
+def worker_devices(wanted: str) -> list[str]:
+    """The devices for workers to take in turn: every GPU, unless `wanted` names one or comes to the CPU."""
+    if choose_device(wanted) == "cpu":
+        return ["cpu"]
+    return [wanted] if ":" in wanted else [f"cuda:{number}" for number in range(driver.gpu_count())]
+
+
 def _fault(number: int) -> str | None:
     """Why that GPU cannot be used, and what to do about it."""
     count = driver.gpu_count()

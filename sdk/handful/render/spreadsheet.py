@@ -3,7 +3,7 @@
 import csv
 import io
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from handful.core.wording import printable
 from handful.inputs.table import FORMULA_STARTS, GUARD
@@ -22,15 +22,15 @@ def cell(value: object) -> str:
     return GUARD + text if is_formula else text
 
 
-def csv_text(records: Iterable[Mapping[str, object]]) -> str:
-    """The keys of the first record are the header."""
+def csv_lines(rows: Iterable[Iterable[object]]) -> str:
     text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    for number, record in enumerate(records):
-        if number == 0:
-            writer.writerow(map(cell, record))
-        writer.writerow(map(cell, record.values()))
+    csv.writer(text, lineterminator="\n").writerows(map(cell, row) for row in rows)
     return text.getvalue()
+
+
+def csv_text(records: Sequence[Mapping[str, object]]) -> str:
+    """The keys of the first record are the header."""
+    return csv_lines([*records[:1], *(record.values() for record in records)])
 
 
 def excel_mark(parts: Iterable[str]) -> str:

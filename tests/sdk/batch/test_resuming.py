@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from handful.batch.journal import Journal, sole_writer
-from handful.batch.summary import Summary
+from handful.batch.summary import FAILED, Summary
 from tests import toy
 from tests.sdk.batch.tools import count_lines, read_lines, wait_for_lines, write_lines
 
@@ -150,8 +150,9 @@ def test_a_second_writer_is_refused_under_any_name(job, start, tmp_path):
 
 
 def test_version_1_still_opens_and_resumes(tmp_path, command, scored, toy_model):
-    summary = Summary.of(Journal(FIXTURE / "out.jsonl").records(), kept=0, retired=0)
-    assert (summary.tasks, summary.labelled, summary.failed.count, summary.overall.correct) == (2, 2, 1, 1)
+    summary = Summary(Journal(FIXTURE / "out.jsonl").records(), kept=0, retired=0)
+    assert (summary.tasks, summary.labelled, summary.counts[FAILED]) == (2, 2, 1)
+    assert [correct for correct, _ in summary.scores.elements()] == [1]
 
     folder = shutil.copytree(FIXTURE, tmp_path / "job")
     answer, error = read_lines(folder / "out.jsonl")
