@@ -42,7 +42,6 @@ Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
 class BaseClient(ABC, Generic[Http]):
     _http_class: type[Http]
     _transport_class: type[httpx.HTTPTransport | httpx.AsyncHTTPTransport]
-    _in_flight: AbstractAsyncContextManager[None] = nullcontext()
 
     def __init__(
         self,
@@ -88,6 +87,10 @@ class BaseClient(ABC, Generic[Http]):
 
     def __repr__(self) -> str:
         return f"<handful.{type(self).__name__} of {self.url}>"
+
+    @property
+    def _in_flight(self) -> AbstractAsyncContextManager[None]:
+        return nullcontext()
 
     @abstractmethod
     async def _blocking(self, work: Callable[..., Outcome], *arguments: Any) -> Outcome: ...
@@ -138,7 +141,7 @@ class BaseClient(ABC, Generic[Http]):
     async def _post(self, call: Call, read: Callable[[Packer, bytes], Outcome]) -> Outcome:
         """The form is built once however often it is sent, unless the server's model changes."""
         packed: tuple[Packer, httpx.Request] | None = None
-        spare_images = True
+        spare_images, forms = True, ExitStack()
 
         def pack(form: Form, catalog: Catalog) -> tuple[Packer, httpx.Request]:
             return Packer(call, form, catalog, self._shrinker, spare_images), form.request(self._http, call.route)
@@ -157,7 +160,7 @@ class BaseClient(ABC, Generic[Http]):
                 raise
 
         async with self._in_flight:
-            with ExitStack() as forms:
+            with forms:
                 packer, reply = await self._retried(attempt)
             with expecting_handful(self.url):
                 return await self._blocking(read, packer, reply)

@@ -85,7 +85,6 @@ class AsyncClient(BaseClient[httpx.AsyncClient]):
     """`Client` for asyncio. Files are read and images shrunk in threads, off the event loop."""
 
     _http_class, _transport_class = httpx.AsyncClient, httpx.AsyncHTTPTransport
-    _blocking, _sleep = staticmethod(asyncio.to_thread), staticmethod(asyncio.sleep)
 
     @cached_property
     def _in_flight(self) -> asyncio.Semaphore:
@@ -129,5 +128,11 @@ class AsyncClient(BaseClient[httpx.AsyncClient]):
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
+    async def _blocking(self, work: Callable[..., Outcome], *arguments: Any) -> Outcome:
+        return await asyncio.to_thread(work, *arguments)
+
     async def _send(self, request: httpx.Request) -> httpx.Response:
         return await self._http.send(request)
+
+    async def _sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
