@@ -9,10 +9,9 @@ from typing import IO, TypeAlias
 
 from PIL import Image
 
-from handful.core.errors import ImageError
 from handful.images.kinds import CAMERA_RAW, Kind, kind_by_name, kind_by_start
 from handful.images.pixels.reading import Reading
-from handful.images.source import ImageSource
+from handful.images.source import START_BYTES, ImageSource
 
 Reader: TypeAlias = Callable[[IO[bytes], Reading], Image.Image]
 
@@ -31,7 +30,6 @@ FORMATS = {
     "JPEG 2000": (rb"\xff\x4f\xff\x51|\0\0\0\x0cjP  ", "plain.read_jpeg_2000"),
     "TIFF": (rb"II[*+]\0|MM\0[*+]", "tiff.read"),
 }
-START_BYTES = 256
 
 # A file with one of these endings is meant as an image, so failing to read it is an error.
 IMAGE_SUFFIXES = frozenset(
@@ -64,12 +62,12 @@ def is_image(source: ImageSource) -> bool:
     """Tell a folder's pictures, readable or not and with whatever ending, from the notes that lie among them."""
     if _has_image_suffix(source):
         return True
-    return not source.name.lower().endswith(SIDE_FILES) and _identify(_start(source), source.name) is not None
+    return not source.name.lower().endswith(SIDE_FILES) and _identify(source.start(), source.name) is not None
 
 
 def unreadable_kind(source: ImageSource) -> str | None:
     """Such as "a video", for a picture in a format that we do not read, and without an image's ending."""
-    found = None if _has_image_suffix(source) else _identify(_start(source), source.name)
+    found = None if _has_image_suffix(source) else _identify(source.start(), source.name)
     return found.name if isinstance(found, Kind) else None
 
 
@@ -84,11 +82,3 @@ def _identify(start: bytes, name: str) -> str | Kind | None:
 
 def _has_image_suffix(source: ImageSource) -> bool:
     return PurePosixPath(source.name).suffix.lower() in IMAGE_SUFFIXES
-
-
-def _start(source: ImageSource) -> bytes:
-    try:
-        with source.blamed(), source.open() as stream:
-            return stream.read(START_BYTES)
-    except ImageError:
-        return b""

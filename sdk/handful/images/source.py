@@ -6,8 +6,8 @@ import os
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -22,6 +22,7 @@ ImageLike: TypeAlias = str | os.PathLike[str] | bytes | IO[bytes] | Image.Image 
 Opener: TypeAlias = Callable[[], AbstractContextManager[IO[bytes]]]
 """Opens a seekable stream at its start, as often as it is called, from any thread."""
 
+START_BYTES = 256
 # A file that changed this recently could change again within one tick of its clock, which on FAT is two seconds.
 SETTLING_SECONDS = 2
 
@@ -53,14 +54,20 @@ class ImageSource:
         assert callable(self.content)
         return self.content()
 
+    def start(self, size: int = START_BYTES) -> bytes:
+        """The file's first bytes, or none if it cannot be read."""
+        with suppress(ImageError), self.blamed(), self.open() as stream:
+            return stream.read(size)
+        return b""
+
     def digest(self) -> bytes:
         """A hash of all that decides the pixels, found without decoding a file."""
         with self.blamed():
             if isinstance(self.content, np.ndarray):
-                return _hash_array(self.content)
+                return _hash(repr((self.content.shape, self.content.dtype)), _blocks_of(self.content))
             if isinstance(self.content, Image.Image):
                 image = loaded(self.content)
-                return _hash((image.size, image.mode, image.getpalette(None), image.info), image.tobytes())
+                return _hash(repr((image.size, image.mode, image.getpalette(None), image.info)), [image.tobytes()])
             if isinstance(self.content, Path) and (stamp := self.stamp()):
                 return _hash_settled_file(self.content, stamp)
             with self.open() as stream:
@@ -99,13 +106,9 @@ class ImageSource:
 
 
 def loaded(image: Image.Image) -> Image.Image:
-    with _loading_lock(os.getpid(), id(image) % LOADING_LOCKS):
+    with _LOADING.setdefault((os.getpid(), id(image) % LOADING_LOCKS), threading.Lock()):
         image.load()
     return image
-
-
-def _loading_lock(*key: int) -> threading.Lock:
-    return _LOADING.setdefault(key, threading.Lock())
 
 
 @lru_cache(maxsize=1 << 14)
@@ -115,21 +118,16 @@ def _hash_settled_file(path: Path, stamp: bytes) -> bytes:
 
 
 def _hash_file(stream: IO[bytes]) -> bytes:
-    hasher = hashlib.sha256(b"file")
-    while block := stream.read(1 << 18):
-        hasher.update(block)
-    return hasher.digest()
+    return _hash("file", iter(lambda: stream.read(1 << 18), b""))
 
 
-def _hash_array(array: np.ndarray) -> bytes:
-    hasher = hashlib.sha256(repr((array.shape, array.dtype)).encode())
+def _blocks_of(array: np.ndarray) -> Iterator[bytes]:
     for part in [np.ma.getdata(array), array.mask] if isinstance(array, np.ma.MaskedArray) else [array]:
-        for rows in np.array_split(np.atleast_1d(part), 1 + (part.nbytes >> 24)):  # Each is copied.
-            hasher.update(rows.tobytes())
-    return hasher.digest()
+        yield from (rows.tobytes() for rows in np.array_split(np.atleast_1d(part), 1 + (part.nbytes >> 24)))
 
 
-def _hash(layout: object, data: bytes) -> bytes:
-    hasher = hashlib.sha256(repr(layout).encode())
-    hasher.update(data)
+def _hash(layout: str, blocks: Iterable[bytes]) -> bytes:
+    hasher = hashlib.sha256(layout.encode())
+    for block in blocks:
+        hasher.update(block)
     return hasher.digest()

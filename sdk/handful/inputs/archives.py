@@ -1,15 +1,19 @@
 """Opening a stranger's ZIP. Nothing is unpacked to disk."""
 
 import io
+import re
 import zipfile
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
 from handful.core.errors import HandfulError, SettingsError, TaskError
+from handful.core.files import starts_with
 from handful.core.settings import Settings
 
 SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")
+ZIP_START = re.compile(b"|".join(SIGNATURES))
 SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers")
 ENCRYPTED_FLAG = 0x1
 # The other methods are unpacked with no bound on memory.
@@ -32,17 +36,18 @@ class Member:
         return self.archive.open(self.info)
 
 
-def is_zip(path: Path) -> bool:
-    try:
-        with path.open("rb") as file:
-            return file.read(4) in SIGNATURES
-    except OSError:
-        return False
+def file_size(content: object) -> int | None:
+    """Of a source's file, if that is known without reading it."""
+    if isinstance(content, Path):
+        with suppress(OSError, ValueError):
+            return content.stat().st_size
+    return content.info.file_size if isinstance(content, Member) else len(content) if type(content) is bytes else None
 
 
 def is_packed(path: Path) -> bool:
     """A ZIP or a classifier file, whole or not. A spreadsheet is a ZIP too, and is not meant as one."""
-    return path.suffix.lower() in (".zip", ".handful") or (path.suffix.lower() not in SPREADSHEETS and is_zip(path))
+    ending = path.suffix.lower()
+    return ending in (".zip", ".handful") or (ending not in SPREADSHEETS and starts_with(path, ZIP_START))
 
 
 def is_named_zip(path: Path) -> bool:

@@ -1,34 +1,47 @@
-"""What columns are called, in files and data frames alike."""
+"""What columns are called and what they hold, in files, data frames and data sets alike."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import compress
 from typing import Any
 
 from handful.core.errors import TaskError
 from handful.core.wording import some
-from handful.inputs.labels import is_missing
+from handful.inputs.labels import is_missing, label_list
 
 # Of several, the first is used.
 FILE_NAME_COLUMNS = ("file_name", "file", "name", "image_name", "img_name", "image_file", "image_filename", "fname")
-PATH_COLUMNS = ("image_path", "path", "file_path")
+PATH_COLUMNS = ("image_path", "path", "file_path", "img_path", "file_paths", "image_paths", "image_url")
 ID_COLUMNS = ("image_id", "img_id", "id_code", "id")
-IMAGE_COLUMNS = ("image", "img", *PATH_COLUMNS, *FILE_NAME_COLUMNS, "img_path", "pixel_values", *ID_COLUMNS)
+IMAGE_COLUMNS = ("image", "img", *PATH_COLUMNS, *FILE_NAME_COLUMNS, "pixel_values", *ID_COLUMNS)
 LABEL_COLUMNS = ("label", "labels", "class", "class_name", "category", "target", "choice", "species", "class_id")
 FOLDER_COLUMNS = ("relative_path", "folder", "subfolder", "directory", "dir")
 # Timelapse's column is always part of the path. The others may be only a remark.
 OWN_FOLDER_KEY = "relativepath"
-# Never the label: row numbers, splits, and what Label Studio and handful add to a row.
-BOOKKEEPING_COLUMNS = (
-    *("", "unnamed: 0", "index", "split", "source", "check", "confidence"),
-    *("annotation_id", "annotator", "created_at", "updated_at", "lead_time"),
+BOX_COLUMNS = ("xmin", "bbox", "objects")
+# What Label Studio and handful add to a row.
+BOOKKEEPING_COLUMNS = ("source", "check", "confidence", "task", "review", "annotation_id")
+# Never the label: row numbers, splits, captions and the like.
+REMARK_COLUMNS = frozenset(
+    {"", "unnamed:0", "index", "split", "set", "dataset", "subset", "usage", "fold", "isvalid", "istrain", "istest"}
+    | {"annotator", "createdat", "updatedat", "leadtime", "text", "caption", "prompt", "width", "height", "url"}
 )
 ONE_HOT = {"0": False, "0.0": False, "false": False, "": False, "1": True, "1.0": True, "true": True}
 
 
+@dataclass(frozen=True)
+class Rows:
+    """What a data frame or a data set comes down to."""
+
+    images: list[object]
+    labels: Callable[[str | None], Iterable[object]]
+    """Given a column's name, or None for the usual one. Targets never need them, and reading them may be slow."""
+
+
 def column_key(column: object) -> str:
-    """The same for `file_name`, `FileName` and `File name`."""
-    return re.sub(r"[\s_-]", "", str(column)).lower()
+    """The same for `file_name`, `FileName` and `File.name`."""
+    return re.sub(r"[\s_.-]", "", str(column)).lower()
 
 
 def usual_column(columns: Iterable[Any], usual: Iterable[str]) -> Any | None:
@@ -38,17 +51,25 @@ def usual_column(columns: Iterable[Any], usual: Iterable[str]) -> Any | None:
 
 def other_columns(columns: Sequence[Any]) -> list[Any]:
     """Those that may hold labels under a name of the user's own."""
-    known = set(map(column_key, (*IMAGE_COLUMNS, *FOLDER_COLUMNS, *BOOKKEEPING_COLUMNS)))
+    known = set(map(column_key, (*IMAGE_COLUMNS, *FOLDER_COLUMNS, *BOX_COLUMNS, *BOOKKEEPING_COLUMNS)))
     return [column for column in columns if column_key(column) not in known]
 
 
-def one_hot_labels(columns: Mapping[Any, Iterable[object]]) -> list[list[Any]] | None:
-    """The columns that hold 1 in each row, if several hold only 0 and 1. Beside other columns, each row needs one."""
-    marks = {name: [ONE_HOT.get(cell_text(value).lower()) for value in values] for name, values in columns.items()}
+def find_labels(
+    columns: Sequence[Any], values: Callable[[Any], Iterable[object]], *, only_named: bool = False
+) -> Sequence[object] | None:
+    """Those of the column that is named so, else of the only other one, else of a column of 0 and 1 for each class."""
+    if (column := usual_column(columns, LABEL_COLUMNS)) is not None:
+        return list(values(column))
+    others = [] if only_named else [name for name in other_columns(columns) if column_key(name) not in REMARK_COLUMNS]
+    if len(others) == 1:
+        return list(values(*others))
+    marks = {cell_text(name): [ONE_HOT.get(cell_text(value).lower()) for value in values(name)] for name in others}
     classes = {name: column for name, column in marks.items() if None not in column}
     labels = [list(compress(classes, row)) for row in zip(*classes.values(), strict=True)]
-    is_sure = len(classes) == len(columns) or all(len(row) == 1 for row in labels)
-    return labels if len(classes) > 1 and is_sure else None
+    # Beside other columns, flags such as `blurred` are told from classes by rows that have none or several.
+    is_sure = len(classes) == len(others) or all(len(row) == 1 for row in labels)
+    return [row or None for row in labels] if len(classes) > 1 and is_sure else None
 
 
 def cell_text(value: object) -> str:
@@ -66,15 +87,34 @@ def image_column(columns: Sequence[Any]) -> Any:
     return others[0]
 
 
-def label_column(columns: Sequence[Any], images: Any, wanted: str | None) -> Any:
-    """The one that is wanted or named so, or else the only other one."""
-    if wanted is not None:
-        if wanted not in columns:
-            raise TaskError(f"labels is {wanted!r}, and the support has no such column: it has {some(columns)}")
-        return wanted
-    others = [column for column in columns if column != images]
-    if (column := usual_column(others, LABEL_COLUMNS)) is not None:
-        return column
-    if len(others) != 1 and len(others := other_columns(others)) != 1:
+def label_values(
+    columns: Sequence[Any], images: Any, wanted: str | None, values: Callable[[Any], Iterable[object]]
+) -> Sequence[object]:
+    """For an object in memory, whose column may be named with `labels=`. Of two columns, the other is the label."""
+    if wanted is not None and wanted not in columns:
+        raise TaskError(f"labels is {wanted!r}, and the support has no such column: it has {some(columns)}")
+    others = [column for column in columns if column != images] if wanted is None else [wanted]
+    if (labels := list(values(*others)) if len(others) == 1 else find_labels(others, values)) is None:
         raise TaskError(f"none of the columns {some(columns)} is called label: give the labels with labels=")
-    return others[0]
+    return labels
+
+
+def image_in(item: Any) -> Any:
+    """The image, or the batch of them, in what a data set yields: a tuple, a dict of columns, or just that."""
+    if isinstance(item, Mapping) and not is_stored_file(item):
+        return item[image_column(list(item))]
+    return item[0] if isinstance(item, tuple | list) else item
+
+
+def is_slice(value: object) -> bool:
+    """Rows as a dict of columns. Class numbers tell it from a support with a class that is called `label`."""
+    if not isinstance(value, Mapping) or (column := usual_column(value, LABEL_COLUMNS)) is None:
+        return False
+    labels = value[column]
+    is_vector = getattr(labels, "ndim", None) == 1 or isinstance(labels, list)
+    return is_vector and len(labels) > 0 and all(isinstance(label, int) for label in label_list(labels))
+
+
+def is_stored_file(value: object) -> bool:
+    """How Hugging Face keeps an image, in its data sets and in their Parquet files."""
+    return isinstance(value, Mapping) and value.keys() == {"bytes", "path"}

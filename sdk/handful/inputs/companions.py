@@ -17,6 +17,8 @@ WORDS = {
     THUMBNAIL: r"thumbs?|thumbnails?|tn",
 }
 ANY_WORD = re.compile("|".join(WORDS.values()))
+# An inspection set may name and nest these masks in any way.
+GROUND_TRUTH = re.compile(r"(^|/)ground_truth/[^/]+/|/gt/[^/]+$")
 SAMPLES = 3
 MAX_SAMPLE_PIXELS = 30_000_000
 # A mask is flat: a few values cover nearly all of it, even as a JPEG.
@@ -32,7 +34,8 @@ def find_companions(images: Sequence[Source]) -> dict[Source, str]:
     groups: dict[tuple[str, str], list[Source]] = {}
     for image in suspects:
         for kind, words in WORDS.items():
-            if not others.isdisjoint(map(_place, _originals(stems[image], words))):
+            is_truth = kind == MASK and GROUND_TRUTH.search(stems[image])
+            if is_truth or not others.isdisjoint(map(_place, _originals(stems[image], words))):
                 groups.setdefault((image.name.rpartition("/")[0], kind), []).append(image)
                 break
     return {

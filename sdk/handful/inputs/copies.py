@@ -3,10 +3,9 @@
 import logging
 from collections import defaultdict
 from contextlib import suppress
-from pathlib import Path
 
 from handful.core.errors import ImageError
-from handful.inputs.archives import Member
+from handful.inputs.archives import file_size
 from handful.inputs.labels import Label, several_labels
 from handful.inputs.source import Source
 from handful.inputs.support import Support
@@ -20,7 +19,7 @@ def warn_of_copies(support: Support) -> None:
     """They stay, so that `doubtful_support` can say which is wrong. Only files of equal size are read."""
     by_size: dict[int | None, list[tuple[Source, Label]]] = defaultdict(list)
     for source, label in zip(support.sources, support.labels, strict=True):
-        by_size[_size(source)].append((source, label))
+        by_size[file_size(source.content)].append((source, label))
     names: dict[bytes, dict[Label, str]] = defaultdict(dict)
     for size, pairs in by_size.items():
         if size and len({label for _, label in pairs}) > 1:
@@ -32,12 +31,3 @@ def warn_of_copies(support: Support) -> None:
         logger.warning("%s", several_labels(f"one picture ({', '.join(by_label.values())})", by_label))
     if len(conflicts) > MOST_NAMED:
         logger.warning("in all, %s pictures have more than one label", f"{len(conflicts):,}")
-
-
-def _size(source: Source) -> int | None:
-    if isinstance(source.content, Path):
-        with suppress(OSError, ValueError):
-            return source.content.stat().st_size
-    if isinstance(source.content, Member):
-        return source.content.info.file_size
-    return len(source.content) if isinstance(source.content, bytes) else None

@@ -6,21 +6,11 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
-from handful.inputs.columns import (
-    FOLDER_COLUMNS,
-    LABEL_COLUMNS,
-    OWN_FOLDER_KEY,
-    cell_text,
-    column_key,
-    image_column,
-    label_column,
-    one_hot_labels,
-    other_columns,
-    usual_column,
-)
+from handful.inputs import columns as names
+from handful.inputs.columns import Rows, cell_text, column_key, image_column, label_values, usual_column
 from handful.inputs.labels import label_list
 from handful.inputs.paths import exists
-from handful.inputs.rows import Rows, Stored
+from handful.inputs.source import Stored
 from handful.inputs.table import resolve_path
 from handful.inputs.torch_data import is_torch_data, torch_rows
 
@@ -49,17 +39,9 @@ def _frame_rows(frame: Any) -> Rows | None:
     columns = list(frame.column_names if hasattr(frame, "column_names") else frame.columns)
     images = image_column(columns)
     paths = label_list(frame[images])
-    if folders := usual_column(columns, FOLDER_COLUMNS):
+    if folders := usual_column(columns, names.FOLDER_COLUMNS):
         paths = [_in_folder(*row, folders) for row in zip(paths, label_list(frame[folders]), strict=True)]
-
-    def labels(name: str | None) -> list[object]:
-        if name is None and usual_column(columns, LABEL_COLUMNS) is None:
-            others = {column: label_list(frame[column]) for column in other_columns(columns) if column != images}
-            if hot := one_hot_labels(others):
-                return [[cell_text(column) for column in row] or None for row in hot]
-        return label_list(frame[label_column(columns, images, name)])
-
-    return Rows(paths, labels)
+    return Rows(paths, lambda wanted: label_values(columns, images, wanted, lambda name: label_list(frame[name])))
 
 
 def _in_folder(image: object, folder: object, column: object) -> object:
@@ -67,7 +49,7 @@ def _in_folder(image: object, folder: object, column: object) -> object:
     if not isinstance(image, str) or not cell_text(folder):
         return image
     path = resolve_path(f"{cell_text(folder)}/{image}", Path())
-    return path if column_key(column) == OWN_FOLDER_KEY or exists(path) else image
+    return path if column_key(column) == names.OWN_FOLDER_KEY or exists(path) else image
 
 
 def _is_hugging_face(value: object) -> TypeGuard[Any]:
@@ -90,19 +72,15 @@ def _hugging_face_rows(data_set: Any) -> Rows:
     if is_stream or getattr(features[column], "dtype", None) in ("string", "large_string"):
         images = [row[column] for row in rows]
     else:
-        images = [Stored(partial(_cell, rows, number, column)) for number in range(len(rows))]
+        images = [Stored(partial(lambda number: rows[number][column], number)) for number in range(len(rows))]
 
-    def labels(wanted: str | None) -> list[object]:
-        classes = [name for name in columns if hasattr(features[name], "int2str")]
-        name = label_column([column, *classes] if classes and wanted is None else columns, column, wanted)
-        values = [row[name] for row in (rows if is_stream else data_set.select_columns([name]))]
+    classes = [name for name in columns if hasattr(features[name], "int2str")]
+
+    def values(name: str) -> list[object]:
+        cells = [row[name] for row in (rows if is_stream else data_set.select_columns([name]))]
         if name not in classes:
-            return values
+            return cells
         # The rows of an unlabelled split hold -1.
-        return [None if value is None or value < 0 else features[name].int2str(value) for value in values]
+        return [None if cell is None or cell < 0 else features[name].int2str(cell) for cell in cells]
 
-    return Rows(images, labels)
-
-
-def _cell(rows: Any, number: int, column: str) -> object:
-    return rows[number][column]
+    return Rows(images, lambda wanted: label_values(columns if wanted else classes or columns, column, wanted, values))

@@ -1,7 +1,7 @@
 """What a folder's name says: that it is a split, that it only holds the images, or that they have no label."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
 from typing import Literal
 
@@ -10,15 +10,22 @@ HELD_OUT_WORDS = frozenset(
 )
 TRAINING_WORDS = frozenset({"train", "training", "trainval"})
 # As in `test_set` and `Training Images`.
-FILLERS = re.compile("(data)?(sets?)?$|^(images?|imgs?|split|seg|dir|folder)$")
+FILLERS = re.compile("(data)?(sets?)?$|^(images?|imgs?|split|seg|dir|folder|public|private|mixed)$")
 CONTAINERS = re.compile(
-    r"((all|raw|jpe?g|png)[_ -]?)?(images?|imgs?|photos|pictures|files|data|datasets?)|voc(devkit|\d+)|obj(_\w+_data)?",
+    r"((all|raw|jpe?g|png)[_ -]?)?(images?|imgs?|photos|pictures|files|data|datasets?)|voc(devkit|\d+)|obj(_\w+_data)?"
+    r"|labell?ed",
     re.IGNORECASE,
 )
 UNKNOWN_FOLDER = "_unknown"
 UNSURE_FOLDER = "_unsure"
 # What `--sort-into`, CVAT, FiftyOne and Roboflow write in place of a class.
 NO_LABEL_NAMES = frozenset({UNKNOWN_FOLDER, UNSURE_FOLDER, "no_label", "_unlabeled", "unlabeled", "unlabelled"})
+
+
+def means_no_label(name: str, others: Iterable[str] = ()) -> bool:
+    """Beside `labelled`, `unlabelled` is a class, as it is of bottles."""
+    opposite = re.sub("^(un|no_)", "", name := name.lower())
+    return name in NO_LABEL_NAMES and (opposite == name or opposite not in map(str.lower, others))
 
 
 @lru_cache(maxsize=1 << 12)

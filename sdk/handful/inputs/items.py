@@ -18,13 +18,13 @@ from handful.features.value import Features
 from handful.images.arrays import as_array
 from handful.images.decoder import picture
 from handful.inputs.archives import is_named_zip, open_zip
+from handful.inputs.columns import image_in, is_slice, is_stored_file
 from handful.inputs.data_sets import as_rows
 from handful.inputs.folders import Keep, Listing, list_folder, list_zip
 from handful.inputs.labels import is_missing
 from handful.inputs.paths import as_path, exists, is_folder, path_names
-from handful.inputs.rows import Stored, image_in, is_slice, is_stored_file
 from handful.inputs.saved_features import holds_features, list_features
-from handful.inputs.source import Source
+from handful.inputs.source import Source, Stored
 from handful.inputs.torch_data import is_batch, is_torch_stream
 
 IMAGE_FORMS = "a path, bytes, an open binary file, a PIL image, an array or a tensor"
@@ -70,9 +70,13 @@ class ItemReader:
         """The images of each item. `names` has a name for each, which serves if the item has no path."""
         by_path = path_names(items)
         for number, (item, name) in enumerate(zip(items, names, strict=True)):
-            yield self.sources(item, by_path.get(number) or str(name))
+            yield self._sources(item, by_path.get(number) or str(name))
 
-    def sources(self, item: Any, name: str) -> list[Source]:
+    def every(self, items: Sequence[object]) -> list[Source]:
+        """The images of all the items. Those without a path are named by their index."""
+        return [source for sources in self.each(items, range(len(items))) for source in sources]
+
+    def _sources(self, item: Any, name: str) -> list[Source]:
         if isinstance(item, Source):
             return [item]
         if isinstance(item, Features):

@@ -10,14 +10,12 @@ from handful.core.errors import TaskError
 from handful.core.wording import counted, some
 from handful.features.value import Features
 from handful.images.arrays import as_array
-from handful.inputs.columns import LABEL_COLUMNS, usual_column
+from handful.inputs.columns import LABEL_COLUMNS, Rows, image_in, is_slice, usual_column
 from handful.inputs.data_sets import as_rows, is_data_set
 from handful.inputs.folder_names import split_kind
 from handful.inputs.items import ItemReader, as_items, is_one_item
 from handful.inputs.labels import label_list, unboxed
-from handful.inputs.paths import as_path, exists, hint_for_missing
-from handful.inputs.rows import Rows, image_in, is_slice
-from handful.inputs.source import Source
+from handful.inputs.paths import existing
 from handful.inputs.support import Pair
 from handful.inputs.torch_data import is_batch
 
@@ -46,19 +44,21 @@ def labelled_pairs(images: Any, labels: object, reader: ItemReader) -> Iterable[
     if rows and isinstance(labels, str):
         return _row_pairs(rows, labels, reader)
     values = label_list(labels)
-    if is_one_item(images):
-        sources = _sources_of_one(images, reader)
+    if isinstance(images, str | os.PathLike) and (listing := reader.listing(existing(images, "the support"))):
+        sources = listing.images
+    elif is_one_item(images):
+        sources = reader.every([images])
     else:
         items = rows.images if rows else _first_axis(images) if hasattr(images, "__array__") else as_items(images)
         if len(items) == len(values):
             return _item_pairs(items, values, reader)
-        sources = [source for sources in reader.each(items, range(len(items))) for source in sources]
+        sources = reader.every(items)
     if len(sources) != len(values):
         raise TaskError(
             f"the support has {counted(len(sources), 'image')} and {counted(len(values), 'label')}: give one label"
             " for each image, in the same order"
         )
-    return _named_by_class(zip(sources, map(unboxed, values), strict=True))
+    return _named_by_class(list(zip(sources, map(unboxed, values), strict=True)))
 
 
 def _groups(entry: Any) -> Iterable[tuple[object, object]]:
@@ -90,16 +90,6 @@ def _row_pairs(rows: Rows, column: str | None, reader: ItemReader) -> Iterable[P
     return _item_pairs(rows.images, list(rows.labels(column)), reader)
 
 
-def _sources_of_one(item: object, reader: ItemReader) -> list[Source]:
-    if isinstance(item, str | os.PathLike):
-        if not exists(path := as_path(item)):
-            raise TaskError(f"the support {path} does not exist: {hint_for_missing(item)}")
-        if listing := reader.listing(path):
-            return listing.images
-    [sources] = reader.each([item], [0])
-    return sources
-
-
 def _first_axis(images: object) -> list[object]:
     """Beside labels, the first axis of an array always counts images."""
     array = as_array(images)
@@ -124,14 +114,13 @@ def _item_pairs(items: Sequence[object], labels: Sequence[object], reader: ItemR
     return _named_by_class(pairs)
 
 
-def _named_by_class(pairs: Iterable[Pair]) -> list[Pair]:
+def _named_by_class(pairs: Sequence[Pair]) -> list[Pair]:
     """Features of images in memory are named by index. As examples they get the names that those images would."""
-    pairs = list(pairs)
-    for row, place in enumerate(_places([label for _, label in pairs])):
-        source, label = pairs[row]
-        if source.content is None and source.name.isdecimal():
-            pairs[row] = replace(source, name=place), label
-    return pairs
+    places = _places(label for _, label in pairs)
+    return [
+        (replace(source, name=place) if source.content is None and source.name.isdecimal() else source, label)
+        for (source, label), place in zip(pairs, places, strict=True)
+    ]
 
 
 def _places(labels: Iterable[object]) -> Iterator[str]:

@@ -23,6 +23,12 @@ def is_folder(path: Path) -> bool:
     return os.path.isdir(path)  # noqa: PTH112  As above.
 
 
+def existing(given: str | os.PathLike[str], subject: str = "", error: type[TaskError] = TaskError) -> Path:
+    if not exists(path := as_path(given)):
+        raise error(f"{subject} {given} does not exist: {hint_for_missing(given)}".lstrip())
+    return path
+
+
 def hint_for_missing(path: object) -> str:
     if str(path).startswith(("http:", "https:")):
         return "handful does not fetch URLs, so download it first"

@@ -15,6 +15,7 @@ from handful.images.formats import IMAGE_SUFFIXES, is_image, unreadable_kind
 from handful.images.source import ImageLike
 from handful.inputs.archives import is_named_zip, is_packed, open_zip
 from handful.inputs.classifier_file import classifier_support, is_classifier
+from handful.inputs.columns import is_slice
 from handful.inputs.companions import find_companions
 from handful.inputs.copies import warn_of_copies
 from handful.inputs.folders import Keep, list_zip
@@ -22,8 +23,7 @@ from handful.inputs.items import ItemReader, as_items, is_one_item, read_file
 from handful.inputs.labels import Label, LabelsLike
 from handful.inputs.layouts import read_entries, read_listing, support_pairs
 from handful.inputs.pairs import SUPPORT_FORMS, held_pairs, labelled_pairs
-from handful.inputs.paths import as_path, exists, hint_for_missing
-from handful.inputs.rows import is_slice
+from handful.inputs.paths import as_path, existing, exists
 from handful.inputs.saved_features import embedded_pairs, holds_features, list_features
 from handful.inputs.source import SUPPORT, TARGET, Source
 from handful.inputs.support import Pair, Support
@@ -68,15 +68,16 @@ def read_targets(target: TargetLike, settings: Settings, on_error: str = "raise"
 
 def list_targets(target: TargetLike, settings: Settings, keep: Keep) -> list[Source]:
     reader = ItemReader(TARGET, settings, keep)
-    if isinstance(target, str | os.PathLike) and (listing := reader.listing(_existing_target(target))):
+    if isinstance(target, str | os.PathLike) and (
+        listing := reader.listing(existing(target, "the target", ImageError))
+    ):
         if not listing.images:
             but = f" but {listing.describe_left_out()}" if listing.left_out else ""
             raise TaskError(f"there are no targets: {listing.name} holds no images{but}")
         return listing.images
     if isinstance(target, Mapping) and not is_one_item(target) and not is_slice(target):
         raise TaskError("the target is a mapping: pass a folder, one image or a list, with the support first")
-    items = as_items(target)
-    if not (targets := [source for sources in reader.each(items, range(len(items))) for source in sources]):
+    if not (targets := reader.every(as_items(target))):
         raise TaskError("there are no targets: pass at least one image to label")
     return targets
 
@@ -90,8 +91,8 @@ def read_target_paths(paths: Sequence[str], settings: Settings) -> list[Source]:
     files = [Source(as_path(given).as_posix(), as_path(given)) for given in paths]
     companions = find_companions([file for file in files if Path(file.name).suffix.lower() in IMAGE_SUFFIXES])
     for given, file in zip(paths, files, strict=True):
-        path = as_path(given)
-        if reason := companions.get(file) or _why_no_target(path if os.path.lexists(path) else _existing_target(given)):
+        path = as_path(given) if os.path.lexists(as_path(given)) else existing(given, "the target", ImageError)
+        if reason := companions.get(file) or _why_no_target(path):
             left_out.setdefault(reason, []).append(given)
         else:
             kept.append(path)
@@ -113,7 +114,7 @@ def _examples(support: object, settings: Settings) -> Support | Iterable[Pair]:
     if isinstance(support, Support):
         return support
     if isinstance(support, str | os.PathLike):
-        return _examples_at(as_path(support), settings)
+        return _examples_at(existing(support, "the support"), settings)
     if isinstance(support, SupportsBytes):  # A classifier, or the bytes of its file.
         return _zipped_examples(io.BytesIO(bytes(support)), "the support", settings)
     if hasattr(support, "read"):
@@ -122,8 +123,6 @@ def _examples(support: object, settings: Settings) -> Support | Iterable[Pair]:
 
 
 def _examples_at(path: Path, settings: Settings) -> Support | Iterable[Pair]:
-    if not exists(path):
-        raise TaskError(f"the support {path} does not exist: {hint_for_missing(path)}")
     if holds_features(path):
         return embedded_pairs(list_features(path, SUPPORT), settings)
     if not path.is_dir():
@@ -139,9 +138,3 @@ def _zipped_examples(file: Path | IO[bytes], name: str, settings: Settings) -> S
     if is_classifier(archive):
         return classifier_support(archive, name, settings)
     return support_pairs(read_listing(list_zip(archive, name, SUPPORT)), settings)
-
-
-def _existing_target(given: str | os.PathLike[str]) -> Path:
-    if not exists(path := as_path(given)):
-        raise ImageError(f"the target {given} does not exist: {hint_for_missing(given)}")
-    return path

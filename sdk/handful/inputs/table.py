@@ -3,18 +3,19 @@
 import csv
 import io
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from itertools import islice, tee
+from dataclasses import dataclass, replace
+from itertools import chain, islice, product, tee
 from pathlib import Path
-from typing import TextIO, TypeAlias
+from typing import Any, TextIO, TypeAlias
 from zipfile import BadZipFile
 from zlib import error as DeflateError
 
 from handful.core.errors import TaskError
 from handful.core.files import expand_home
-from handful.inputs.columns import column_key, usual_column
+from handful.inputs.columns import usual_column
 from handful.inputs.paths import exists
 from handful.inputs.source import Source
 
@@ -24,14 +25,16 @@ HEADER_SEARCH_LINES = 50
 FORMULA_STARTS = ("=", "+", "-", "@")
 GUARD = "'"
 """We write it before text that a spreadsheet would run as a formula."""
+PROBABILITY = "p("
+"""How the column of each class starts in the table of `handful predict`."""
 
 Column: TypeAlias = str | tuple[str, ...]
 """A name, or several of which the first that a table has is used."""
-Chooser: TypeAlias = Callable[[list[str]], dict[str, str | None] | None]
-"""From a line's cells to {key: the column that is read under it, if any}, or to None if that line is no header."""
+Chooser: TypeAlias = Callable[[list[str]], Sequence[str]]
+"""From a line's cells to the columns to read. There are none if that line is no header."""
 
 
-class NoHeaderError(TaskError):
+class UnknownTableError(TaskError):
     """The file is some other table than the one that was looked for."""
 
 
@@ -47,25 +50,29 @@ class TableRow:
 def read_table(table: Path | Source, required: Sequence[Column], optional: Sequence[str] = ()) -> Iterator[TableRow]:
     """Stream the rows that are not blank. Columns may come in any order and letter case, among others."""
     choices = [(column,) if isinstance(column, str) else column for column in required]
+    found: dict[str, Any] = {}
 
-    def choose(header: list[str]) -> dict[str, str | None] | None:
-        keys = set(map(column_key, header))
-        names = [next((name for name in choice if column_key(name) in keys), "") for choice in choices]
-        return {name: usual_column(header, [name]) for name in (*names, *optional)} if all(names) else None
+    def choose(header: list[str]) -> list[str]:
+        names = [next((name for name in choice if usual_column(header, [name])), "") for choice in choices]
+        if all(names):
+            found.update({name: usual_column(header, [name]) for name in (*names, *optional)})
+        return list(filter(None, found.values()))
 
     file = Source(str(table), table) if isinstance(table, Path) else table
-    return read_columns(file, choose, ",".join(choice[0] for choice in choices))
+    for row in read_columns(file, [choose], ",".join(choice[0] for choice in choices)):
+        yield replace(row, cells={name: row.cells.get(column, "") for name, column in found.items()})
 
 
-def read_columns(table: Source, choose: Chooser, usual_header: str) -> Iterator[TableRow]:
+def read_columns(table: Source, choosers: Sequence[Chooser], usual_header: str) -> Iterator[TableRow]:
+    """The header is the first line that the first chooser takes, or else the next."""
     with open_text(table) as file:
-        for line, text in enumerate(islice(file, HEADER_SEARCH_LINES), start=1):
-            for delimiter in DELIMITERS:
-                cells = next(csv.reader([text[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True))
-                if columns := choose(header := [_unguarded(cell.strip()) for cell in cells]):
-                    yield from _rows(file, table.name, line, delimiter, header, columns)
-                    return
-    raise NoHeaderError(f"{table.name} has no header that names its columns: start it with the line {usual_header}")
+        top = list(islice(file, HEADER_SEARCH_LINES))
+        for choose, (line, text), delimiter in product(choosers, enumerate(top, start=1), DELIMITERS):
+            cells = next(csv.reader([text[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True))
+            if columns := choose(header := [_unguarded(cell.strip()) for cell in cells]):
+                yield from _rows(chain(top[line:], file), table.name, line, delimiter, header, columns)
+                return
+    raise UnknownTableError(f"{table.name} has no header that names its columns: start it with the line {usual_header}")
 
 
 @contextmanager
@@ -89,11 +96,12 @@ def resolve_path(text: str, folder: Path) -> Path:
 
 
 def _rows(
-    file: TextIO, name: str, header_line: int, delimiter: str, header: list[str], columns: dict[str, str | None]
+    file: Iterator[str], name: str, header_line: int, delimiter: str, header: list[str], columns: Sequence[str]
 ) -> Iterator[TableRow]:
     lowered = [cell.lower() for cell in header]
-    for column in filter(None, columns.values()):
-        if lowered.count(column.lower()) > 1:
+    counts = Counter(lowered)
+    for column in filter(None, columns):
+        if counts[column.lower()] > 1 and not column.startswith(PROBABILITY):
             raise TaskError(f"{name}, line {header_line}: two columns are called {column.lower()}; rename one")
 
     lines, copies = tee(file)
@@ -106,8 +114,8 @@ def _rows(
                 raise TaskError(
                     f"{name}, line {line}: there are more cells than columns; quote text that holds {delimiter!r}"
                 )
-            named: dict[str | None, str] = dict(zip(header, cells, strict=False))
-            wanted = {key: _unguarded(named.get(column, "")) for key, column in columns.items()}
+            named = dict(zip(header, cells, strict=False))
+            wanted = {column: _unguarded(named.get(column, "")) for column in columns if column}
             if any("\n" in cell or "\r" in cell for cell in wanted.values()):
                 raise TaskError(f"{name}, line {line}: a cell runs over several lines; close its quotes")
             next_line = header_line + reader.line_num + 1

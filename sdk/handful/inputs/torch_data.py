@@ -1,7 +1,7 @@
 """PyTorch's data sets, loaders and batches."""
 
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -11,10 +11,10 @@ import numpy as np
 
 from handful.core.errors import TaskError
 from handful.images.arrays import as_array
-from handful.inputs.columns import image_column, label_column
+from handful.inputs.columns import Rows, image_column, image_in, label_values
 from handful.inputs.labels import plain
 from handful.inputs.paths import path_text
-from handful.inputs.rows import Rows, Stored, image_in
+from handful.inputs.source import Stored
 
 # A data set may share one open file between its items, since PyTorch never reads it from two threads.
 _READING = threading.Lock()
@@ -47,11 +47,8 @@ def torch_rows(data: Any) -> Rows:
         places = [_origin(data.dataset, index) for index in sorted(set(map(int, drawn)))]
     else:
         places = [_origin(data, index) for index in range(len(data))]
-
-    def labels(column: str | None) -> Iterator[object]:
-        return (_label(data_set, index, column) for data_set, index in places)
-
-    return Rows([_image(*place) for place in places], labels)
+    images: list[object] = [_image(*place) for place in places]
+    return Rows(images, lambda column: [_label(*place, column) for place in places])
 
 
 def _is_a(value: object, name: str) -> bool:
@@ -110,7 +107,7 @@ def _label(data_set: Any, index: int, column: str | None) -> object:
     is_listed = _is_read_by(data_set, "DatasetFolder") and not is_renumbered
     item = data_set.samples[index] if is_listed else _item(data_set, index)
     if isinstance(item, Mapping):
-        label = plain(item[label_column(list(item), image_column(list(item)), column)])
+        [label] = label_values(list(item), image_column(list(item)), column, lambda name: [plain(item[name])])
     elif column is not None:
         raise TaskError(f"labels is {column!r}, and the data set has no columns: pass a list of labels")
     elif isinstance(item, tuple | list) and len(item) > 1:

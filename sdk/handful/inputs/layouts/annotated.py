@@ -1,14 +1,12 @@
 """Exports for detection and segmentation. They mark parts of images, so they are refused."""
 
 import re
-from contextlib import suppress
 from pathlib import PurePosixPath
 
-from handful.core.errors import ImageError, TaskError
+from handful.core.errors import TaskError
 from handful.inputs.companions import MASK
 from handful.inputs.folder_names import is_container, telling_folders
 from handful.inputs.folders import Listing
-from handful.inputs.source import Source
 
 COCO = "COCO's boxes or outlines"
 # Such a file may be too large to be worth opening.
@@ -19,6 +17,7 @@ FILE_FOR_EACH_IMAGE = {
     ".xml": ("Pascal VOC's boxes", rb"<annotation\b"),
     ".json": ("boxes or outlines in JSON", rb'"(shapes|objects|bbox)"'),
 }
+CVAT_SHAPES = rb"<(box|polygon|polyline|points|mask|ellipse) "
 SAMPLES = 20
 
 
@@ -42,15 +41,9 @@ def refuse(listing: Listing) -> None:
     }
     for ending, (marks, start) in FILE_FOR_EACH_IMAGE.items():
         files = [others[path.stem + ending] for path in paths if path.stem + ending in others]
-        if any(re.search(start, _start(file)) for file in files[:SAMPLES]):
+        if any(re.search(start, file.start()) for file in files[:SAMPLES]):
             raise refusal(listing.name, marks)
-    if not classes and "annotations.xml" in others:
-        raise refusal(listing.name, "CVAT's annotations.xml")
+    if not classes and "annotations.xml" in others and re.search(CVAT_SHAPES, others["annotations.xml"].start(1 << 16)):
+        raise refusal(listing.name, "CVAT's boxes or outlines")
     if not classes and MASK in listing.left_out.values():
         raise refusal(listing.name, "masks")
-
-
-def _start(file: Source) -> bytes:
-    with suppress(ImageError), file.blamed(), file.open() as stream:
-        return stream.read(256)
-    return b""

@@ -1,39 +1,55 @@
-"""A folder for each class: `cat/1.jpg`, `dog/indoors/2.jpg`."""
+"""A folder for each class, as in `cat/1.jpg`, perhaps inside splits: `train/cat/1.jpg`, `val/cat/2.jpg`."""
 
-from collections.abc import Iterator
-
-from handful.core.wording import some
-from handful.inputs.folder_names import is_container, split_kind
+from handful.core.wording import counted, some
+from handful.inputs.folder_names import is_container, means_no_label, split_kind
 from handful.inputs.folders import Listing
-from handful.inputs.layouts.data_set import DataSet
-from handful.inputs.layouts.tree import Folder, classes_in, tree_of
+from handful.inputs.layouts import annotated, splits
+from handful.inputs.layouts.data_set import DataSet, Entry
+from handful.inputs.layouts.tree import Folder, tree_of
+from handful.inputs.source import Source
 
 
 def read(listing: Listing) -> DataSet:
-    top = _holder(tree_of(listing))
-    return DataSet.of_classes(listing, classes_in([top]), list(_doubts(top, listing.name)))
+    classes = classes_of(listing)
+    entries = [Entry(image.name, image, label, listing.name) for label, images in classes.items() for image in images]
+    empty = {label: listing.describe_left_out(label) for label, images in classes.items() if not images}
+    return DataSet(listing.name, entries, empty)
 
 
-def _holder(top: Folder) -> Folder:
-    """The classes may lie further down, as in `Data/Images/Normal` and `Data/Images/Anomaly`."""
+def classes_of(listing: Listing) -> dict[str, list[Source]]:
+    """Sorted. The listing's other images are counted in a warning."""
+    annotated.refuse(listing)
+    top = tree_of(listing)
+    classes: dict[str, list[Source]] = {}
+    for holder in splits.find(top, listing) or [_holder(top, listing)]:
+        for name, folder in holder.children.items():
+            if not means_no_label(name, holder.children):
+                classes.setdefault(name, []).extend(folder.images)
+    placed = {image for images in classes.values() for image in images}
+    if classes and (outside := [image.name for image in listing.images if image not in placed]):
+        count = counted(len(outside), "image")
+        listing.warn(f"left out {count} in {listing.name} with no class folder: {some(outside, 3)}")
+    return dict(sorted(classes.items()))
+
+
+def _holder(top: Folder, listing: Listing) -> Folder:
+    """The classes may lie further down, as in `Data/Images/Normal`, or in `labelled/cat` beside `unlabelled`."""
     folder = top
-    while len(folder.filled) == 1:
-        ((name, folder),) = folder.filled.items()
-        if not is_container(name) or folder.loose:
-            return top
+    while len(inner := [name for name in folder.filled if not means_no_label(name)]) == 1:
+        if not is_container(*inner) or (folder := folder.children[inner[0]]).has_own_images:
+            folder = top
+            break
+    filled = folder.filled
+    inside = [
+        child for each in filled.values() for name, child in each.filled.items() if split_kind(name) == "held out"
+    ]
+    splits.warn_of_held_out(inside, listing)
+    for label, child in filled.items():
+        if len(child.filled) > 1 and (
+            len(filled) == 1 or (split_kind(label) == "training" and not child.has_own_images)
+        ):
+            listing.warn(
+                f"{label!r} in {listing.name} is read as one class. If it is a split or a whole data set, and"
+                f" {some(child.filled, 3)} are the classes, pass that folder"
+            )
     return folder
-
-
-def _doubts(top: Folder, name: str) -> Iterator[str]:
-    inner = [(label, child) for folder in top.filled.values() for label, child in folder.filled.items()]
-    if held_out := [child.path for label, child in inner if split_kind(label) == "held out"]:
-        yield (
-            f"the classes of {name} are {some(top.filled, 3)}, so the images in {some(held_out, 3)} are examples too:"
-            " move them out to keep them held out from training"
-        )
-    for label, folder in top.filled.items():
-        advice = f"{some(folder.filled, 3)} are the classes, pass that folder"
-        if len(folder.filled) > 1 and split_kind(label) == "training" and not folder.loose:
-            yield f"{label!r} in {name} is read as a class. If it is a split, and {advice}"
-        elif len(folder.filled) > 1 and len(top.filled) == 1:
-            yield f"{label!r} is read as the only class of {name}. If {advice}"

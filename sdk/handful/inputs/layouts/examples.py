@@ -4,21 +4,20 @@ import logging
 import os
 from collections import Counter, defaultdict
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from handful.core.errors import ImageError, TaskError
 from handful.core.settings import Settings
 from handful.core.wording import counted, some
 from handful.inputs.class_names import class_key
-from handful.inputs.folder_names import NO_LABEL_NAMES
+from handful.inputs.folder_names import means_no_label
 from handful.inputs.labels import several_labels
 from handful.inputs.layouts.data_set import DataSet, Entry
-from handful.inputs.layouts.pile_finder import PileFinder
+from handful.inputs.layouts.lone_table import Nearby
 from handful.inputs.layouts.provenance import persons_entries
 from handful.inputs.layouts.row_check import RowCheck, picture_of
-from handful.inputs.source import SUPPORT, Source
 from handful.inputs.support import Pair
-from handful.inputs.table import resolve_path
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +29,8 @@ def support_pairs(data_set: DataSet, settings: Settings) -> list[Pair]:
         raise TaskError(f"the class {label!r} in {data_set.name} has no images{but}: add some, or remove its folder")
     if not data_set.entries and not data_set.table:
         raise TaskError(f"the support {data_set.name} has no class folders: put each class's images in its own folder")
-    settings.enforce("max_support_images", len(entries), f"the support has {len(entries):,} images")
+    count = len({entry.name for entry in entries})
+    settings.enforce("max_support_images", count, f"the support has {count:,} images")
     if data_set.table and not all(entry.image and _shows_its_picture(entry) for entry in entries):
         entries = _from_piles(entries, data_set.entries, data_set.table, settings)
 
@@ -41,10 +41,11 @@ def support_pairs(data_set: DataSet, settings: Settings) -> list[Pair]:
             raise ImageError(f"{entry.where}: there is no file {entry.name}; paths start from the table's folder")
         content = entry.image.content
         file = os.path.normpath(content) if isinstance(content, Path) else content if callable(content) else entry.image
-        first = firsts.setdefault(file, entry)
-        if class_key(str(first.label)) != class_key(str(entry.label)):
+        # Rows that agree on a file are one example: all.csv may repeat train.csv.
+        if (first := firsts.setdefault(file, entry)) is entry:
+            pairs.append((entry.image, entry.label))
+        elif class_key(str(first.label)) != class_key(str(entry.label)):
             raise several_labels(f"{entry.name} ({first.where}, and {entry.where})", [first.label, entry.label])
-        pairs.append((entry.image, entry.label))
     return pairs
 
 
@@ -52,7 +53,7 @@ def _labelled(entries: list[Entry], name: str) -> list[Entry]:
     if blank := [entry.name or entry.where for entry in entries if entry.label is None]:
         logger.warning("left out %s of %s with no label: %s", counted(len(blank), "row"), name, some(blank))
     for mark, count in Counter(entry.mark for entry in entries if entry.mark).items():
-        fix = "rename it" if mark.lower() in NO_LABEL_NAMES else f'write it in quotes, as "{mark}"'
+        fix = "rename it" if means_no_label(mark) else f'write it in quotes, as "{mark}"'
         logger.warning("%s is read as no label in %s: if it is a class, %s", mark, counted(count, "row"), fix)
     entries = [entry for entry in entries if entry.label is not None]
     if unknown := [entry.name for entry in entries if entry.cells.get("review") == "unknown"]:
@@ -62,26 +63,25 @@ def _labelled(entries: list[Entry], name: str) -> list[Entry]:
 
 def _from_piles(entries: list[Entry], all_rows: list[Entry], table: Path, settings: Settings) -> list[Entry]:
     """A `name` starts from the folder or ZIP that was labelled. Each task of a batch has its own."""
-    finder = PileFinder(table, settings)
+    nearby = Nearby(table, settings)
+    by_picture = cache(lambda pile: {picture_of(image): image for image in nearby.images_in(pile).values()})
     names: dict[str, list[str]] = defaultdict(list)
     for entry in filter(_needs_pile, all_rows):
         names[entry.cells.get("task", "")].append(entry.cells["name"])
-    piles = {task: finder.find(its_names, task) for task, its_names in names.items()}
+    piles = {task: nearby.find_pile(its_names, task) for task, its_names in names.items()}
     if found := sorted(map(str, set(piles.values()) - {table.parent})):
         logger.warning("the names in %s start from another folder, so its images are read from %s", table, some(found))
 
     def in_pile(entry: Entry) -> Entry:
-        path = resolve_path(entry.cells["name"], pile := piles[entry.cells.get("task", "")])
-        named = replace(
-            entry, image=Source(entry.name, content, SUPPORT) if (content := finder.content(path)) else None
-        )
+        name, pile = entry.cells["name"], piles[entry.cells.get("task", "")]
+        named = replace(entry, image=nearby.file(name, pile, entry.name))
         if named.image and _shows_its_picture(named):
             return named
         if picture := _picture(entry):  # The files have moved since the export.
-            return replace(entry, image=finder.by_picture(pile).get(picture))
+            return replace(entry, image=by_picture(pile).get(picture))
         raise ImageError(
-            f"{entry.where}: there is no file {path}; save the table in the folder of its images, or name that folder"
-            " in a column called folder"
+            f"{entry.where}: there is no file {pile / name}; save the table in the folder of its images, or name that"
+            " folder in a column called folder"
         )
 
     entries = [in_pile(entry) if _needs_pile(entry) else entry for entry in entries]

@@ -1,10 +1,8 @@
 """A listing as folders inside folders."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from handful.inputs.companions import MASK, THUMBNAIL
-from handful.inputs.folder_names import NO_LABEL_NAMES
 from handful.inputs.folders import Listing
 from handful.inputs.source import Source
 
@@ -14,8 +12,7 @@ class Folder:
     path: str
     images: list[Source] = field(default_factory=list)
     """At any depth."""
-    loose: list[Source] = field(default_factory=list)
-    """Those directly in it."""
+    has_own_images: bool = False
     children: dict[str, "Folder"] = field(default_factory=dict)
 
     @property
@@ -42,14 +39,5 @@ def tree_of(listing: Listing) -> Folder:
     for image in listing.images:
         for folder in (trail := top.trail(image.name.split("/")[:-1])):
             folder.images.append(image)
-        trail[-1].loose.append(image)
+        trail[-1].has_own_images = True
     return top
-
-
-def classes_in(holders: Iterable[Folder]) -> dict[str, list[Source]]:
-    classes: dict[str, list[Source]] = {}
-    for holder in holders:
-        for name, folder in holder.children.items():
-            if name.lower() not in NO_LABEL_NAMES:
-                classes.setdefault(name, []).extend(folder.images)
-    return classes

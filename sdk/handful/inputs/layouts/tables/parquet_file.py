@@ -7,33 +7,25 @@ from typing import Any
 
 from handful.core.errors import HandfulError, TaskError
 from handful.inputs.layouts.tables.budget import Budget
-from handful.inputs.layouts.tables.records import Values
+from handful.inputs.layouts.tables.records import RawRow
 from handful.inputs.source import Source
 
-# The same large value may be stored once and stand in every row.
-PACKED_BATCH_ROWS = 2
-BATCH_ROWS = 256
 
-
-def read(table: Source, budget: Budget) -> Iterator[Values]:
-    for number, row in enumerate(_rows(table, budget), start=1):
-        yield f"{table.name}, row {number}", row
-
-
-def _rows(table: Source, budget: Budget) -> Iterator[dict[str, Any]]:
+def records(table: Source, budget: Budget) -> Iterator[RawRow]:
     from pyarrow import parquet
 
     try:
         with table.open() as stream, parquet.ParquetFile(stream) as file:
             stated = sum(file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups))
-            budget.unpack(stated, table)
-            classes = _class_names(file.schema_arrow.metadata)
-            for batch in file.iter_batches(PACKED_BATCH_ROWS if budget.is_packed else BATCH_ROWS, use_threads=False):
-                stated -= batch.nbytes
-                if stated < 0:
-                    budget.unpack(min(-stated, batch.nbytes), table)
+            budget.spend(stated, table)
+            classes, number = _class_names(file.schema_arrow.metadata), 0
+            # One large value may be stored once and stand in every row, so a ZIP's rows are unpacked two at a time.
+            for batch in file.iter_batches(2 if budget.is_packed else 256, use_threads=False):
+                budget.spend(max(0, batch.nbytes - stated), table)
+                stated = max(0, stated - batch.nbytes)
                 for row in batch.to_pylist():
-                    yield row | {column: names.get(row[column]) for column, names in classes.items() if column in row}
+                    labels = {column: names.get(row[column]) for column, names in classes.items() if column in row}
+                    yield f"{table.name}, row {(number := number + 1)}", row | labels
     except (HandfulError, MemoryError):
         raise
     except Exception as error:  # Arrow and zipfile raise many classes.
