@@ -19,12 +19,19 @@ class Decisions:
     """The images that were given the label that they already had."""
     originals: dict[int, int] = field(default_factory=dict)
     """For each image that a label was carried to or from, the first version of its picture."""
+    audits: list[dict[str, Any]] = field(default_factory=list)
+    """Each has the `images` that it drew, its packed `pool`, and the ids that the pool is `without` by now."""
 
     def copy(self) -> "Decisions":
-        return Decisions(list(self.classes), dict(self.labels), set(self.confirmed), dict(self.originals))
+        return Decisions(**{name: value.copy() for name, value in vars(self).items()})
 
     def apply(self, action: str, details: dict[str, Any]) -> None:
+        if action in ("import", "carry"):
+            given = {image for image in details["images"] if image not in self.labels}
+            self.audits = [part for audit in self.audits for part in self._without(audit, given)]
         match action:
+            case "audit":
+                self.audits.append(details | {"without": []})
             case "label" | "import":
                 self._add(details["labels"])
                 for image, label in zip(details["images"], details["labels"], strict=True):
@@ -46,6 +53,15 @@ class Decisions:
                 (removed,) = details["labels"]
                 self.classes = [label for label in self.classes if label != removed]
                 self.labels = {image: label for image, label in self.labels.items() if label != removed}
+
+    def _without(self, audit: dict[str, Any], given: set[int]) -> list[dict[str, Any]]:
+        """These labels are not blind answers. So the open part of the audit goes on as a draw from the other images."""
+        if given.isdisjoint(audit["images"]):
+            return [audit]
+        answered = [image for image in audit["images"] if image in self.labels]
+        waiting = [image for image in audit["images"] if image not in self.labels and image not in given]
+        without = [*audit["without"], *answered, *given]
+        return [audit | {"images": answered}, audit | {"images": waiting, "without": without}]
 
     def _add(self, labels: list[Label | None]) -> None:
         self.classes = [label for label in dict.fromkeys([*self.classes, *labels]) if label is not None]

@@ -55,7 +55,7 @@ def read_audit(details: dict[str, Any], ids: np.ndarray, row_of: dict[int, int])
     """A stored draw, among the images with these ids. Leaving images out of it keeps it random among the rest."""
     pool = np.unpackbits(np.frombuffer(zlib.decompress(base64.b64decode(details["pool"])), np.uint8))
     drawn = [row_of[image] for image in details["images"] if image in row_of]
-    return Audit(np.array(drawn, int), np.isin(ids, np.flatnonzero(pool)))
+    return Audit(np.array(drawn, int), np.isin(ids, np.setdiff1d(np.flatnonzero(pool), details["without"])))
 
 
 def estimate(audits: Sequence[Audit], answered: np.ndarray, is_wrong: Callable[[np.ndarray], np.ndarray]) -> Estimate:

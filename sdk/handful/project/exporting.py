@@ -38,6 +38,8 @@ def export(work: Workspace, path: Path, format: str, *, person_only: bool) -> No
     labelled = collect(work, person_only=person_only)
     if not person_only and (unreadable := work.errors(work.catalog.images)):
         logger.warning("the model has no label for these images, which cannot be read: %s", some(unreadable))
+    if not person_only and (drawn := work.open_audit(images, decisions)):
+        logger.warning("left out these images of the open audit, until you have labelled them: %s", some(drawn))
     if format in FILE_WRITERS:
         write_file(path, FILE_WRITERS[format](labelled), work.database)
     else:
@@ -59,7 +61,8 @@ def collect(work: Workspace, *, person_only: bool) -> Labelled:
         snapshot = work.snapshot(whole=True)
         images, decisions = snapshot.space.catalog, snapshot.decisions
         if snapshot.has_classes:
-            guesses = (row for row in snapshot.result() if not row.error)
+            drawn = set(work.open_audit(images, decisions))
+            guesses = (row for row in snapshot.result() if not row.error and row.name not in drawn)
             rows = [ExportRow(row.name, row.label, "model", row.confidence, row.unknown) for row in guesses]
     rows += [ExportRow(name, label, "person", None) for name, label in own_labels(images, decisions).items()]
     errors = work.errors(images)

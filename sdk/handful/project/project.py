@@ -15,7 +15,7 @@ from handful.inputs import Label, Source
 from handful.inputs.paths import as_path
 from handful.model import Model
 from handful.project.catalog import Image, Images
-from handful.project.decisions import Decisions, Spellings
+from handful.project.decisions import Spellings
 from handful.project.estimate import Estimate, pack_pool
 from handful.project.exporting import collect, export, own_labels
 from handful.project.formats import FORMATS, ExportRow
@@ -134,7 +134,7 @@ class Project:
             left_out=dict(work.scanner.left_out),
             missing=[image.name for image in labelled if not image.present],
             replaced=[image.name for image in images.displaced(decisions.labels)],
-            audit_open=self._open_audit(images, decisions),
+            audit_open=work.open_audit(images, decisions),
         )
 
     def source(self, name: str) -> Source:
@@ -222,7 +222,7 @@ class Project:
         """The names that are most worth a label, the best first. It records nothing."""
         snapshot, skip = self._work.snapshot(whole=False), set(_names(skip))
         # Answering only the hard images of an audit would spoil it, so its images come last.
-        drawn = [name for name in self._open_audit(snapshot.space.catalog, snapshot.decisions) if name not in skip]
+        drawn = [name for name in self._work.open_audit(snapshot.space.catalog, snapshot.decisions) if name not in skip]
         return [*snapshot.suggest(_count(count), skip.union(drawn)), *drawn][:count]
 
     def proposals(self, names: Iterable[str]) -> list[Proposal]:
@@ -242,7 +242,7 @@ class Project:
         with self._journal.turn() as decisions:
             self._work.catalog.catch_up()
             images = self._work.catalog.images
-            waiting = self._open_audit(images, decisions)
+            waiting = self._work.open_audit(images, decisions)
             errors = self._work.errors(images)
             pool = {n: i.id for n, i in images.present.items() if i.id not in decisions.labels and n not in errors}
             fresh = sorted(pool.keys() - waiting)
@@ -261,7 +261,7 @@ class Project:
         return self._work.snapshot(whole=True).result()
 
     def rows(self) -> list[ExportRow]:
-        """The person's labels and the model's, by name: what every export writes."""
+        """The person's labels and the model's, by name: what every export writes. An open audit hides its own."""
         return list(collect(self._work, person_only=False).rows)
 
     def export(self, path: str | os.PathLike[str], format: str = "csv", *, person_only: bool = False) -> None:
@@ -273,12 +273,6 @@ class Project:
     def _find(self, names: Iterable[str]) -> list[Image]:
         images, decisions = self._work.current()
         return _find(images, ChainMap(images.present, images.named(decisions.labels)), _names(names))
-
-    def _open_audit(self, images: Images, decisions: Decisions) -> list[str]:
-        drawn = dict.fromkeys(image for audit in self._work.audits() for image in audit["images"])
-        errors = self._work.errors(images)
-        waiting = (images.by_id.get(image) for image in drawn if image not in decisions.labels)
-        return [image.name for image in waiting if image and image.present and image.name not in errors]
 
 
 def _find(images: Images, known: Mapping[str, Image], names: list[str]) -> list[Image]:

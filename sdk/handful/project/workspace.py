@@ -128,8 +128,12 @@ class Workspace:
         errors = self.embedding.errors
         return {image.name: error for image, error in errors.items() if images.by_id.get(image.id) == image}
 
-    def audits(self) -> list[dict]:
-        return [entry.details for entry in self.journal.entries.values() if entry.action == "audit"]
+    def open_audit(self, images: Images, decisions: Decisions) -> list[str]:
+        """The names that are drawn, and can still be answered."""
+        drawn = dict.fromkeys(image for audit in decisions.audits for image in audit["images"])
+        errors = self.errors(images)
+        waiting = (images.by_id.get(image) for image in drawn if image not in decisions.labels)
+        return [image.name for image in waiting if image and image.present and image.name not in errors]
 
     def snapshot(self, *, whole: bool) -> Snapshot:
         """If `whole`, every image has features or an error. Otherwise it does not wait for the background."""
@@ -139,7 +143,7 @@ class Workspace:
                 self.embedding.run()
             with self._building:
                 with self.database.lock:
-                    images, decisions, audits = self.catalog.images, self.journal.decisions, self.audits()
+                    images, decisions = self.catalog.images, self.journal.decisions
                 if whole and not self.embedding.has_finished(images):
                     continue
                 self.store.catch_up()
@@ -147,5 +151,5 @@ class Workspace:
                 is_same_space = old and old.space.catalog is images and old.space.stored == len(self.store)
                 if not (old and is_same_space and old.decisions is decisions and old.errors == errors):
                     space = old.space if old and is_same_space else Space(images, self.store)
-                    old = self._snapshot = Snapshot(self.model.pipeline, space, decisions, audits, errors)
+                    old = self._snapshot = Snapshot(self.model.pipeline, space, decisions, decisions.audits, errors)
                 return old

@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests import toy
+from tests.serving.page.exports import csv_labels
 from tests.serving.page.screen import FIRST_LABELS, colour_of, opened
 
 
@@ -48,6 +49,16 @@ def test_a_card_that_was_dealt_before_the_draw_gives_no_answer(visit, begun, pla
     screen.saved()
     assert begun.script.labels == FIRST_LABELS
     assert screen.labels().keys().isdisjoint(drawn)
+
+
+def test_an_export_equals_the_page_during_an_audit(visit, begun):
+    drawn = begun.script.audit(8, seed=0)
+    screen = opened(visit, begun, viewport={"width": 1400, "height": 1600})
+    screen.go("All images")
+    shown = {name: label for name, label in screen.labels().items() if name not in drawn}
+    screen.button("Export").click()
+    expect(screen.page.get_by_role("dialog")).to_contain_text("An audit is open. Its images are left out")
+    assert csv_labels(screen.download("CSV")) == shown and len(shown) == 22
 
 
 def test_an_open_large_view_forgets_its_examples_at_the_draw(visit, begun):

@@ -69,6 +69,8 @@ def test_no_change_to_labels_or_classes_loses_a_row_or_parts_the_screen_from_the
     playground.press("0")
     labels = agreed(playground)
     assert [labels[name] for name in ("blue-0.png", "red-4.png")] == [("person", "green"), ("person", "")]
+    assert labels["red-5.png"] == ("model", "")  # It is most like the example of no class.
+    playground.press("z")
 
     playground.edit_class("red", "Rename", "rouge")
     assert agreed(playground)["red-5.png"] == ("model", "rouge")

@@ -99,7 +99,8 @@ def test_a_class_keeps_its_digit(playground, toy_task):
     playground.press("1", "3")
     assert agreed(playground)["green-2.png"] == ("person", "red")
     playground.label("red-4.png", "fox")
-    assert playground.digits() == {"green": "2", "red": "3", "fox": "1"}
+    playground.edit_class("green", "Rename", "lime")
+    assert playground.digits() == {"lime": "2", "red": "3", "fox": "1"}
 
 
 def test_work_that_the_last_release_stored_opens_as_it_was(playground):

@@ -16,10 +16,10 @@ const FORMATS = [
 
 export async function exportLabels(bench, photos) {
   const own = h("input", { type: "checkbox" });
-  const spoils = "An audit is open, and the model's labels for its images are exported too. Finish it before you look.";
+  const hidden = "An audit is open. Its images are left out of an export until you have labelled them.";
   const chosen = await menu("Export", FORMATS, [
     h("label.option", {}, own, "Only my own labels, without the model's"),
-    bench.screen.auditing > 0 && h("p", {}, spoils),
+    bench.screen.auditing > 0 && h("p", {}, hidden),
   ]);
   if (!chosen) return;
   const { format, words, isFolder } = chosen;

@@ -50,7 +50,7 @@ class Playground {
     const { classes, totals, progress } = tally(rows, present.work.classes);
     const place = isCommonPlace(wanted, classes) ? wanted : "all";
     const discard = (items) => this.bench.act({ do: "discard", keys: items.map(({ key }) => key) });
-    const saving = { disabled: !totals.all, onclick: () => downloadCsv(this.#onScreen.filter(({ inPile }) => inPile)) };
+    const saving = { disabled: !totals.all, onclick: () => attempt(() => this.#save(), { topic: "export" }) };
     this.#onScreen = rows;
     return {
       ...describePlace(place, classes, groupsAt(place, rows, classes, lists)),
@@ -78,6 +78,11 @@ class Playground {
     const words = await this.state.act(action);
     this.#run();
     return words;
+  }
+
+  #save() {
+    const pile = this.#onScreen.filter(({ inPile }) => inPile);
+    return downloadCsv(pile, this.state.files);
   }
 
   #guidance(totals, classes) {

@@ -7,6 +7,7 @@ import { smallCopy } from "./pictures.js";
 import { namedApart } from "./work.js";
 
 const ORIGINALS_BYTES = 64 * 2 ** 20;
+const NONE_OF_THESE = "_none_of_these";
 
 export const megabytes = (bytes) => `${number(Math.ceil(bytes / 1e6))} MB`;
 
@@ -29,7 +30,10 @@ export async function askModel({ classes, pictures }, files, model, signal) {
   const targets = pictures.filter(({ classId }) => classId === undefined);
   if (!examples.length || !targets.length) return new Map();
 
-  const { limits } = await listModels();
+  const { limits, models } = await listModels();
+  // "None of these" is learned as one more class, which a model with a fixed number of them has no room for.
+  const { ways } = models.find(({ name }) => name === model).accepts;
+  if (!ways) examples.push(...pictures.filter(({ classId }) => classId === null));
   const sent = [...examples, ...targets];
   if (sent.length > limits.images) {
     throw new Error(`This server takes ${limits.images} images at a time, and these are ${sent.length}.`);
@@ -44,7 +48,7 @@ export async function askModel({ classes, pictures }, files, model, signal) {
     form.append(classId === undefined ? "target" : "support", file, names.get(key));
   }
   const labelOf = new Map(classes.map(({ id, name }) => [id, name]));
-  for (const { classId } of examples) form.append("labels", labelOf.get(classId));
+  for (const { classId } of examples) form.append("labels", labelOf.get(classId) ?? NONE_OF_THESE);
   form.append("model", model);
   form.append("on_error", "skip");
   const reply = await (await post("adapt_and_predict", form, signal)).json();

@@ -112,7 +112,7 @@ export const ACTIONS = {
   rename(work, { name, to }) {
     checkIsFree(work, to);
     const id = idOf(work, name);
-    const classes = work.classes.map((each) => (each.id === id ? { id, name: to } : each));
+    const classes = work.classes.map((each) => (each.id === id ? { ...each, name: to } : each));
     return [{ ...work, classes }, `Renamed ${name} to ${to}`];
   },
   merge: (work, { name, to }) => [moved(work, idOf(work, name), idOf(work, to)), `Merged ${name} into ${to}`],
