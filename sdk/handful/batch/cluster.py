@@ -9,7 +9,7 @@ from ray.exceptions import ActorDiedError, RayError, RayTaskError
 
 from handful.batch.local import Worker
 from handful.batch.ray_session import ray_session
-from handful.batch.records import Record, error_record
+from handful.batch.records import TaskRecord, error_record
 from handful.batch.scorer import Options
 from handful.batch.task import Task
 from handful.bundle import DEFAULT_MODEL, find_bundles, open_bundle
@@ -24,7 +24,7 @@ class Actor:
         self._options, self._overrides = options, overrides
         self._worker: Worker | None = None
 
-    def score(self, task: Task) -> Record:
+    def score(self, task: Task) -> TaskRecord:
         # Loaded here, because an error in __init__ would reach the driver only as text.
         if self._worker is None:
             self._worker = Worker(self._options, Settings.from_environment().model_copy(update=self._overrides))
@@ -40,7 +40,7 @@ class ClusterScorer:
         is_shipped = find_bundles(settings.model_copy(update={"models": ""})).get(bundle.name) == bundle.folder
         self._options = replace(options, model=bundle.name if is_shipped else str(bundle.folder))
 
-    def score(self, tasks: Iterable[Task]) -> Generator[Record]:
+    def score(self, tasks: Iterable[Task]) -> Generator[TaskRecord]:
         with ray_session(self._address, self._settings.threads):
             resources = ray.cluster_resources()
             gpus = 0 if self._options.device == "cpu" else int(resources.get("GPU", 0))
@@ -55,12 +55,12 @@ class ClusterScorer:
             yield from _score_in_pool(tasks, lambda: actor_class.remote(self._options, overrides), most)
 
 
-def _score_in_pool(tasks: Iterable[Task], start_actor: Callable[[], Any], most: int) -> Iterator[Record]:
+def _score_in_pool(tasks: Iterable[Task], start_actor: Callable[[], Any], most: int) -> Iterator[TaskRecord]:
     """An actor has one task at a time, so a task that kills its worker takes no other with it."""
     idle: list[Any] = []
     running: dict[ray.ObjectRef, tuple[Any, str]] = {}
 
-    def take() -> Record:
+    def take() -> TaskRecord:
         [call], _ = ray.wait(list(running))
         actor, task_id = running.pop(call)
         idle.append(actor)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
-from handful.batch.records import FORMAT_VERSION, VERSION_KEY, Record, StoredRecord, to_line
+from handful.batch.records import FORMAT_VERSION, VERSION_KEY, StoredRecord, TaskRecord, to_line
 from handful.core.errors import OutputError
 from handful.core.files import replacing
 
@@ -39,7 +39,7 @@ class Journal:
         if path.exists():
             self._scan()
 
-    def append(self, record: Record) -> None:
+    def append(self, record: TaskRecord) -> None:
         line = to_line(record)
         try:
             with self.path.open("ab") as file:

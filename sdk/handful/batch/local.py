@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import cycle, islice
 from threading import Event
 
-from handful.batch.records import Record, score_task
+from handful.batch.records import TaskRecord, score_task
 from handful.batch.scorer import Options, in_threads
 from handful.batch.task import Contents, Task
 from handful.bundle import DEFAULT_MODEL, open_bundle
@@ -26,7 +26,7 @@ class Worker:
         self._pipeline = Pipeline(bundle, settings, device=options.device, disk_cache=options.cache)
         self._transductive, self._progress = options.transductive, progress
 
-    def score(self, task: Task) -> Record:
+    def score(self, task: Task) -> TaskRecord:
         return score_task(task, self._predict, self._pipeline.settings, self._transductive)
 
     def _predict(self, task: Contents) -> Result:
@@ -42,7 +42,7 @@ class LocalScorer:
         self._options, self._settings = options, settings
         self.model_id = open_bundle(options.model or DEFAULT_MODEL, settings).model_id
 
-    def score(self, tasks: Iterable[Task]) -> Generator[Record]:
+    def score(self, tasks: Iterable[Task]) -> Generator[TaskRecord]:
         stopped = Event()
 
         def go_on(done: int, total: int) -> None:
@@ -55,7 +55,7 @@ class LocalScorer:
         # One turn for each task that runs at once, so a GPU that ends a task gets the next.
         turns = deque(islice(cycle(workers), at_once))
 
-        def score(task: Task) -> Record:
+        def score(task: Task) -> TaskRecord:
             worker = turns.popleft()
             try:
                 return worker.score(task)

@@ -18,14 +18,14 @@ FORMAT_VERSION = 1
 VERSION_KEY = "handful_batch"
 """Comes first, so that even a half-written line shows whose it is."""
 
-Record: TypeAlias = dict[str, Any]
+TaskRecord: TypeAlias = dict[str, Any]
 
 
 class ServerLostError(ServerError):
     """The server stayed away for longer than a restart takes."""
 
 
-def score_task(task: Task, predict: Callable[[Contents], Result], settings: Settings, transductive: bool) -> Record:
+def score_task(task: Task, predict: Callable[[Contents], Result], settings: Settings, transductive: bool) -> TaskRecord:
     """The task's record, which may be an error. Only what would fail every other task too is raised."""
     try:
         contents = task.read(settings)
@@ -62,11 +62,11 @@ def score_task(task: Task, predict: Callable[[Contents], Result], settings: Sett
     return record
 
 
-def error_record(task_id: str, error: HandfulError) -> Record:
+def error_record(task_id: str, error: HandfulError) -> TaskRecord:
     return {VERSION_KEY: FORMAT_VERSION, "id": task_id, **to_error(error)}
 
 
-def to_line(record: Record) -> bytes:
+def to_line(record: TaskRecord) -> bytes:
     return json.dumps(record, ensure_ascii=False).encode(errors="replace") + b"\n"
 
 

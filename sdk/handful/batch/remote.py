@@ -8,7 +8,7 @@ from threading import Lock
 
 from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_random_exponential
 
-from handful.batch.records import Record, ServerLostError, score_task
+from handful.batch.records import ServerLostError, TaskRecord, score_task
 from handful.batch.scorer import Options, in_threads
 from handful.batch.task import Contents, Task
 from handful.client import Client
@@ -37,7 +37,7 @@ class RemoteScorer:
             raise unknown_model(self._name, list(models))
         self.model_id = models[self._name].model_id
 
-    def score(self, tasks: Iterable[Task]) -> Generator[Record]:
+    def score(self, tasks: Iterable[Task]) -> Generator[TaskRecord]:
         with Client(self._url) as client:
             predict = partial(self._predict, client)
             work = partial(

@@ -6,7 +6,7 @@ from queue import SimpleQueue
 from threading import Thread, current_thread
 from typing import Protocol
 
-from handful.batch.records import Record
+from handful.batch.records import TaskRecord
 from handful.batch.task import Task
 
 
@@ -26,18 +26,18 @@ class Scorer(Protocol):
 
     model_id: str
 
-    def score(self, tasks: Iterable[Task]) -> Generator[Record]:
+    def score(self, tasks: Iterable[Task]) -> Generator[TaskRecord]:
         """A record for each task, as each ends. Tasks are read only as workers come free. Close it to stop."""
 
 
 def in_threads(
-    work: Callable[[Task], Record], tasks: Iterable[Task], at_once: int, *, cancel: Callable[[], None] | None = None
-) -> Generator[Record]:
+    work: Callable[[Task], TaskRecord], tasks: Iterable[Task], at_once: int, *, cancel: Callable[[], None] | None = None
+) -> Generator[TaskRecord]:
     """Records as they come. An early stop waits for running work only if `cancel` can cut that short.
 
     An executor would always wait, and Ctrl-C would hang until a server had answered.
     """
-    outcomes: SimpleQueue[tuple[Thread, Record | BaseException]] = SimpleQueue()
+    outcomes: SimpleQueue[tuple[Thread, TaskRecord | BaseException]] = SimpleQueue()
     running: set[Thread] = set()
 
     def run(task: Task) -> None:
@@ -46,7 +46,7 @@ def in_threads(
         except BaseException as error:
             outcomes.put((current_thread(), error))
 
-    def take() -> Record:
+    def take() -> TaskRecord:
         thread, outcome = outcomes.get()
         running.remove(thread)
         if isinstance(outcome, BaseException):

@@ -7,7 +7,7 @@ from contextlib import closing
 from importlib.util import find_spec
 
 from handful.batch.readers import TasksLike, read_tasks
-from handful.batch.records import Record
+from handful.batch.records import TaskRecord
 from handful.batch.scorer import Options, Scorer
 from handful.batch.task import Task
 from handful.core.errors import ModelError, SettingsError, TaskError
@@ -24,7 +24,7 @@ def run_batch(
     transductive: bool = True,
     workers: int | None = None,
     cache: bool = False,
-) -> Generator[Record]:
+) -> Generator[TaskRecord]:
     """Score many tasks, and yield for each, in order, the record that `handful batch` writes as a line.
 
     A bad task gives a record with an "error", and the rest go on.
@@ -73,7 +73,7 @@ def open_scorer(options: Options, settings: Settings) -> Scorer:
     return LocalScorer(options, settings)
 
 
-def from_one_model(scorer: Scorer, tasks: Iterable[Task]) -> Generator[Record]:
+def from_one_model(scorer: Scorer, tasks: Iterable[Task]) -> Generator[TaskRecord]:
     """A server may come back with another model, and a cluster's nodes may differ."""
     with closing(scorer.score(tasks)) as records:
         for record in records:
@@ -85,9 +85,9 @@ def from_one_model(scorer: Scorer, tasks: Iterable[Task]) -> Generator[Record]:
             yield record
 
 
-def _in_order(scorer: Scorer, tasks: TasksLike) -> Generator[Record]:
+def _in_order(scorer: Scorer, tasks: TasksLike) -> Generator[TaskRecord]:
     awaited: deque[str] = deque()
-    early: dict[str, Record] = {}
+    early: dict[str, TaskRecord] = {}
 
     def noted() -> Iterator[Task]:
         task = None

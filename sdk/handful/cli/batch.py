@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from handful.cli.options import CacheOption, Device, DeviceOption, ModelOption, ServerOption, TransductiveOption
+from handful.cli.options import CacheOption, DeviceOption, ModelOption, ServerOption, TransductiveOption
 from handful.core.files import expand_home
 from handful.core.settings import Settings
 from handful.core.terminal import FAILED, Terminated, say
@@ -24,7 +24,7 @@ def batch(
     ray: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Score on this Ray cluster. `local` starts one here.")
     ] = None,
-    device: DeviceOption = Device.AUTO,
+    device: DeviceOption = "auto",
     transductive: TransductiveOption = True,
     workers: Annotated[
         int | None,
@@ -36,13 +36,13 @@ def batch(
 
     A bad task becomes an error record and the rest go on. The exit status is then 1.
     """
-    if server and (ray or device is not Device.AUTO):
+    if server and (ray or device != "auto"):
         raise typer.BadParameter("the server does the scoring", param_hint="--ray" if ray else "--device")
     from handful.batch.job import update_output
     from handful.batch.scorer import Options
 
     options = Options(
-        model=model, server=server, ray=ray, device=str(device), transductive=transductive, workers=workers, cache=cache
+        model=model, server=server, ray=ray, device=device, transductive=transductive, workers=workers, cache=cache
     )
     settings = Settings.from_environment()
     try:

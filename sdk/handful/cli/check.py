@@ -3,21 +3,12 @@
 import json
 from collections.abc import Iterator
 from dataclasses import asdict
-from enum import StrEnum
 from statistics import fmean
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from handful.cli.options import (
-    CacheOption,
-    Device,
-    DeviceOption,
-    ModelOption,
-    SupportArgument,
-    load_model,
-    say_classes,
-)
+from handful.cli.options import CacheOption, DeviceOption, ModelOption, SupportArgument, load_model, say_classes
 from handful.core.intervals import describe
 from handful.core.settings import Settings
 from handful.core.terminal import progress_bar
@@ -32,18 +23,13 @@ IMAGES_SHOWN = 3
 DETAIL_MODEL, POOR = "detail", 0.8
 
 
-class ReportFormat(StrEnum):
-    TABLE = "table"
-    JSON = "json"
-
-
 def check(
     support: SupportArgument,
     model: ModelOption = None,
-    device: DeviceOption = Device.AUTO,
+    device: DeviceOption = "auto",
     output_format: Annotated[
-        ReportFormat, typer.Option("--format", case_sensitive=False, help="json lists every mistake.")
-    ] = ReportFormat.TABLE,
+        Literal["table", "json"], typer.Option("--format", case_sensitive=False, help="json lists every mistake.")
+    ] = "table",
     cache: CacheOption = True,
 ) -> None:
     """See how well your examples work, without a test set.
@@ -59,7 +45,7 @@ def check(
     say_classes(examples)
     with progress_bar("Checking") as progress:
         report = check_support(local, examples, progress)
-    print(json.dumps(asdict(report)) if output_format is ReportFormat.JSON else "\n".join(_lines(report)))
+    print(json.dumps(asdict(report)) if output_format == "json" else "\n".join(_lines(report)))
 
 
 def _cannot_tell_apart(report: "Report") -> bool:

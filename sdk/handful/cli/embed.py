@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from handful.cli.options import CacheOption, Device, DeviceOption, ModelOption, load_model
+from handful.cli.options import CacheOption, DeviceOption, ModelOption, load_model, tallied
 from handful.core.settings import Settings
 from handful.core.terminal import FAILED, progress_bar, say
 from handful.core.wording import counted
@@ -17,7 +17,7 @@ def embed(
     images: Annotated[list[str], typer.Argument(metavar="IMAGES", help="Images, folders, ZIPs or earlier features.")],
     out: Annotated[Path, typer.Argument(metavar="OUT", help="The file to write, such as photos.features.")],
     model: ModelOption = None,
-    device: DeviceOption = Device.AUTO,
+    device: DeviceOption = "auto",
     cache: CacheOption = True,
 ) -> None:
     """Write images' features to a file, which works wherever those images do as targets.
@@ -27,6 +27,9 @@ def embed(
     settings = Settings.from_environment()
     sources = read_target_paths(images, settings)
     local = load_model(model, device, cache, settings)
+    folders = [source.name.partition("/")[0] for source in sources if "/" in source.name]
+    inside = f", {len(folders):,} of them in {tallied(folders, 'folder')}" if folders else ""
+    say(f"Read {counted(len(sources), 'image')}{inside}")
     record, errors = local.embedder_record(), dict[str, str]()
     with progress_bar("Embedding") as progress:
         save_rows(out, record, local.named_rows(sources, errors, progress), errors)

@@ -1,8 +1,8 @@
 """Options that several commands share."""
 
 from collections import Counter
-from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -18,12 +18,6 @@ if TYPE_CHECKING:
 CLASSES_SHOWN = 30
 
 
-class Device(StrEnum):
-    AUTO = "auto"
-    CPU = "cpu"
-    CUDA = "cuda"
-
-
 SupportArgument = Annotated[
     str,
     typer.Argument(
@@ -37,7 +31,7 @@ ModelOption = Annotated[
 ServerOption = Annotated[
     str | None, typer.Option("--server", metavar="URL", help="Ask this server. HANDFUL_API_KEY holds its key.")
 ]
-DeviceOption = Annotated[Device, typer.Option("--device", help="Where a local model runs.")]
+DeviceOption = Annotated[Literal["auto", "cpu", "cuda"], typer.Option("--device", help="Where a local model runs.")]
 CacheOption = Annotated[
     bool, typer.Option("--cache/--no-cache", help="Keep image features on disk, so that a second run is quick.")
 ]
@@ -49,12 +43,15 @@ TransductiveOption = Annotated[
 
 def say_classes(support: Support) -> None:
     """So that a wrong class or count is seen before the wait. What was left out has had its warning."""
-    counts = [f"{label} ({count:,})" for label, count in Counter(support.labels).items()]
-    classes = counted(len(counts), "class")
-    say(f"Read {counted(len(support.sources), 'example')} of {classes}: {some(counts, CLASSES_SHOWN)}")
+    say(f"Read {counted(len(support.sources), 'example')} of {tallied(support.labels, 'class')}")
+
+
+def tallied(groups: Iterable[object], noun: str) -> str:
+    counts = [f"{group} ({count:,})" for group, count in Counter(groups).items()]
+    return f"{counted(len(counts), noun)}: {some(counts, CLASSES_SHOWN)}"
 
 
 def load_model(name: str | None, device: str, cache: bool, settings: Settings) -> "Pipeline":
     from handful.pipeline.pipeline import Pipeline
 
-    return Pipeline(open_bundle(name or DEFAULT_MODEL, settings), settings, device=str(device), disk_cache=cache)
+    return Pipeline(open_bundle(name or DEFAULT_MODEL, settings), settings, device=device, disk_cache=cache)

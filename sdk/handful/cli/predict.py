@@ -5,15 +5,13 @@ import os
 import stat
 import sys
 from dataclasses import replace
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal, TypeAlias
 
 import typer
 
 from handful.cli.options import (
     CacheOption,
-    Device,
     DeviceOption,
     ModelOption,
     ServerOption,
@@ -35,11 +33,7 @@ from handful.render.spreadsheet import csv_text, excel_mark
 from handful.render.text import aligned, counted, table_rows, tally
 from handful.result import Result
 
-
-class Format(StrEnum):
-    TABLE = "table"
-    JSON = "json"
-    CSV = "csv"
+Format: TypeAlias = Literal["table", "json", "csv"]
 
 
 def _probability(value: float | None) -> float | None:
@@ -53,11 +47,11 @@ def predict(
     target: Annotated[list[str], typer.Argument(metavar="TARGET", help="Images, folders, ZIPs or features.")],
     model: ModelOption = None,
     server: ServerOption = None,
-    device: DeviceOption = Device.AUTO,
+    device: DeviceOption = "auto",
     transductive: TransductiveOption = True,
     output_format: Annotated[
         Format, typer.Option("--format", case_sensitive=False, help="json is the server's reply.")
-    ] = Format.TABLE,
+    ] = "table",
     min_confidence: Annotated[
         float | None, typer.Option(metavar="P", callback=_probability, help="Mark less confident rows as unsure.")
     ] = None,
@@ -84,7 +78,7 @@ def predict(
         raise typer.BadParameter("it needs --sort-into", param_hint="--link")
     if maps and sort_into and maps.resolve() == sort_into.resolve():
         raise typer.BadParameter("give it another folder than --sort-into", param_hint="--maps")
-    if server and device is not Device.AUTO:
+    if server and device != "auto":
         raise typer.BadParameter("the server chooses its own", param_hint="--device")
     settings = Settings.from_environment()
     examples, targets = read_support(support, settings), read_target_paths(target, settings)
@@ -141,12 +135,12 @@ def _no_maps(model: str) -> TaskError:
 
 def _print(result: Result, output_format: Format, marks: list[Review | None] | None) -> None:
     """With `marks`, each format gains a column called review."""
-    if output_format is Format.TABLE:
+    if output_format == "table":
         rows = table_rows(result, result[:])
         if marks:
             rows = [[*row, mark or ""] for row, mark in zip(rows, ["review", *marks], strict=True)]
         print(*aligned(rows), sep="\n")
-    elif output_format is Format.CSV:
+    elif output_format == "csv":
         table = csv_text(_with_marks(result.to_records(), marks))
         sys.stdout.write(excel_mark([table]) + table if _starts_a_file() else table)
     else:

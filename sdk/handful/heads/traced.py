@@ -19,7 +19,7 @@ from handful.heads.condensing import Groups, condense
 from handful.heads.nearest import Likeness, heaviest
 from handful.heads.scores import Scores
 from handful.onnx.device import Device
-from handful.onnx.edits import Edit, edited_graph, pruned
+from handful.onnx.edits import GraphEdit, edited_graph, pruned
 from handful.onnx.graph import Graph, Tensor, place
 
 if TYPE_CHECKING:
@@ -103,10 +103,10 @@ class TracedHead(Head):
     def predict_graph(self, critic: bool, examples: int, targets: int, ways: int) -> Graph:
         return self.graph(PREDICT_FILE, self.critic_edits(critic))
 
-    def critic_edits(self, critic: bool) -> list[Edit]:
+    def critic_edits(self, critic: bool) -> list[GraphEdit]:
         return [without_critic] if self.manifest.outputs.critic and not critic else []
 
-    def graph(self, file: str, edits: Sequence[Edit] = (), small_only: bool = False) -> Graph:
+    def graph(self, file: str, edits: Sequence[GraphEdit] = (), small_only: bool = False) -> Graph:
         """Opened at its first use. Two threads may both open it, which is harmless."""
         if (key := (file, small_only, *edits)) not in self._graphs:
             path = self.bundle.folder / file

@@ -1,10 +1,10 @@
 """Which files are images, and which reader each needs. Content decides the format."""
 
+import posixpath
 import re
 from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
-from pathlib import PurePosixPath
 from typing import IO, TypeAlias
 
 from PIL import Image
@@ -30,6 +30,7 @@ FORMATS = {
     "JPEG 2000": (rb"\xff\x4f\xff\x51|\0\0\0\x0cjP  ", "plain.read_jpeg_2000"),
     "TIFF": (rb"II[*+]\0|MM\0[*+]", "tiff.read"),
 }
+_STARTS = {format: re.compile(pattern, re.DOTALL) for format, (pattern, _) in FORMATS.items()}
 
 # A file with one of these endings is meant as an image, so failing to read it is an error.
 IMAGE_SUFFIXES = frozenset(
@@ -58,27 +59,19 @@ def reader_for(stream: IO[bytes], reading: Reading) -> Reader:
     return getattr(import_module(f"handful.images.pixels.{module}"), function)
 
 
-def is_image(source: ImageSource) -> bool:
-    """Tell a folder's pictures, readable or not and with whatever ending, from the notes that lie among them."""
-    if _has_image_suffix(source):
+def sniff(source: ImageSource) -> bool | Kind:
+    """Whether a file is a picture, with whatever ending. For one in a format that we do not read, its kind."""
+    name = source.name.lower()
+    if posixpath.splitext(name)[1] in IMAGE_SUFFIXES:
         return True
-    return not source.name.lower().endswith(SIDE_FILES) and _identify(source.start(), source.name) is not None
-
-
-def unreadable_kind(source: ImageSource) -> str | None:
-    """Such as "a video", for a picture in a format that we do not read, and without an image's ending."""
-    found = None if _has_image_suffix(source) else _identify(source.start(), source.name)
-    return found.name if isinstance(found, Kind) else None
+    found = _identify(source.start(), name)
+    return found if isinstance(found, Kind) else found is not None and not name.endswith(SIDE_FILES)
 
 
 def _identify(start: bytes, name: str) -> str | Kind | None:
-    format = next((format for format, (pattern, _) in FORMATS.items() if re.match(pattern, start, re.DOTALL)), None)
+    format = next((format for format, pattern in _STARTS.items() if pattern.match(start)), None)
     if format is None:
         return kind_by_start(start) or kind_by_name(name)
     # Most RAW files are TIFF files that start with a thumbnail.
     is_raw = format == "TIFF" and CAMERA_RAW in (kind_by_start(start), kind_by_name(name))
     return CAMERA_RAW if is_raw else format
-
-
-def _has_image_suffix(source: ImageSource) -> bool:
-    return PurePosixPath(source.name).suffix.lower() in IMAGE_SUFFIXES

@@ -54,6 +54,7 @@ KINDS = (
     Kind("a saved NumPy array", "pass the array that numpy.load gives", "npy"),
 )
 _BY_ENDING = {ending: kind for kind in KINDS for ending in kind.endings.split()}
+_BY_START = {re.compile(kind.signature, re.DOTALL): kind for kind in KINDS if kind.signature}
 
 
 def kind_by_name(name: str) -> Kind | None:
@@ -62,4 +63,4 @@ def kind_by_name(name: str) -> Kind | None:
 
 
 def kind_by_start(start: bytes) -> Kind | None:
-    return next((kind for kind in KINDS if kind.signature and re.match(kind.signature, start, re.DOTALL)), None)
+    return next((kind for pattern, kind in _BY_START.items() if pattern.match(start)), None)

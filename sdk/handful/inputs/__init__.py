@@ -1,7 +1,6 @@
 """From what a user has (folders, ZIPs, tables, images in memory) to named sources."""
 
 from handful.images.source import ImageLike
-from handful.inputs.folders import list_images
 from handful.inputs.labels import Label, LabelsLike
 from handful.inputs.layouts import list_classes
 from handful.inputs.readers import SupportLike, TargetLike, read_support, read_targets
@@ -17,7 +16,6 @@ __all__ = [
     "SupportLike",
     "TargetLike",
     "list_classes",
-    "list_images",
     "read_support",
     "read_targets",
 ]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import compress
 from typing import Any
 
@@ -27,7 +28,8 @@ REMARK_COLUMNS = frozenset(
     {"", "unnamed:0", "index", "split", "set", "dataset", "subset", "usage", "fold", "isvalid", "istrain", "istest"}
     | {"annotator", "createdat", "updatedat", "leadtime", "text", "caption", "prompt", "width", "height", "url"}
 )
-ONE_HOT = {"0": False, "0.0": False, "false": False, "": False, "1": True, "1.0": True, "true": True}
+ONE_HOT = re.compile(r"(1(?:\.0*)?(?:e\+?0+)?|true)|0(?:\.0*)?(?:e\+?0+)?|false|", re.IGNORECASE)
+"""A cell of a class's column, with a group that matches if it is marked."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Rows:
     """Given a column's name, or None for the usual one. Targets never need them, and reading them may be slow."""
 
 
+@lru_cache(maxsize=256, typed=True)
 def column_key(column: object) -> str:
     """The same for `file_name`, `FileName` and `File.name`."""
     return re.sub(r"[\s_.-]", "", str(column)).lower()
@@ -64,8 +67,8 @@ def find_labels(
     others = [] if only_named else [name for name in other_columns(columns) if column_key(name) not in REMARK_COLUMNS]
     if len(others) == 1:
         return list(values(*others))
-    marks = {cell_text(name): [ONE_HOT.get(cell_text(value).lower()) for value in values(name)] for name in others}
-    classes = {name: column for name, column in marks.items() if None not in column}
+    marks = {cell_text(name): [ONE_HOT.fullmatch(cell_text(value)) for value in values(name)] for name in others}
+    classes = {name: [cell and cell[1] for cell in column] for name, column in marks.items() if all(column)}
     labels = [list(compress(classes, row)) for row in zip(*classes.values(), strict=True)]
     # Beside other columns, flags such as `blurred` are told from classes by rows that have none or several.
     is_sure = len(classes) == len(others) or all(len(row) == 1 for row in labels)

@@ -11,7 +11,8 @@ from zipfile import ZipFile
 
 from handful.core.errors import TaskError
 from handful.core.wording import counted, some
-from handful.images.formats import is_image, unreadable_kind
+from handful.images.formats import sniff
+from handful.images.kinds import Kind
 from handful.images.source import Opener
 from handful.inputs.archives import Member
 from handful.inputs.companions import find_companions
@@ -57,10 +58,10 @@ class Listing:
         return sorted(folder for folder in self.all_folders if "/" not in folder)
 
     def add_file(self, file: Source, keep: Keep) -> None:
-        kind = unreadable_kind(file)
-        if kind and Keep.OTHER_MEDIA not in keep:
-            self.left_out[file.name] = kind
-        elif kind or is_image(file):
+        found = sniff(file)
+        if isinstance(found, Kind) and Keep.OTHER_MEDIA not in keep:
+            self.left_out[file.name] = found.name
+        elif found:
             self.images.append(file)
         else:
             self.other_files.append(file)
@@ -87,11 +88,6 @@ class Listing:
             self.warn(f"left out {counted(len(self.left_out), 'item')} in {self.name}: {self.describe_left_out()}")
 
 
-def list_images(folder: Path, role: str = "image") -> list[Source]:
-    """The images at any depth. Each source's content is its path."""
-    return list_folder(folder, role).images
-
-
 def list_folder(folder: Path, role: str, keep: Keep = Keep.NOTHING, *, without: Path | None = None) -> Listing:
     """`without` is the real path of a folder that is not entered."""
     listing = Listing(path_text(str(folder)))
@@ -115,7 +111,7 @@ def list_folder(folder: Path, role: str, keep: Keep = Keep.NOTHING, *, without: 
             except OSError as error:
                 if name in listing.all_folders:
                     listing.left_out[name] = f"a folder: {str(error.strerror).lower()}"
-                elif Keep.LOST_IMAGES in keep and is_image(lost := Source(name, path, role)):
+                elif Keep.LOST_IMAGES in keep and sniff(lost := Source(name, path, role)):
                     listing.images.append(lost)
                 else:
                     listing.left_out[name] = f"a broken link: {str(error.strerror).lower()}"
@@ -147,9 +143,7 @@ def list_entries(
 
     # Zipping a folder puts that folder around everything but, at times, a note.
     loose = (Source(parts[0], opener) for parts, opener in files if len(parts) == 1)
-    is_wrapped = len({parts[0] for parts in folders}) == 1 and not any(
-        is_image(file) and not unreadable_kind(file) for file in loose
-    )
+    is_wrapped = len({parts[0] for parts in folders}) == 1 and True not in map(sniff, loose)
     listing = Listing(name, all_folders={"/".join(parts[is_wrapped:]) for parts in folders} - {""})
     listing.wrapper = min(folders)[0] if is_wrapped else ""
     for parts, opener in sorted(files, key=lambda file: file[0]):

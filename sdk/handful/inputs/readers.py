@@ -11,7 +11,8 @@ from handful.core.errors import ImageError, TaskError
 from handful.core.settings import Settings
 from handful.core.wording import counted, some
 from handful.features.value import Features
-from handful.images.formats import IMAGE_SUFFIXES, is_image, unreadable_kind
+from handful.images.formats import IMAGE_SUFFIXES, sniff
+from handful.images.kinds import Kind
 from handful.images.source import ImageLike
 from handful.inputs.archives import is_named_zip, is_packed, open_zip
 from handful.inputs.classifier_file import classifier_support, is_classifier
@@ -102,12 +103,11 @@ def read_target_paths(paths: Sequence[str], settings: Settings) -> list[Source]:
 
 
 def _why_no_target(path: Path) -> str | None:
-    file = Source(path.name, path)
     if path.is_dir() or is_named_zip(path) or holds_features(path):
         return None
-    if kind := unreadable_kind(file):
-        return f"handful cannot read {kind}"
-    return None if is_image(file) else "not an image" if exists(path) else "a broken link"
+    if isinstance(found := sniff(Source(path.name, path)), Kind):
+        return f"handful cannot read {found.name}"
+    return None if found else "not an image" if exists(path) else "a broken link"
 
 
 def _examples(support: object, settings: Settings) -> Support | Iterable[Pair]:
@@ -128,7 +128,7 @@ def _examples_at(path: Path, settings: Settings) -> Support | Iterable[Pair]:
     if not path.is_dir():
         if is_packed(path):
             return _zipped_examples(path, str(path), settings)
-        if is_image(Source(path.name, path)):
+        if sniff(Source(path.name, path)):
             raise TaskError(f"the support {path} is a single image: pass {SUPPORT_FORMS}")
     return support_pairs(read_entries(path, settings), settings)
 

@@ -13,13 +13,13 @@ from handful.core.built import CacheError, built_graph, file_checksum
 if TYPE_CHECKING:
     from onnx import ModelProto, NodeProto
 
-Edit: TypeAlias = Callable[["ModelProto"], "ModelProto"]
+GraphEdit: TypeAlias = Callable[["ModelProto"], "ModelProto"]
 
 VERSION = 2
 """Raise it when an edit comes to give another graph."""
 
 
-def edited_graph(path: Path, edits: list[Edit], cache: Path) -> Path | bytes:
+def edited_graph(path: Path, edits: list[GraphEdit], cache: Path) -> Path | bytes:
     if not edits:
         return path
 

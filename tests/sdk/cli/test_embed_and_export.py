@@ -16,6 +16,12 @@ def test_embed_writes_the_features_that_python_makes(handful, toy_model, toy_tas
     np.testing.assert_array_equal(saved, expected)
 
 
+def test_embed_says_what_it_read(handful):
+    assert "Read 6 images\n" in handful("embed target pile.features").err
+    read = handful("embed support support.features").err.splitlines()[0]
+    assert read == "Read 9 images, 9 of them in 3 folders: blue (3), green (3), red (3)"
+
+
 def test_embed_names_a_bad_image_and_keeps_the_rest(handful, toy_task):
     toy.write(toy_task.target / "torn.png", b"not a picture")
     ended = handful("embed target pile.features")

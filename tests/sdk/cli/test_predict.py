@@ -167,6 +167,13 @@ def test_models_are_listed_and_a_damaged_one_is_reported(handful, toy_model, toy
     assert ended.status == 1 and "broken is damaged: adapt.onnx is missing" in ended.err
 
 
+def test_models_for_use_come_first_and_those_for_research_say_so(handful, monkeypatch):
+    monkeypatch.delenv("HANDFUL_MODELS")
+    rows = [(line.split()[0], "For research" in line) for line in handful("models").out.splitlines()[1:]]
+    assert rows[:4] == [("default", False), ("fast", False), ("accurate", False), ("detail", False)]
+    assert dict(rows[4:]) == {"caml": True, "sca": True, "sca-omniglot-5w1s": True}
+
+
 def test_a_terminal_shows_progress_and_a_closed_pipe_still_sorts(handful, toy_task):
     screen, terminal = pty.openpty()
     arguments = [*COMMAND, "predict", "support", "target", "--sort-into", "out"]

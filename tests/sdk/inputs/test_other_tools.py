@@ -26,6 +26,7 @@ TABLES = {
     "fastai": "fname,colour,is_valid\na.png,red,False\nb.png,blue,True",
     "flags for splits": "image,colour,is_train,is_test\na.png,red,1,0\nb.png,blue,0,1",
     "sizes": "image,width,height,colour\na.png,40,30,red\nb.png,40,30,blue",
+    "numpy's floats": "image,red,blue\na.png,1.000e+00,0.000e+00\nb.png,0.00,1.00",
     "two annotators who agree": "image,label\na.png,red\nb.png,blue\na.png,red",
 }
 
@@ -63,6 +64,9 @@ def test_the_labels_are_found(read, files):
         ("annotations.xml", '<image name="a.png"><box label="red"/></image>', "detection .* CVAT's boxes"),
         ("metadata.csv", "file_name,text\nimages/a.png,a red thing\nimages/b.png,a blue one", "no column called label"),
         ("t.csv", "image,label\nB/a.png,red\nB/b.png,blue", "there is no file B/a.png"),
+        ("t.csv", "image,label\na.png,\nb.png,", "no image of .* has a label"),
+        ("traps.json", '{"images": [], "annotations": [{"category_id": 1}]}', "is in COCO's format"),
+        ("boxes.json", '{"images": [], "annotations": [{"bbox": [0, 0, 1, 1]}]}', "detection .* COCO's boxes"),
     ],
 )
 def test_labels_that_cannot_be_read_do_not_leave_one_class_called_images(read, name, text, cause):
@@ -75,12 +79,24 @@ def test_labels_that_cannot_be_read_do_not_leave_one_class_called_images(read, n
     [
         ("t.csv", "File,Animal,Count\na.png,fox,1\nb.png,deer,2", "no column called label"),
         ("t.csv", "image,label\nc.png,fox", "there is no file c.png"),
+        ("t.csv", "image,breed\nred/a.png,tabby\nblue/b.png,pug", "give that name to one of breed"),
         ("survey.xlsx", b"PK\3\4", "is a spreadsheet"),
     ],
 )
 def test_a_table_that_is_not_taken_is_named_with_the_cause(read, caplog, name, text, cause):
     assert read({name: text, **CLASSES}) == BOTH
     assert name in caplog.text and cause in caplog.text
+
+
+def test_a_table_is_found_among_very_many_notes(read, caplog):
+    notes = {f"a/{number}.txt": "Taken in May" for number in range(600)}
+    assert read({"z.csv": "image,label\na.png,red\nb.png,blue", **IMAGES, **notes}) == BOTH
+    assert "601 files that may be tables" in caplog.text
+
+
+def test_a_data_set_that_was_unpacked_into_its_own_name_is_pointed_out(tmp_path, settings, caplog):
+    read_support(write(tmp_path, {f"pets/pets/{name}": data for name, data in CLASSES.items()}), settings)
+    assert "blue, red are the classes, pass that folder" in caplog.text
 
 
 STRAYS = {

@@ -23,6 +23,8 @@ NO_LABELS = re.compile("submission|readme|licen[cs]e", re.IGNORECASE)
 OF_LABELS = re.compile("label|class|truth|^train", re.IGNORECASE)
 # Hugging Face's name for a table, which it prefers to the folders' names.
 METADATA = "metadata"
+# More than this many are notes, which would take minutes to try.
+MOST_TABLES = 500
 
 
 def read(listing: Listing) -> DataSet | None:
@@ -61,6 +63,10 @@ def _read_tables(listing: Listing) -> dict[str, list[Entry]]:
     """Where folders may be the classes, any other table may lie among them, and only one that fits is taken."""
     if not listing.other_files or not (tables := find_tables(listing)):
         return {}
+    if len(tables) > MOST_TABLES:
+        listing.warn(f"{listing.name} has {len(tables):,} files that may be tables: the top {MOST_TABLES} are tried")
+        tried = set(sorted(tables, key=lambda table: table.name.count("/"))[:MOST_TABLES])
+        tables = [table for table in tables if table in tried]
     index = FileIndex(listing.images, listing.other_files, listing.wrapper)
     budget = Budget(is_packed=not isinstance(tables[0].content, Path))
     is_needed, names = _names_no_class(listing), _image_names(listing)

@@ -45,6 +45,7 @@ def _holder(top: Folder, listing: Listing) -> Folder:
     ]
     splits.warn_of_held_out(inside, listing)
     for label, child in filled.items():
+        child = splits.unwrapped(label, child)
         if len(child.filled) > 1 and (
             len(filled) == 1 or (split_kind(label) == "training" and not child.has_own_images)
         ):

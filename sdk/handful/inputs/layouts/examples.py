@@ -29,6 +29,8 @@ def support_pairs(data_set: DataSet, settings: Settings) -> list[Pair]:
         raise TaskError(f"the class {label!r} in {data_set.name} has no images{but}: add some, or remove its folder")
     if not data_set.entries and not data_set.table:
         raise TaskError(f"the support {data_set.name} has no class folders: put each class's images in its own folder")
+    if data_set.entries and all(entry.label is None for entry in data_set.entries) and not entries:
+        raise TaskError(f"no image of {data_set.name} has a label: fill in at least one for each class")
     count = len({entry.name for entry in entries})
     settings.enforce("max_support_images", count, f"the support has {count:,} images")
     if data_set.table and not all(entry.image and _shows_its_picture(entry) for entry in entries):

@@ -14,7 +14,7 @@ def find(folder: Folder, listing: Listing) -> list[Folder]:
     """The splits that hold the class folders, here or under folders that only wrap them."""
     if len(folder.filled) > 1 and all(map(_is_inspection_set, folder.filled.values())):
         raise TaskError(f"{listing.name} holds an inspection set for each of {some(folder.filled, 3)}: pass one")
-    contents = {name: _unwrapped(name, child) for name, child in folder.filled.items() if not means_no_label(name)}
+    contents = {name: unwrapped(name, child) for name, child in folder.filled.items() if not means_no_label(name)}
     if not (names := find_splits({name: child.filled for name, child in contents.items()})):
         return find(next(iter(contents.values())), listing) if len(contents) == 1 else []
     # Images to be labelled are often kept in one folder of their own, as in test/unknown.
@@ -34,7 +34,7 @@ def find(folder: Folder, listing: Listing) -> list[Folder]:
     return list(splits.values())
 
 
-def _unwrapped(name: str, folder: Folder) -> Folder:
+def unwrapped(name: str, folder: Folder) -> Folder:
     """Unpacking train.zip often gives train/train, and some sets have train/images/cat."""
     if len(folder.filled) == 1:
         ((key, child),) = folder.filled.items()

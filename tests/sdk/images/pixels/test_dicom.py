@@ -156,13 +156,13 @@ def test_jpeg_colours_are_converted_once():
 
 @pytest.mark.parametrize("form", ["no window", "no preamble"])
 def test_a_file_needs_no_ending(form):
-    assert formats.is_image(Source("IM000001", FORMS[form][0]))
-    assert not formats.is_image(Source("DICOMDIR", FORMS[form][0]))
+    assert formats.sniff(Source("IM000001", FORMS[form][0])) is True
+    assert not formats.sniff(Source("DICOMDIR", FORMS[form][0]))
 
 
 def test_without_the_extra_a_file_still_counts_and_names_the_extra(monkeypatch):
     monkeypatch.setattr(formats, "find_spec", lambda name: None)
-    assert formats.is_image(Source("IM000001", FORMS["no window"][0]))
+    assert formats.sniff(Source("IM000001", FORMS["no window"][0])) is True
     with pytest.raises(ImageError, match=r"is a DICOM file, which needs an extra: pip install 'handful\[dicom\]'"):
         shown(FORMS["no window"][0])
 

@@ -297,14 +297,14 @@ def test_rare_jpegs_are_read_at_any_size(values, options):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_picture_that_cannot_be_read_is_named_for_what_it_is(name, content, kind):
-    assert formats.unreadable_kind(Source(name, content)) == kind
+    assert formats.sniff(Source(name, content)).name == kind
     with pytest.raises(ImageError, match=f"is {kind}, which handful does not read"):
         shown(content, name)
 
 
 def test_content_counts_for_more_than_an_ending():
-    assert formats.unreadable_kind(Source("a.mp4", PNG)) is None and formats.is_image(Source("a.mp4", PNG))
-    assert not formats.is_image(Source("notes.txt", b"P1 is the first patient"))
+    assert formats.sniff(Source("a.mp4", PNG)) is True
+    assert not formats.sniff(Source("notes.txt", b"P1 is the first patient"))
     with pytest.raises(ImageError, match="is a video"):
         shown(b"\0\0\0\x18ftypqt  ", "a.jpg")
 

@@ -1,6 +1,7 @@
 """JSON Lines, a JSON list of rows, and the exports of Label Studio and FiftyOne."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,6 +13,7 @@ from handful.inputs.layouts.tables.records import KEPT_COLUMNS, LABEL_STUDIO_URL
 from handful.inputs.source import Source
 from handful.inputs.table import UnknownTableError, open_text
 
+COCO_SHAPES = re.compile(r'"(bbox|segmentation)"|"annotations":\s*\[\s*]')
 SHAPES = ("rectangle", "polygon", "brush", "ellipse", "keypoint")
 
 
@@ -20,12 +22,14 @@ def records(table: Source) -> Iterator[RawRow]:
         if not table.name.lower().endswith(".json"):
             lines = ((f"{table.name}, line {number}", text.strip()) for number, text in enumerate(file, start=1))
             yield from (_record(_parsed(text, where), where) for where, text in lines if text)
-        elif isinstance(content := _parsed(file.read(), table.name), list):
+        elif isinstance(content := _parsed(text := file.read(), table.name), list):
             yield from (_record(item, f"{table.name}, item {number}") for number, item in enumerate(content, start=1))
         elif isinstance(content, dict) and isinstance(content.get("labels"), dict):
             yield from (_fiftyone_record(content, stem, table.name) for stem in content["labels"])
         elif isinstance(content, dict) and {"images", "annotations"} <= content.keys():
-            raise refusal(table.name, COCO)
+            if COCO_SHAPES.search(text):  # Camera traps label whole images in this format too.
+                raise refusal(table.name, COCO)
+            raise TaskError(f"{table.name} is in COCO's format, which handful does not read: save a CSV of image,label")
         else:
             raise _no_rows(table.name)
 
