@@ -49,7 +49,7 @@ def unit(rows):
 
 
 def assert_heads_agree(name, shown, class_numbers, asked):
-    heads = [load(name, device).head for device in ("cuda", "cpu")]
+    heads = [load(name, device).pipeline.head for device in ("cuda", "cpu")]
     ours, theirs = (head.predict(head.adapt(shown, class_numbers), asked) for head in heads)
     for part in ("before", "after", "unknown"):
         if getattr(theirs, part) is not None:
@@ -86,8 +86,8 @@ def test_the_float16_trunk_gives_the_features_of_float32(name, settings):
 @each_with_a_trunk
 def test_features_ignore_their_batch_mates(name, settings):
     images = read_targets(TARGET, settings)
-    together = load(name, "cuda").embedder.embed(images)
-    uncached = handful.load(name, "cuda").embedder
+    together = load(name, "cuda").pipeline.encoder.embed(images)
+    uncached = handful.load(name, "cuda").pipeline.encoder
     assert_array_equal(uncached.embed(images[7:8]), together[7:8])
     assert_array_equal(uncached.embed(images[::-1]), together[::-1])
 
@@ -104,7 +104,10 @@ def test_the_head_agrees_with_the_cpus_on_the_same_features(name, settings):
 
 
 def test_the_head_agrees_with_the_cpus_on_a_large_support(settings):
-    rows, random = load("default", "cuda").embedder.embed(read_targets(TARGET, settings)), np.random.default_rng(0)
+    rows, random = (
+        load("default", "cuda").pipeline.encoder.embed(read_targets(TARGET, settings)),
+        np.random.default_rng(0),
+    )
     classes = np.arange(2100) % len(rows)
     blurred = (rows[classes] + rows.std(0) * random.normal(size=rows[classes].shape)).astype(np.float32)
     assert_heads_agree("default", blurred[:2000], classes[:2000].tolist(), blurred[2000:])

@@ -12,7 +12,7 @@ from PIL import Image
 from scipy.spatial.distance import cdist
 
 import handful
-from handful import model as model_module
+from handful.heads.patches import PatchHead
 from handful.wire.protocol import from_reply, to_reply
 from handful_training.backbones import patch_heat
 from handful_training.backbones.patch_memory import PatchGrid, whitener
@@ -68,7 +68,7 @@ def test_flaws_are_told_apart_from_one_example_of_each_whatever_the_order(model,
 
 
 def test_a_pile_in_parts_and_over_the_wire_gives_the_same_maps(model, good, pile, result, monkeypatch):
-    monkeypatch.setattr(model_module, "MAPPED_AT_ONCE", 3)
+    monkeypatch.setattr(PatchHead, "rows_at_once", 3)
     in_parts = from_reply(to_reply(model.adapt_and_predict({"good": good}, pile)))
     assert_allclose(in_parts.maps, result.maps, atol=1e-4)
     assert_allclose(in_parts.unknown, result.unknown, atol=1e-4)

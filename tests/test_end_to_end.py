@@ -13,7 +13,7 @@ from tests.live_server import live_server
 from tests.training import tiny
 
 CONFIG = """
-extends = "default"
+extends = "own-data"
 trunk = { kind = "hub", name = "resnet" }
 data.size = 16
 backbone.views = 1

@@ -81,8 +81,8 @@ def test_the_command_the_client_and_a_plain_form_agree_with_the_local_call(resul
 
 @pytest.mark.parametrize("name", ANY_SHAPE)
 def test_the_graphs_match_pytorch_built_from_the_shipped_config(name, settings):
-    support, shipped = read_support(SUPPORT, settings), load(name)
-    shown, asked = map(shipped.embedder.embed, (support.sources, read_targets(TARGET, settings)))
+    support, shipped = read_support(SUPPORT, settings), load(name).pipeline
+    shown, asked = map(shipped.encoder.embed, (support.sources, read_targets(TARGET, settings)))
     learner = Config.model_validate(shipped.bundle.manifest.config).new_learner(shown.shape[1:]).eval()
     load_weights(learner, load_file(shipped.bundle.folder / WEIGHTS_FILE), name)
     with torch.no_grad():
