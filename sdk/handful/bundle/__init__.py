@@ -1,6 +1,6 @@
 """Model bundles: finding, checking and describing them."""
 
-from handful.bundle.catalog import DEFAULT_MODEL, Bundle, find_bundles, named_bundle, open_bundle, read_bundle
+from handful.bundle.catalog import DEFAULT_MODEL, Bundle, find_bundles, open_bundle, read_bundle
 from handful.bundle.trunk import download_bytes
 
-__all__ = ["DEFAULT_MODEL", "Bundle", "download_bytes", "find_bundles", "named_bundle", "open_bundle", "read_bundle"]
+__all__ = ["DEFAULT_MODEL", "Bundle", "download_bytes", "find_bundles", "open_bundle", "read_bundle"]

@@ -62,19 +62,13 @@ def find_bundles(settings: Settings) -> dict[str, Path]:
     return {name: found[name] for name in (*FOR_USE, *others) if name in found}
 
 
-def named_bundle(name: str, settings: Settings) -> Bundle:
-    """Look up a name, and never take it for a path: it may come from a request."""
-    folders = find_bundles(settings)
-    if name not in folders:
-        raise UnknownModelError(f"there is no model called {name!r}: choose from {', '.join(folders) or 'none'}")
-    return read_bundle(folders[name])
-
-
 def open_bundle(name_or_path: str | os.PathLike[str], settings: Settings) -> Bundle:
-    if isinstance(name_or_path, str):
-        is_bare = Path(name_or_path).name == name_or_path
-        if is_bare and (name_or_path in find_bundles(settings) or not Path(name_or_path).is_dir()):
-            return named_bundle(name_or_path, settings)
+    """A bare name is a model's if there is one, and otherwise a folder's."""
+    if isinstance(name := name_or_path, str) and Path(name).name == name:
+        if name in (folders := find_bundles(settings)):
+            return read_bundle(folders[name])
+        if not Path(name).is_dir():
+            raise UnknownModelError(f"there is no model called {name!r}: choose from {', '.join(folders) or 'none'}")
     return read_bundle(Path(name_or_path).expanduser())
 
 

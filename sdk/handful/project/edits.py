@@ -3,7 +3,6 @@
 import logging
 import posixpath
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from handful.core.wording import some
 from handful.project.catalog import Image, Images
@@ -15,11 +14,8 @@ logger = logging.getLogger(__name__)
 
 AUTHOR = "files"
 
-
-class Edit(NamedTuple):
-    origin: Image
-    """The version that has the label."""
-    image: Image
+Edit = tuple[Image, Image]
+"""The version that has the label, and another."""
 
 
 def find_edits(images: Images, changed: Sequence[Image], decisions: Decisions, thumbnails: Thumbnails) -> list[Edit]:
@@ -27,25 +23,31 @@ def find_edits(images: Images, changed: Sequence[Image], decisions: Decisions, t
     labelled = [images.by_id[number] for number in decisions.labels if number in images.by_id]
     versions = {decisions.originals[image.id]: image for image in labelled if image.id in decisions.originals}
     gone: dict[str, list[Image]] = {}
+    moved: dict[str, list[Image]] = {}
     for image in reversed(labelled):
         if not image.present:
             gone.setdefault(_stem(image), []).append(image)
+        if image.name not in images.present:
+            moved.setdefault(posixpath.basename(_stem(image)), []).append(image)
     is_changed = {image.id for image in changed}.__contains__
 
     def origin_of(image: Image) -> Image | None:
         if is_changed(image.id) and decisions.originals.get(image.id) in versions:
             return versions[decisions.originals[image.id]]
-        namesakes = (old for old in gone.get(_stem(image), ()) if is_changed(old.id) or is_changed(image.id))
+        # Many folders may have a file of one name, and comparing each with each would take hours.
+        elsewhere = moved.get(posixpath.basename(_stem(image)), [])
+        candidates = gone.get(_stem(image), elsewhere if len(elsewhere) == 1 else [])
+        namesakes = (old for old in candidates if is_changed(old.id) or is_changed(image.id))
         return next((old for old in namesakes if thumbnails.shows(images.source(image), old.digest)), None)
 
     unlabelled = (image for image in images.by_id.values() if image.present and image.id not in decisions.labels)
-    return [Edit(origin, image) for image in unlabelled if (origin := origin_of(image))] if gone or versions else []
+    return [(origin, image) for image in unlabelled if (origin := origin_of(image))] if gone or versions else []
 
 
 def carry_labels(edits: Sequence[Edit], journal: StepJournal) -> list[Edit]:
     """Call it in the journal's turn. Returns the edits that no other step has overtaken."""
     labels = journal.decisions.labels
-    if edits := [edit for edit in edits if edit.origin.id in labels and edit.image.id not in labels]:
+    if edits := [(origin, image) for origin, image in edits if origin.id in labels and image.id not in labels]:
         origins, images = zip(*edits, strict=True)
         gone = [origin.id for origin in origins if not origin.present]
         journal.write(AUTHOR, "carry", origins=[o.id for o in origins], images=[i.id for i in images], gone=gone)

@@ -114,7 +114,7 @@ def as_folders(labelled: Labelled) -> Files:
     for row, source in labelled.with_files():
         files[place := places.claim_path(homes[row.label], row.name, owner=source)] = source
         records.append(vars(row) | {"copy": place.as_posix(), "check": labelled.check(row)})
-    return files | _file(MANIFEST_FILE, _table(records, "copy"))
+    return files | {Path(MANIFEST_FILE): Source(MANIFEST_FILE, _table(records, "copy"))}
 
 
 def as_imagefolder(labelled: Labelled) -> Files:
@@ -125,7 +125,7 @@ def as_imagefolder(labelled: Labelled) -> Files:
         label = str(row.label) if is_mixed and row.label is not None else row.label
         record = {"file_name": place.name, **vars(row), "label": label, "check": labelled.check(row)}
         lines.append(json.dumps(record) + "\n")
-    return files | _file("train/metadata.jsonl", "".join(lines).encode())
+    return files | {Path("train/metadata.jsonl"): Source("metadata.jsonl", "".join(lines).encode())}
 
 
 def as_fiftyone(labelled: Labelled) -> Files:
@@ -136,7 +136,7 @@ def as_fiftyone(labelled: Labelled) -> Files:
         label = {"label": str(row.label), "confidence": row.confidence, "attributes": origins[place.stem]}
         labels[place.stem] = None if row.label is None else label
     content = {"classes": [str(label) for label in labelled.classes], "labels": labels, "handful": origins}
-    return files | _file("labels.json", json.dumps(content, indent=1).encode())
+    return files | {Path("labels.json"): Source("labels.json", json.dumps(content, indent=1).encode())}
 
 
 FILE_WRITERS: dict[str, Callable[[Labelled], bytes]] = {"csv": as_csv, "label-studio": as_label_studio}
@@ -166,10 +166,6 @@ def _portable_endings(source: Source) -> tuple[str, ...]:
 def _as_png(source: Source, settings: Settings) -> io.BytesIO:
     picture(source, settings).save(file := io.BytesIO(), "PNG", compress_level=1)
     return io.BytesIO(file.getvalue())
-
-
-def _file(place: str, content: bytes) -> Files:
-    return {Path(place): Source(place, content)}
 
 
 def _table(records: Sequence[dict[str, object]], *more_columns: str) -> bytes:

@@ -16,6 +16,8 @@ class History:
         self._originals = journal.decisions.originals
         self._holders: dict[str | None, set[int]] = defaultdict(set)
         self._successors: dict[str | None, Label] = {}
+        self._corrections: set[tuple[int, str | None, str | None]] = set()
+        latest: dict[int, str | None] = {}
         standing = {entry.id for entry in journal.standing()}
         for entry in list(journal.entries.values()):
             labels = entry.details.get("labels", [])
@@ -23,7 +25,10 @@ class History:
             # An export may be from before an undo. But an import that was undone may be tried again.
             if entry.action == "label" or (entry.action == "import" and entry.id in standing):
                 for image, label in zip(entry.details["images"], labels, strict=True):
-                    self._holders[_key(label)].add(self._originals.get(image, image))
+                    self._holders[_key(label)].add(picture := self._originals.get(image, image))
+                    if entry.action == "import":
+                        self._corrections.add((picture, latest.get(picture), _key(label)))
+                    latest[picture] = _key(label)
             elif entry.action in ("rename", "merge"):
                 old, new = labels
                 self._holders[_key(new)] |= self._holders[_key(old)]
@@ -33,6 +38,10 @@ class History:
 
     def has_had(self, image: int, label: Label | None) -> bool:
         return self._originals.get(image, image) in self._holders[_key(label)]
+
+    def has_imported(self, image: int, old: Label | None, new: Label | None) -> bool:
+        """Whether an import has made this very change. `old` is None for a picture that had no label."""
+        return (self._originals.get(image, image), _key(old), _key(new)) in self._corrections
 
     def name_today(self, label: Label | None) -> Label | None:
         """The class that this label stands for, which may have been renamed or merged, or may be an integer."""

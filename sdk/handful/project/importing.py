@@ -152,6 +152,7 @@ def _merge(
         if claim.check and claim.is_edited:
             exported = history.name_today(claim.check.label)
             is_stale = is_labelled and (claim.check.by_model or decisions.labels[image.id] != exported)
+            is_stale |= history.has_imported(image.id, None if claim.check.by_model else claim.check.label, claim.label)
         else:
             is_stale = history.has_had(image.id, claim.label)
         if is_stale:

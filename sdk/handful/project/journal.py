@@ -18,6 +18,18 @@ TABLE = """CREATE TABLE steps (
 # Undoing a draw would let a person choose the sample.
 FINAL_ACTIONS = ("audit", "undo")
 CLASS_CHANGES = ("rename", "merge", "remove")
+SUMMARIES = {
+    "label": "labelled {count}",
+    "import": "imported the labels of {count}",
+    "carry": "carried the labels of {count} over to other versions of the same pictures",
+    "unlabel": "took the label off {count}",
+    "add": "added the class {labels[0]!r}",
+    "rename": "renamed {labels[0]!r} to {labels[1]!r}",
+    "merge": "merged {labels[0]!r} into {labels[1]!r}",
+    "remove": "removed the class {labels[0]!r}",
+    "audit": "drew {count} to audit",
+    "undo": "undid step {step}",
+}
 
 
 @dataclass(frozen=True)
@@ -109,26 +121,7 @@ class StepJournal:
         return Step(entry.id, entry.time, entry.author, entry.action, self._summary(entry), entry.id in self._undone)
 
     def _summary(self, entry: StoredStep) -> str:
-        images, labels = counted(len(entry.details.get("images", ())), "image"), entry.details.get("labels", ())
-        match entry.action:
-            case "label" if len(set(labels)) == 1:
-                return f"labelled {images} as {'none of these' if labels[0] is None else repr(labels[0])}"
-            case "label":
-                return f"labelled {images}"
-            case "import":
-                return f"imported the labels of {images}"
-            case "carry":
-                return f"carried the labels of {images} over to other versions of the same pictures"
-            case "unlabel":
-                return f"took the label off {images}"
-            case "add":
-                return f"added the class {labels[0]!r}"
-            case "rename":
-                return f"renamed {labels[0]!r} to {labels[1]!r}"
-            case "merge":
-                return f"merged {labels[0]!r} into {labels[1]!r}"
-            case "remove":
-                return f"removed the class {labels[0]!r}"
-            case "audit":
-                return f"drew {images} to audit"
-        return f"undid step {entry.details['step']}"
+        count, labels = counted(len(entry.details.get("images", ())), "image"), entry.details.get("labels", ())
+        if entry.action == "label" and len(set(labels)) == 1:
+            return f"labelled {count} as {'none of these' if labels[0] is None else repr(labels[0])}"
+        return SUMMARIES[entry.action].format(count=count, **entry.details)

@@ -41,6 +41,8 @@ class Status:
     labelled: int
     none: int
     counts: dict[Label, int]
+    taught: list[Label]
+    """The classes that the model can give. A label teaches it even after its file has gone."""
     unreadable: dict[str, str]
     left_out: dict[str, str]
     """What the folder holds besides images, such as videos."""
@@ -90,10 +92,6 @@ class Project:
         """Look at every file again now. An open project also notices changes by itself, a large one within seconds."""
         self._work.refresh()
 
-    def wait(self) -> None:
-        """Return when every image is embedded, or raise what stopped that."""
-        self._work.snapshot(whole=True)
-
     # What there is.
 
     @property
@@ -113,7 +111,8 @@ class Project:
     @property
     def revision(self) -> int:
         """Grows with every step and every change to the files, whoever made it."""
-        return self._work.revision()
+        self._work.current()
+        return self._journal.last + self._work.catalog.scans
 
     def status(self) -> Status:
         revision, work = self.revision, self._work
@@ -121,6 +120,7 @@ class Project:
         images, decisions = work.current()
         labelled = images.named(decisions.labels).values()
         counts = Counter(decisions.labels[image.id] for image in labelled if image.present)
+        given = set(decisions.labels.values())
         return Status(
             revision=revision,
             total=len(images.present),
@@ -130,6 +130,7 @@ class Project:
             labelled=counts.total(),
             none=counts[None],
             counts={label: counts[label] for label in decisions.classes},
+            taught=[label for label in decisions.classes if label in given],
             unreadable=work.errors(images),
             left_out=dict(work.scanner.left_out),
             missing=[image.name for image in labelled if not image.present],

@@ -15,7 +15,7 @@ from handful.project.database import Database
 from handful.project.edits import carry_labels, find_edits
 from handful.project.journal import StepJournal
 from handful.project.thumbnails import Thumbnails
-from handful.project.watching import Watcher
+from handful.project.watching import States, Watcher
 
 logger = logging.getLogger(__name__)
 
@@ -33,12 +33,12 @@ class Scanner:
     def scan(self, check: Callable[[Images, Sequence[Image]], None] | None = None) -> None:
         """`check` sees the files, read, before anything is stored, and may refuse them."""
         start = time.monotonic()
-        while not self._try_scan(check):
+        while not (seen := self._try_scan(check)):
             pass
-        self.watcher.rest_after_scan(start)
+        self.watcher.accept(seen, start)
 
-    def _try_scan(self, check: Callable[[Images, Sequence[Image]], None] | None) -> bool:
-        """Files are read with no lock held, so another scan may come first."""
+    def _try_scan(self, check: Callable[[Images, Sequence[Image]], None] | None) -> tuple[States, States] | None:
+        """Files are read with no lock held, so another scan may come first. It then gives None."""
         with self._database.lock:
             self._catalog.catch_up()
             self._journal.catch_up()
@@ -59,17 +59,16 @@ class Scanner:
                 self._catalog.catch_up()
                 now = self._catalog.images
                 if now is not known and _places(now) != _places(known):
-                    return False
+                    return None
                 self._catalog.write(changes)
                 if moves:
                     self._database.run("INSERT INTO scans DEFAULT VALUES")
                 carried = carry_labels(edits, self._journal)
-            self._thumbnails.keep(after.files(edit.image for edit in carried), wait=False)
-            unlabelled = {edit.origin.id for edit in carried}
+            self._thumbnails.keep(after.files(image for _, image in carried), wait=False)
+            unlabelled = {origin.id for origin, _ in carried}
             if gone := [i.name for i in moves if not i.present and i.id in decisions.labels and i.id not in unlabelled]:
                 logger.warning("these pictures are gone, and their labels are kept in case they return: %s", some(gone))
-        self.watcher.accept(seen)
-        return True
+        return seen
 
     def _files(self, known: Images, sources: Sequence[Source]) -> list[Image]:
         """Only files that may have changed are read, and new ones if they may be an image that has gone."""

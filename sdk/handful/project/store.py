@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 
-from handful.core.errors import TaskError
 from handful.features.rows import FEATURE_TYPE, EmbedderRecord, FeatureRow, HeldRow, row_digest
 from handful.features.value import Features
 from handful.images import decoder
@@ -78,7 +77,7 @@ class DatabaseRow(FeatureRow):
         database = self._store.database
         ((data,),) = database.run("SELECT ifnull((SELECT row FROM rows WHERE id = ?), x'')", self._number)
         if row_digest(np.frombuffer(data, np.uint8)) != self._digest:
-            raise TaskError(f"{database.path} is damaged: {IF_DAMAGED}")
+            raise database.damaged("a row does not match its checksum")
         return np.frombuffer(data, FEATURE_TYPE)
 
     def digest(self) -> bytes:

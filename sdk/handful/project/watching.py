@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeAlias
 
@@ -29,11 +29,11 @@ class Watcher:
         start = time.monotonic()
         if rested and start < self._next_scan:
             return False
-        if _differ(self._folders):
+        if _states(self._folders) != self._folders:
             return True
         if len(self._files) > FEW_FILES and start < self._next_look:
             return False
-        has_changed = _differ(self._files)
+        has_changed = _states(self._files) != self._files
         self._next_look = _rest_after(start)
         return has_changed
 
@@ -46,19 +46,14 @@ class Watcher:
         files = _states(str(image.content) for image in listing.images)
         return {folder: earlier.get(folder, state) for folder, state in folders.items()}, files
 
-    def accept(self, seen: tuple[States, States]) -> None:
+    def accept(self, seen: tuple[States, States], start: float) -> None:
+        """Ends the scan that began at `start`."""
         self._folders, self._files = seen
-
-    def rest_after_scan(self, start: float) -> None:
         self._next_scan = _rest_after(start)
 
 
 def _rest_after(start: float) -> float:
     return time.monotonic() + REST * (time.monotonic() - start)
-
-
-def _differ(states: Mapping[str, object]) -> bool:
-    return any(_state(path) != state for path, state in states.items())
 
 
 def _states(paths: Iterable[str]) -> States:

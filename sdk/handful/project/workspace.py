@@ -120,10 +120,6 @@ class Workspace:
         files = images.files(images.by_id[number] for number in ids if number in images.by_id)
         self.thumbnails.keep(files, wait=not self._background, until_closed=until_closed)
 
-    def revision(self) -> int:
-        self.current()
-        return self.journal.last + self.catalog.scans
-
     def errors(self, images: Images) -> dict[str, str]:
         errors = self.embedding.errors
         return {image.name: error for image, error in errors.items() if images.by_id.get(image.id) == image}

@@ -30,8 +30,7 @@ class Verdict:
 
 def only_class(status: Status) -> Label | None:
     """The class, if the model has examples of just one."""
-    taught = [label for label, count in status.counts.items() if count]
-    return taught[0] if len(taught) == 1 else None
+    return status.taught[0] if len(status.taught) == 1 else None
 
 
 class Verdicts:
@@ -61,7 +60,7 @@ class Verdicts:
     def _work_out(self, status: Status) -> None:
         project, started = self._project, time.monotonic()
         try:
-            if not any(status.counts.values()):
+            if not status.taught:
                 self.latest = Verdict(status.revision)
                 return
             began = time.time()

@@ -54,7 +54,7 @@ class View:
             self._person[label].append(name)
         # The verdict may be a few steps behind.
         self._names = dict.fromkeys(project.names)
-        answers = {None, *(label for label, count in self._status.counts.items() if count)}
+        answers = {None, *self._status.taught}
         self._open = self._names.keys() - self._labels.keys() - self._status.unreadable.keys()
         guessable = self._open - self._drawn if len(answers) > 1 else set()
         self._guesses = {row.name: row for row in self._verdict.rows if row.name in guessable and row.label in answers}

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import handful
-from handful.bundle import find_bundles, named_bundle, read_bundle
+from handful.bundle import find_bundles, read_bundle
 from handful.core.settings import Settings
 from tests import toy
 
@@ -42,12 +42,10 @@ def test_handful_models_adds_names_and_hides_shipped_ones(toy_models, copy, monk
         handful.load("mien")
 
 
-def test_a_name_from_a_request_is_never_a_path(copy, settings, monkeypatch):
+def test_a_folder_opens_by_its_bare_name_and_is_not_listed(copy, settings, monkeypatch):
     monkeypatch.chdir(copy.parent)
     assert handful.load("mine").name == "mine"
-    for name in ("mine", str(copy), "../mine"):
-        with pytest.raises(handful.UnknownModelError):
-            named_bundle(name, settings)
+    assert "mine" not in find_bundles(settings)
 
 
 def test_the_model_id_follows_what_the_manifest_says_and_not_its_layout(copy):

@@ -82,6 +82,16 @@ def test_another_picture_takes_no_label_and_the_original_keeps_it(wardrobe, chan
     assert wardrobe.labels == {f"old/{name}": label for name, label in labels.items()} | {"01.jpg": "new"}
 
 
+def test_a_picture_that_is_both_edited_and_moved_keeps_its_label(wardrobe):
+    labels = wardrobe.labels
+    (wardrobe.images / "small").mkdir()
+    for photo, shown in zip(PHOTOS[:6], [*PHOTOS[:5], PHOTOS[9]], strict=True):
+        Image.open(shown).reduce(2).save(wardrobe.images / "small" / f"{photo.stem}.png")
+        (wardrobe.images / photo.name).unlink()
+    carried = {f"small/{label}.png": label for label in labels.values() if label != "06"}
+    assert (wardrobe.labels, wardrobe.status().missing) == (carried | {"06.jpg": "06"}, ["06.jpg"])
+
+
 def test_the_cameras_clock_tells_apart_two_frames_of_a_still_scene(wardrobe):
     def shoot(time, quality):
         (exif := Image.Exif()).get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal] = f"2026:01:01 {time}:00"

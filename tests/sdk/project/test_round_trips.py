@@ -150,6 +150,21 @@ def test_a_correction_follows_a_rename_and_gives_way_to_a_later_label(started, p
     assert (imported.conflicts, imported.overwritten) == (["009.png"], ["001.png"])
 
 
+@pytest.mark.parametrize("format", TABLES)
+def test_a_correction_that_was_imported_and_then_reverted_stays_reverted(started, photos, tmp_path, format):
+    path, before = exported(started, tmp_path, format), started.labels
+    for name in ("000.png", "006.png"):  # A row of the person's, and one of the model's.
+        correct(path, format, name, "red", photos)
+    started.import_labels(path)
+    started.undo()
+    assert sorted(started.import_labels(path).changed) == ["000.png", "006.png"]
+    started.label({"000.png": "blue"})
+    started.unlabel(["006.png"])
+    correct(path, format, "009.png", "red", photos)
+    assert sorted(started.import_labels(path).conflicts) == ["000.png", "006.png"]
+    assert started.labels == before | {"009.png": "red"}
+
+
 SPREADSHEET = {
     "007": "7",
     "1.50": "1,5",

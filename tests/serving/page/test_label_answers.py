@@ -56,6 +56,16 @@ def test_with_one_class_the_suspects_come_first_and_stay_out_of_it(visit, serve,
     )
 
 
+@pytest.mark.parametrize("replaced", [["red-0.png"], ["red-0.png", "green-0.png"], list(FIRST_LABELS)])
+def test_the_page_equals_the_export_when_a_new_card_replaces_the_examples(visit, begun, photos, replaced):
+    for name in replaced:
+        toy.write(photos / name, toy.png(colour_of(name), 99))
+    screen = opened(visit, begun, **TALL)
+    screen.go("All images")
+    assert all(screen.labels()[name] == ("model", colour_of(name)) for name in replaced)
+    assert csv_labels(screen.download("Export", "CSV")) == screen.labels() and SUSPECTS not in screen.groups()
+
+
 def test_naming_a_new_class_withdraws_the_screenfuls_none_of_these(visit, serve):
     served = serve()
     served.script.label({f"red-{seed}.png": "red" for seed in range(3)})
