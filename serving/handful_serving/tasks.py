@@ -7,7 +7,7 @@ from handful.core.errors import LimitError, TaskError
 from handful.features.file import HEADER_BYTES, open_rows, starts_features
 from handful.inputs import Source, Support, read_targets
 from handful.inputs.archives import SIGNATURES, open_zip
-from handful.inputs.classifier_file import read_classifier
+from handful.inputs.classifier_file import classifier_support
 from handful.inputs.folders import Listing, list_zip
 from handful.inputs.readers import read_zipped_support
 from handful.inputs.saved_features import embedded_pairs
@@ -41,7 +41,8 @@ class TaskReader:
         if classifier and (files or labels):
             raise TaskError("the request has both a classifier and a support: send one or the other")
         if classifier:
-            support = read_classifier(classifier.open(), classifier.name, self._settings)
+            archive = open_zip(classifier.open(), classifier.name, self._settings)
+            support = classifier_support(archive, classifier.name, self._settings)
         elif len(files) == 1 and not labels and _is_zip(files[0]):
             support = read_zipped_support(files[0].open(), files[0].name, self._settings)
         elif len(files) == 1 and not labels and _is_features(files[0]):

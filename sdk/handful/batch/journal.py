@@ -118,10 +118,8 @@ class Journal:
         return OutputError(f"{self.path} exists and is not the output of handful batch: choose another OUT")
 
     def _index(self, record: StoredRecord, offset: int, length: int) -> None:
-        complete = not any(row.error for row in record.predictions)
-        self.entries[record.id] = JournalEntry(
-            offset, length, not record.error, record.fingerprint if complete else None
-        )
+        fingerprint = None if any(row.error for row in record.predictions) else record.fingerprint
+        self.entries[record.id] = JournalEntry(offset, length, not record.error, fingerprint)
 
 
 def sole_writer(path: Path) -> AbstractContextManager[object]:

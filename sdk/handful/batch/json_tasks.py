@@ -10,22 +10,22 @@ from typing import Any
 
 from handful.batch.task import Task
 from handful.core.errors import TaskError
+from handful.inputs import Source
+from handful.inputs.columns import cell_text
+from handful.inputs.table import open_text
 
 
 def read_json_tasks(path: Path) -> Iterator[Task]:
     """One task a line, or else one array of them, which is read whole."""
     folder = path.parent.absolute()
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            lines = ((number, line) for number, line in enumerate(file, start=1) if line.strip())
-            for index, (number, line) in enumerate(lines):
-                if index == 0 and line.lstrip().startswith("["):
-                    for place, fields in enumerate(_parse_array(line + file.read(), path), start=1):
-                        yield task_from_fields(fields, f"item {place}", folder)
-                else:
-                    yield _task_from_line(line, f"line {number}", folder)
-    except UnicodeDecodeError as error:
-        raise TaskError(f"{path} is not UTF-8 text: save it as UTF-8") from error
+    with open_text(Source(str(path), path)) as file:
+        lines = ((number, line) for number, line in enumerate(file, start=1) if line.strip())
+        for index, (number, line) in enumerate(lines):
+            if index == 0 and line.lstrip().startswith("["):
+                for place, fields in enumerate(_parse_array(line + file.read(), path), start=1):
+                    yield task_from_fields(fields, f"item {place}", folder)
+            else:
+                yield _task_from_line(line, f"line {number}", folder)
 
 
 def task_from_fields(fields: object, place: str, folder: Path) -> Task:
@@ -86,9 +86,9 @@ def _support(support: object) -> str | list[tuple[str, str]]:
 
 def _truth(truth: object) -> str | list[tuple[str, str]]:
     if isinstance(truth, Mapping):
-        known = ((name, label) for name, label in truth.items() if not _is_blank(label))
+        known = ((name, label) for name, label in truth.items() if cell_text(label))
         return [(_path(name, "a name in truth"), _text(label, f"the true label of {name}")) for name, label in known]
-    if _is_blank(truth) or truth == []:
+    if not cell_text(truth) or truth == []:
         return []
     if _is_list(truth):
         raise TaskError("the truth is a list; write {target name: label} or the path of a CSV of image,label")
@@ -107,7 +107,7 @@ def _path(value: object, subject: str) -> str:
 
 def _text(value: object, subject: str) -> str:
     """Ids and labels are text, so 7, 7.0 and "7" are one."""
-    if _is_blank(value):
+    if not cell_text(value):
         raise TaskError(f"{subject} is missing or empty")
     if isinstance(value, bool):
         return json.dumps(value)
@@ -116,11 +116,6 @@ def _text(value: object, subject: str) -> str:
     if isinstance(value, str):
         return value.strip().encode(errors="backslashreplace").decode()
     raise TaskError(f"{subject} is a {type(value).__name__}; write it as text")
-
-
-def _is_blank(value: object) -> bool:
-    is_nan = isinstance(value, float) and value != value  # What pandas leaves in an empty cell.
-    return value is None or is_nan or (isinstance(value, str) and not value.strip())
 
 
 def _is_list(value: object) -> bool:

@@ -27,7 +27,7 @@ class Worker:
         self._transductive, self._progress = options.transductive, progress
 
     def score(self, task: Task) -> TaskRecord:
-        return score_task(task, self._predict, self._pipeline.settings, self._transductive)
+        return score_task(self._predict, self._pipeline.settings, self._transductive, task)
 
     def _predict(self, task: Contents) -> Result:
         return self._pipeline.run(

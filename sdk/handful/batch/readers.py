@@ -39,16 +39,12 @@ def read_tasks(tasks: TasksLike) -> Iterator[Task]:
 
 def list_ids(path: Path) -> list[str]:
     """Read all of TASKS, so that a mistake in the whole stops the batch before any work."""
-    ids = []
-    first_fault = None
-    any_sound = False
-    for task in read_tasks(path):
-        ids.append(task.id)
-        first_fault = first_fault or task.fault
-        any_sound = any_sound or not task.fault
-    if not any_sound:
-        raise TaskError(f"{path} holds no task that can be read: {first_fault}" if ids else f"{path} holds no tasks")
-    return ids
+    faults = {task.id: task.fault for task in read_tasks(path)}
+    if not faults:
+        raise TaskError(f"{path} holds no tasks")
+    if all(faults.values()):
+        raise TaskError(f"{path} holds no task that can be read: {next(iter(faults.values()))}")
+    return list(faults)
 
 
 def _tasks_at(path: Path) -> Iterator[Task]:

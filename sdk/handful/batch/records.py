@@ -25,7 +25,7 @@ class ServerLostError(ServerError):
     """The server stayed away for longer than a restart takes."""
 
 
-def score_task(task: Task, predict: Callable[[Contents], Result], settings: Settings, transductive: bool) -> TaskRecord:
+def score_task(predict: Callable[[Contents], Result], settings: Settings, transductive: bool, task: Task) -> TaskRecord:
     """The task's record, which may be an error. Only what would fail every other task too is raised."""
     try:
         contents = task.read(settings)
@@ -48,13 +48,8 @@ def score_task(task: Task, predict: Callable[[Contents], Result], settings: Sett
             row["truth"] = truth
             if not row["error"]:
                 marks.append(row["label"] == truth)
-    record = {
-        VERSION_KEY: FORMAT_VERSION,
-        "id": task.id,
-        **reply,
-        "transductive": transductive,
-        "fingerprint": fingerprint,
-    }
+    record = {VERSION_KEY: FORMAT_VERSION, "id": task.id, **reply}
+    record |= {"transductive": transductive, "fingerprint": fingerprint}
     if marks:
         record["accuracy"] = accuracy(sum(marks), len(marks))
     if contents.unmatched_truth:

@@ -39,32 +39,23 @@ class RemoteScorer:
 
     def score(self, tasks: Iterable[Task]) -> Generator[TaskRecord]:
         with Client(self._url) as client:
-            predict = partial(self._predict, client)
-            work = partial(
-                score_task, predict=predict, settings=self._settings, transductive=self._options.transductive
-            )
+            work = partial(score_task, partial(self._predict, client), self._settings, self._options.transductive)
             yield from in_threads(work, tasks, self._options.workers or REQUESTS_AT_ONCE)
 
     def _predict(self, client: Client, task: Contents) -> Result:
+        ask = partial(client.adapt_and_predict, model=self._name, transductive=self._options.transductive)
         give_up_at = time.monotonic() + PATIENCE_SECONDS
         failures = 0
         while True:
             try:
-                return client.adapt_and_predict(
-                    task.support,
-                    task.targets,
-                    model=self._name,
-                    transductive=self._options.transductive,
-                    on_error="skip",
-                )
+                return ask(task.support, task.targets, on_error="skip")
             except (AccessError, DeadlineError):
                 raise
             except BusyError as error:  # The client has already paused between its tries.
                 if time.monotonic() > give_up_at:
                     raise _lost(error) from error
             except ServerError:
-                failures += 1
-                if failures == ATTEMPTS:
+                if (failures := failures + 1) == ATTEMPTS:
                     raise
                 self._wait_for_server(client)
 

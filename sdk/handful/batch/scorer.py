@@ -10,7 +10,7 @@ from handful.batch.records import TaskRecord
 from handful.batch.task import Task
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Options:
     model: str | None
     server: str | None

@@ -39,15 +39,8 @@ def run_batch(
         workers: how many tasks run at once. By default one for each core or GPU, or four with a server.
         cache: whether to keep image features on disk, for later runs and for a node's other Ray workers.
     """
-    options = Options(
-        model=None if model is None else os.fspath(model),
-        server=server,
-        ray=ray,
-        device=device,
-        transductive=transductive,
-        workers=workers,
-        cache=cache,
-    )
+    name = None if model is None else os.fspath(model)
+    options = Options(name, server, ray, device, transductive, workers, cache)
     return _in_order(open_scorer(options, Settings.from_environment()), tasks)
 
 

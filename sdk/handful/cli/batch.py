@@ -41,9 +41,7 @@ def batch(
     from handful.batch.job import update_output
     from handful.batch.scorer import Options
 
-    options = Options(
-        model=model, server=server, ray=ray, device=device, transductive=transductive, workers=workers, cache=cache
-    )
+    options = Options(model, server, ray, device, transductive, workers, cache)
     settings = Settings.from_environment()
     try:
         summary = update_output(expand_home(tasks), expand_home(out), options, settings)

@@ -11,15 +11,13 @@ import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from datetime import timedelta
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
 import typer
 
 from handful.core.errors import HandfulError
+from handful.core.threads import Progress
 from handful.core.wording import printable
-
-if TYPE_CHECKING:
-    from handful.core.threads import Progress
 
 FAILED = 1
 # A log's progress lines start this far apart, and thin out to a tenth of the time so far.
@@ -97,13 +95,13 @@ def _unwinding_on_signals() -> Iterator[None]:
                 signal.signal(number, signal.SIG_DFL)
 
 
-def progress_bar(description: str) -> AbstractContextManager["Progress"]:
+def progress_bar(description: str) -> AbstractContextManager[Progress]:
     """A `progress(done, total)` callback. A terminal gets a bar that is gone at the end, and a log plain lines."""
     return _bar(description) if sys.stderr.isatty() else _log_lines(description)
 
 
 @contextmanager
-def _bar(description: str) -> Iterator["Progress"]:
+def _bar(description: str) -> Iterator[Progress]:
     from rich import progress as bars
     from rich.console import Console
 
@@ -115,7 +113,7 @@ def _bar(description: str) -> Iterator["Progress"]:
 
 
 @contextmanager
-def _log_lines(description: str) -> Iterator["Progress"]:
+def _log_lines(description: str) -> Iterator[Progress]:
     """A thread writes them, so that a stage that has nothing to count still shows that it is alive."""
     start = time.monotonic()
     first = done = total = 0

@@ -3,7 +3,7 @@
 import io
 import re
 import zipfile
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -59,11 +59,8 @@ def open_zip(file: Path | IO[bytes], name: str, settings: Settings) -> zipfile.Z
     """Check the limits, and open it. It closes when the last source that reads from it is gone."""
     encoding = settings.zip_encoding or "utf-8"  # macOS and Linux write UTF-8 without saying so.
     try:
-        if isinstance(file, Path):
-            with file.open("rb") as stream:
-                packed = _check_index(stream, name, settings)
-        else:
-            packed = _check_index(file, name, settings)
+        with file.open("rb") if isinstance(file, Path) else nullcontext(file) as stream:
+            packed = _check_index(stream, name, settings)
         archive = zipfile.ZipFile(file, metadata_encoding=encoding)
     except HandfulError:
         raise

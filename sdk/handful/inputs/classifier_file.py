@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import IO
 from zipfile import ZIP_STORED, ZipFile, ZipInfo
 
@@ -18,7 +18,6 @@ from handful.core.settings import Settings
 from handful.features.mapped import damaged
 from handful.features.rows import FEATURE_TYPE, EmbedderRecord, FeatureRow, TrunkOutputs, are_plausible, width_of
 from handful.images.decoder import shrink
-from handful.inputs.archives import open_zip
 from handful.inputs.source import SUPPORT, Source
 from handful.inputs.support import Support
 
@@ -80,15 +79,10 @@ class _SavedFeatures:
             name=index.embedder or "", fingerprint=index.embedder or "", outputs=()
         )
         self._archive, self._count = archive, len(index.examples)
-        self._matrix: np.ndarray | None = None
 
+    @cached_property
     def matrix(self) -> np.ndarray:
         """Without columns if they are damaged."""
-        if self._matrix is None:
-            self._matrix = self._read()
-        return self._matrix
-
-    def _read(self) -> np.ndarray:
         # A compressed member could unpack to any size.
         with suppress(Exception):  # Whichever of zipfile and NumPy meets the damage first.
             if self._archive.getinfo(FEATURES_FILE).compress_type == ZIP_STORED:
@@ -109,12 +103,12 @@ class _SavedRow(FeatureRow):
         return self._features.embedder
 
     def values(self) -> np.ndarray:
-        if not (matrix := self._features.matrix()).size:
+        if not (matrix := self._features.matrix).size:
             raise damaged(self._features.name)
         return matrix[self._number]
 
     def fits(self, outputs: TrunkOutputs) -> bool:
-        width = self._features.matrix().shape[1]
+        width = self._features.matrix.shape[1]
         return width == width_of(outputs) or (width == self.embedder.width and self.embedder.has(outputs))
 
 
@@ -181,16 +175,12 @@ def restored(
     return write_classifier(index, images, None if features is None else np.frombuffer(features, FEATURE_TYPE))
 
 
-def read_classifier(stream: IO[bytes], name: str, settings: Settings) -> Support:
-    """Read the labels. Images and features are read on demand, so `stream` has to stay open."""
-    return classifier_support(open_zip(stream, name, settings), name, settings)
-
-
 def is_classifier(archive: ZipFile) -> bool:
     return INDEX_FILE in archive.namelist()
 
 
 def classifier_support(archive: ZipFile, name: str, settings: Settings) -> Support:
+    """Read the labels. Images and features are read on demand, so the archive's file has to stay open."""
     index = read_index(archive, name)
     members, saved = set(archive.namelist()), _SavedFeatures(archive, name, index)
     pairs = []

@@ -52,11 +52,6 @@ class Listing:
     notes: list[str] = field(default_factory=list)
     """The warnings that reading it gave."""
 
-    @property
-    def folders(self) -> list[str]:
-        """Those at the top, sorted."""
-        return sorted(folder for folder in self.all_folders if "/" not in folder)
-
     def add_file(self, file: Source, keep: Keep) -> None:
         found = sniff(file)
         if isinstance(found, Kind) and Keep.OTHER_MEDIA not in keep:

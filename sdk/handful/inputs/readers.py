@@ -1,7 +1,6 @@
 """Every form that `support` and `target` may take."""
 
 import io
-import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -9,27 +8,22 @@ from typing import IO, Any, SupportsBytes, TypeAlias
 
 from handful.core.errors import ImageError, TaskError
 from handful.core.settings import Settings
-from handful.core.wording import counted, some
 from handful.features.value import Features
-from handful.images.formats import IMAGE_SUFFIXES, sniff
-from handful.images.kinds import Kind
+from handful.images.formats import sniff
 from handful.images.source import ImageLike
 from handful.inputs.archives import is_named_zip, is_packed, open_zip
 from handful.inputs.classifier_file import classifier_support, is_classifier
 from handful.inputs.columns import is_slice
-from handful.inputs.companions import find_companions
 from handful.inputs.copies import warn_of_copies
-from handful.inputs.folders import Keep, list_zip
+from handful.inputs.folders import Keep, Listing, list_zip
 from handful.inputs.items import ItemReader, as_items, is_one_item, read_file
 from handful.inputs.labels import Label, LabelsLike
 from handful.inputs.layouts import read_entries, read_listing, support_pairs
 from handful.inputs.pairs import SUPPORT_FORMS, held_pairs, labelled_pairs
-from handful.inputs.paths import as_path, existing, exists
+from handful.inputs.paths import as_path, existing, exists, hint_for_missing
 from handful.inputs.saved_features import embedded_pairs, holds_features, list_features
 from handful.inputs.source import SUPPORT, TARGET, Source
 from handful.inputs.support import Pair, Support
-
-logger = logging.getLogger(__name__)
 
 TargetLike: TypeAlias = ImageLike | Features | Iterable[ImageLike | Features | Source]
 SupportLike: TypeAlias = (
@@ -87,27 +81,16 @@ def read_target_paths(paths: Sequence[str], settings: Settings) -> list[Source]:
     """A command's arguments. One that does not exist is a typing mistake, and what `pile/*` swept up is no target."""
     if len(paths) == 1:
         return list_targets(paths[0], settings, KEPT_BY_COMMANDS)
-    kept = []
-    left_out: dict[str, list[str]] = {}
-    files = [Source(as_path(given).as_posix(), as_path(given)) for given in paths]
-    companions = find_companions([file for file in files if Path(file.name).suffix.lower() in IMAGE_SUFFIXES])
-    for given, file in zip(paths, files, strict=True):
-        path = as_path(given) if os.path.lexists(as_path(given)) else existing(given, "the target", ImageError)
-        if reason := companions.get(file) or _why_no_target(path):
-            left_out.setdefault(reason, []).append(given)
-        else:
-            kept.append(path)
-    for reason, names in left_out.items():
-        logger.warning("left out %s: %s (%s in all)", some(names), reason, counted(len(names), "file"))
-    return list_targets(kept, settings, KEPT_BY_COMMANDS)
-
-
-def _why_no_target(path: Path) -> str | None:
-    if path.is_dir() or is_named_zip(path) or holds_features(path):
-        return None
-    if isinstance(found := sniff(Source(path.name, path)), Kind):
-        return f"handful cannot read {found.name}"
-    return None if found else "not an image" if exists(path) else "a broken link"
+    found, files = list(map(as_path, paths)), Listing("the targets")
+    for given, path in zip(paths, found, strict=True):
+        if not os.path.lexists(path):
+            raise ImageError(f"the target {given} does not exist: {hint_for_missing(given)}")
+        if not (path.is_dir() or is_named_zip(path) or holds_features(path)):
+            files.add_file(Source(path.as_posix(), path), KEPT_BY_COMMANDS)
+    for other in files.other_files:
+        files.left_out[other.name] = "not an image" if exists(Path(other.name)) else "a broken link"
+    files.finish()
+    return list_targets([path for path in found if path.as_posix() not in files.left_out], settings, KEPT_BY_COMMANDS)
 
 
 def _examples(support: object, settings: Settings) -> Support | Iterable[Pair]:

@@ -19,10 +19,7 @@ def mark_for_review(
         raise TaskError(f"the model {result.model} does not tell unknown images: leave out --max-unknown")
     marks: list[Review | None] = []
     for row in result:
-        if max_unknown is not None and row.unknown is not None and row.unknown > max_unknown:
-            marks.append(Review.UNKNOWN)
-        elif min_confidence is not None and row.confidence < min_confidence:
-            marks.append(Review.UNSURE)
-        else:
-            marks.append(None)
+        is_unknown = max_unknown is not None and row.unknown is not None and row.unknown > max_unknown
+        is_unsure = min_confidence is not None and row.confidence < min_confidence
+        marks.append(Review.UNKNOWN if is_unknown else Review.UNSURE if is_unsure else None)
     return marks

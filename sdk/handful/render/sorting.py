@@ -72,26 +72,19 @@ def sort_into(
 @contextmanager
 def filling(folder: Path, places: Sequence[Path]) -> Iterator[Path]:
     """A hidden folder in which to write a file at each of the places. They all move into `folder` at the end."""
-    with _draft_in(folder) as draft:
-        yield draft
-        tops = sorted({place.parts[0] for place in places})
-        is_whole = all(os.path.lexists(draft / place) for place in places)
-        if not is_whole or any(os.path.lexists(folder / top) for top in tops):
-            raise OutputError(f"{folder} was changed by something else during the run: choose a new or empty folder")
-        for top in tops:
-            (draft / top).rename(folder / top)
-
-
-@contextmanager
-def _draft_in(folder: Path) -> Iterator[Path]:
-    """A hidden folder to fill. One that an earlier run left, when it was killed outright, is removed."""
     draft = folder / f"{DRAFT_PREFIX}{uuid4().hex}"
     with writing(folder):
         for abandoned in [path for path in folder.glob(".*") if ABANDONED.fullmatch(path.name)]:
-            shutil.rmtree(abandoned, ignore_errors=True)
+            shutil.rmtree(abandoned, ignore_errors=True)  # Its run was killed outright.
         try:
             draft.mkdir(parents=True)
             yield draft
+            tops = sorted({place.parts[0] for place in places})
+            is_whole = all(os.path.lexists(draft / place) for place in places)
+            if not is_whole or any(os.path.lexists(folder / top) for top in tops):
+                raise OutputError(f"{folder} was changed by something else during the run: choose a new or empty one")
+            for top in tops:
+                (draft / top).rename(folder / top)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
 

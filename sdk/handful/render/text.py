@@ -1,6 +1,7 @@
 """Plain-text tables. Names and labels come from strangers' files, so they are made harmless first."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len
@@ -44,9 +45,7 @@ def summary(result: Predictions) -> str:
 
 
 def tally(result: Predictions) -> str:
-    counts = dict.fromkeys([*result.classes, None], 0)
-    for label in result.labels:
-        counts[label] += 1
+    counts = Counter(result.labels)
     parts = [f"{label} {counts[label]:,}" for label in result.classes if counts[label]]
     if result.has_one_class and result.unknown is not None:
         unlike = (result.unknown > UNLIKE_ABOVE).sum()

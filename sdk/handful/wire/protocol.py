@@ -12,7 +12,6 @@ from pydantic import BaseModel, Field
 from handful.bundle.manifest import Accepts, Outputs, Preprocessing
 from handful.core import errors
 from handful.core.errors import HandfulError, LimitError, ServerError, UnknownModelError
-from handful.predictions import Prediction
 from handful.result import Result
 
 API_VERSION = 2
@@ -160,17 +159,15 @@ def _without_rows(result: Result) -> Reply:
 
 
 def _rows(result: Result) -> Iterator[Row]:
-    return (_as_row(row, None if result.maps is None else result.maps[n]) for n, row in enumerate(result))
-
-
-def _as_row(prediction: Prediction, heat: np.ndarray | None) -> Row:
-    if prediction.error:
-        return Row(name=prediction.name, error=prediction.error)
-    labels = {"label": str(prediction.label), "label_before_critic": str(prediction.label_before_critic)}
-    fields = vars(prediction) | labels | {"nearest": prediction.nearest or None}
-    if heat is None:
-        return Row.model_validate(fields)
-    return MappedRow.model_validate(fields | {"map": heat.astype(float).round(MAP_DECIMALS).tolist()})
+    for number, prediction in enumerate(result):
+        labels = {"label": str(prediction.label), "label_before_critic": str(prediction.label_before_critic)}
+        fields: dict[str, Any] = vars(prediction) | labels | {"nearest": prediction.nearest or None}
+        if prediction.error:
+            yield Row(name=prediction.name, error=prediction.error)
+        elif result.maps is None:
+            yield Row(**fields)
+        else:
+            yield MappedRow(**fields, map=result.maps[number].astype(float).round(MAP_DECIMALS).tolist())
 
 
 def _maps_of(rows: Sequence[Row]) -> np.ndarray | None:

@@ -44,7 +44,7 @@ def test_notes_that_a_wildcard_swept_up_are_no_targets(handful, toy_task):
     toy.write(toy_task.target / "notes.txt", b"from the loft")
     ended = handful("predict support target/notes.txt target/red-4.png support/blue")
     assert ended.status == 0 and len(ended.out.splitlines()) == 5
-    assert "warning: left out target/notes.txt" in ended.err
+    assert "warning: left out 1 item in the targets: target/notes.txt (not an image)" in ended.err
 
 
 def test_videos_and_broken_links_are_named_and_leave_the_exit_status(handful, toy_task):

@@ -69,7 +69,8 @@ def find_sets(folder: Path, max_images: int | None = None, only: Collection[str]
     ]
     if not any(each.folders for each in found):
         raise TaskError(f"{folder} has no folders of images: lay it out as <class>/<image> or <set>/<class>/<image>")
-    if empty := set(top.folders) - {each.folders[0] for each in found if each.folders}:
+    at_top = {name for name in top.all_folders if "/" not in name}
+    if empty := at_top - {each.folders[0] for each in found if each.folders}:
         warn(f"left out folders without images: {listing(sorted(empty))}")
     groups = _by_folder(found)
     direct = sum(any(not each.folders for each in group) for group in groups.values())

@@ -42,31 +42,24 @@ class _Lane:
                 self._changed.notify_all()
 
 
+# A forked child has none of the threads that held its parent's lanes, so each process has its own.
+_lanes: dict[tuple[int, bool], _Lane] = {}
+
+
 @contextmanager
 def reserve(cost: int, budget: int) -> Iterator[None]:
     """Wait until `cost` bytes fit in `budget`, and hold them."""
-    if cost <= SMALL_IMAGE * budget:
-        with _small.hold(cost, SMALL_PART * budget):
-            yield
-        return
-    with _large.hold(cost, (1 - SMALL_PART) * budget):
+    is_small = cost <= SMALL_IMAGE * budget
+    lane = _lanes.setdefault((os.getpid(), is_small), _Lane())
+    with lane.hold(cost, budget * (SMALL_PART if is_small else 1 - SMALL_PART)):
         try:
             yield
         finally:
-            return_freed_memory()
+            if not is_small:
+                return_freed_memory()
 
 
 def return_freed_memory() -> None:
     """glibc would keep it, apart for each thread."""
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)
-
-
-def _open_lanes() -> None:
-    global _small, _large
-    _small, _large = _Lane(), _Lane()
-
-
-_small, _large = _Lane(), _Lane()
-if hasattr(os, "register_at_fork"):  # A child has none of the threads that held its parent's lanes.
-    os.register_at_fork(after_in_child=_open_lanes)
