@@ -2,7 +2,6 @@
 
 import socket
 from contextlib import suppress
-from dataclasses import dataclass, field
 from ipaddress import ip_address
 from typing import Any
 from urllib.request import getproxies, proxy_bypass
@@ -17,17 +16,11 @@ CONNECT_SECONDS = 10
 IDLE_SECONDS = 4
 
 
-@dataclass(repr=False)
 class Connection:
-    url: httpx.URL
-    key: str
-    timeout: float | None
-    proxy: str | None = field(init=False)
-
-    def __post_init__(self) -> None:
-        if not self.key.isprintable():
+    def __init__(self, url: httpx.URL, key: str, timeout: float | None) -> None:
+        if not key.isprintable():
             raise AccessError("the API key holds a line break or another control character: copy it again")
-        self.proxy = proxy_for(self.url)
+        self.url, self.key, self.timeout, self.proxy = url, key, timeout, proxy_for(url)
 
     def __str__(self) -> str:
         """For messages, so without passwords."""
