@@ -72,9 +72,13 @@ def test_images_beside_them_are_read_as_that_model_read_them(name):
         assert_allclose(result.probabilities, expected, atol=INT8_TOLERANCE)
 
 
-@pytest.mark.parametrize("name", ANSWERS["embedders"])
-def test_a_model_whose_features_are_too_large_to_keep_here_still_has_their_embedder(name):
-    assert load(name).embed(TARGETS[0]).embedder == ANSWERS["embedders"][name]
+def test_the_features_of_detail_give_the_answer_and_the_map_of_their_image():
+    features = handful.Features.load(RELEASE / "features/detail.features")
+    classifier = load("detail").adapt({"good": [*EXAMPLES, TARGETS[1]]})
+    result, expected = classifier.predict(features), classifier.predict(TARGETS[0])
+    assert result.names == ["photos/shoes/1.jpg"]
+    assert_allclose(result.unknown, expected.unknown, atol=INT8_TOLERANCE)
+    assert np.corrcoef(result.maps.ravel(), expected.maps.ravel())[0, 1] > 0.95
 
 
 @each_retired

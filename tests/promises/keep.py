@@ -144,7 +144,7 @@ def run_answer(run):
 def main(out):
     out.mkdir(parents=True)
     bundles = find_bundles(Settings.from_environment())
-    # A row of `detail` takes over a megabyte, and a model without a trunk has no features.
+    # A row of `detail` takes 1.5 MB, so only one is kept. A model without a trunk has no features.
     with_features = sorted(bundles.keys() - {"detail", "sca-omniglot-5w1s"})
     with TemporaryDirectory() as folder, chdir(folder):
         tiny.write_trunk(Path(folder, "trunk"))
@@ -155,7 +155,7 @@ def main(out):
     with chdir(out):  # Names are paths as given, so they are given from here.
         keep_photos(here := Path())
         kept["features"] = {name: keep_features(name, here) for name in with_features}
-        kept["embedders"] = {"detail": handful.load("detail", "cpu").embed(photos(here, 0)[0]).embedder}
+        handful.load("detail", "cpu").embed(photos(here, 1)[0]).save("features/detail.features")
         kept["projects"] = {name: keep_project(name, here) for name in bundles if name.startswith("default")}
     for clutter in [*out.rglob("*.lock"), *out.glob("runs/*/tensorboard/*")]:
         clutter.unlink()
