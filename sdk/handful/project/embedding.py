@@ -30,7 +30,6 @@ class Embedding:
         self._stopping = threading.Event()
         self._thread: threading.Thread | None = None
         self._finished_version = -1
-        self._counted = (-1, -1), 0
 
     @property
     def is_running(self) -> bool:
@@ -40,13 +39,9 @@ class Embedding:
         return self._finished_version == images.version
 
     def count(self, images: Images) -> int:
-        """How many of the images that are there have features. A page asks every second, so the answer is kept."""
+        """How many of the images that are there have features."""
         self._store.catch_up()
-        state, (counted_at, count) = (images.version, len(self._store)), self._counted
-        if state != counted_at:
-            count = sum(image.digest in self._store for image in images.present.values())
-            self._counted = state, count
-        return count
+        return sum(image.digest in self._store for image in images.present.values())
 
     def run(self) -> None:
         """Return when every image has features or an error."""

@@ -52,8 +52,9 @@ class Scanner:
         if check:
             check(known, files)
         if changes := reconcile(list(known.by_id.values()), files, decisions.labels):
-            moves = [image for image in changes if _without_stamp(image) != _without_stamp(known.by_id.get(image.id))]
-            after = Images(known.folder, known.by_id | {image.id: image for image in changes}, known.version)
+            old = known.by_id
+            moves = [new for new in changes if new.id not in old or old[new.id]._replace(stamp=new.stamp) != new]
+            after = Images(known.folder, old | {image.id: image for image in changes}, known.version)
             edits = find_edits(after, moves, decisions, self._thumbnails)
             with self._journal.turn():
                 self._catalog.catch_up()
@@ -120,10 +121,6 @@ def reconcile(known: Sequence[Image], files: Sequence[Image], labelled: Containe
 
 def _places(images: Images) -> list[tuple[int, str, bool]]:
     return [(image.id, image.path, image.present) for image in images.by_id.values()]
-
-
-def _without_stamp(image: Image | None) -> Image | None:
-    return image and image._replace(stamp=None)
 
 
 def _has_stamp(source: Source, stamp: bytes | None) -> bool:

@@ -27,30 +27,20 @@ SCHEMA = (
 IF_DAMAGED = "delete it, and the images are embedded again. It holds no labels."
 
 
-class FeatureStore:
-    """Thread-safe. It only grows. A digest is that of an image's file."""
+class FeatureStore(dict[bytes | None, "DatabaseRow"]):
+    """The rows by the digest of their image's file. It only grows, through `add` and `catch_up`, in any thread."""
 
     def __init__(self, folder: Path, record: EmbedderRecord) -> None:
         self.database = Database(folder / FEATURES_FILE, SCHEMA, if_damaged=IF_DAMAGED)
         self.record = record
         self._embedder = f"{record.name} {decoder.VERSION}"
-        self._rows: dict[bytes | None, DatabaseRow] = {}
         self._last = 0
-
-    def __contains__(self, digest: bytes | None) -> bool:
-        return digest in self._rows
-
-    def __getitem__(self, digest: bytes | None) -> "DatabaseRow":
-        return self._rows[digest]
-
-    def __len__(self) -> int:
-        return len(self._rows)
 
     def catch_up(self) -> None:
         with self.database.lock:
             query = "SELECT id, digest, row_digest, vector FROM vectors WHERE id > ? AND +embedder = ? ORDER BY id"
             for number, digest, *parts in self.database.run(query, self._last, self._embedder):
-                self._rows[digest], self._last = DatabaseRow(self, number, *parts), number
+                self[digest], self._last = DatabaseRow(self, number, *parts), number
 
     def add(self, rows: Mapping[bytes, np.ndarray]) -> None:
         held = [HeldRow(values.astype(FEATURE_TYPE), self.record) for values in rows.values()]
