@@ -135,6 +135,13 @@ def cases() -> Iterator[Case]:
             predict,
             lambda n, model=model: [classifier(model, 5000, 500, n), features(model, 5000, n)],
         )
+    for model in ("sca", "caml"):
+        yield Case(
+            "5,000 examples in 500 classes, 5,000 targets",
+            model,
+            predict,
+            lambda n, model=model: [classifier(model, 5000, 500, n), features(model, 5000, n)],
+        )
     yield Case(
         "500 classes, 9,500 targets",
         "accurate",
@@ -150,6 +157,13 @@ def cases() -> Iterator[Case]:
     yield Case("a PNG of 110 megapixels", "default", predict, lambda n: [*few, huge_png(10_480, n)])
     yield Case("a 16-bit TIFF of 45 megapixels", "default", predict, lambda n: [*few, huge_tiff(6700, n)])
     yield Case("a 16-bit TIFF of 120 megapixels", "default", predict, lambda n: [*few, huge_tiff(10_950, n)], 413)
+    yield Case(
+        "5,000 examples and a PNG of 110 megapixels",
+        "accurate",
+        predict,
+        lambda n: [classifier("accurate", 5000, 500, n), huge_png(10_480, n)],
+        413,
+    )
     yield Case("a ZIP of 99,000 other files", "fast", predict, lambda n: [*few, crowded_zip(n)], callers=8)
     yield Case(
         "5,000 examples in 500 classes, 256 targets",

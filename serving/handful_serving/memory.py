@@ -5,11 +5,12 @@ import gc
 import logging
 import time
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 import psutil
 
+from handful.core.errors import BusyError, LimitError
 from handful.core.shared_memory import empty_shared_memories
 from handful.features.mapped import MAX_BYTES_IN_MEMORY
 from handful.features.rows import FEATURE_TYPE
@@ -29,6 +30,7 @@ BYTES_A_PROBABILITY = 24
 BYTES_A_MAP = 32 << 10
 MAPPING_BYTES = 160 << 20
 
+MOST_BYTES = 1_900_000_000
 CROWDED_BYTES = 1_400_000_000
 CHECK_SECONDS = 0.05
 IDLE_SECONDS = 1
@@ -88,12 +90,28 @@ def make_room_when_crowded() -> None:
                 gc.collect()  # The traceback of a request that failed or was stopped holds its features in a cycle.
             return_freed_memory()
         if is_crowded := process.memory_info().rss > CROWDED_BYTES:
-            empty_shared_memories()
-            close_idle_sessions(IDLE_SECONDS)
-            return_freed_memory()
+            _make_room(IDLE_SECONDS)
             if not was_crowded:
                 logger.info(
                     "Emptied the caches and closed idle graphs, since the worker held more than %.1f GB",
                     CROWDED_BYTES / 1e9,
                 )
         was_crowded = is_crowded
+
+
+def admit_image(requests: Callable[[], int], image: object, cost: int) -> None:
+    """A large image is decoded beside all that the worker holds, which no estimate made from a form can foresee."""
+    process = psutil.Process()
+    if process.memory_info().rss + cost > MOST_BYTES:
+        _make_room(0)
+    if process.memory_info().rss + cost > MOST_BYTES:
+        lack = f"{image} needs {cost >> 20:,} MiB to decode, which the server does not have"
+        if requests() > 1:
+            raise BusyError(f"{lack} now: try again soon")
+        raise LimitError(f"{lack} beside this task: shrink the image, as handful.Client does")
+
+
+def _make_room(idle_seconds: float) -> None:
+    empty_shared_memories()
+    close_idle_sessions(idle_seconds)
+    return_freed_memory()

@@ -4,6 +4,7 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 
 import bentoml
 from bentoml.serving import running_inside_container
@@ -12,6 +13,7 @@ from starlette.responses import Response
 from handful.core.errors import ModelError
 from handful.features.file import write_rows
 from handful.features.rows import FEATURE_TYPE
+from handful.images.pixels import budget
 from handful.pipeline.local_classifier import adapt_into
 from handful.pipeline.pipeline import Pipeline
 from handful.predictions import OnError
@@ -22,7 +24,7 @@ from handful_serving.bento import SelfContainedImage
 from handful_serving.forms import AdaptForm, ClassifierFile, EmbedForm, FeaturesFile, PredictForm
 from handful_serving.gate import Gate
 from handful_serving.job import Job
-from handful_serving.memory import make_room_when_crowded, working_memory
+from handful_serving.memory import admit_image, make_room_when_crowded, working_memory
 from handful_serving.metrics import IMAGES, forget_dead_workers, timed
 from handful_serving.responses import failure_response
 from handful_serving.settings import ServerSettings
@@ -71,6 +73,7 @@ class Handful:
         # CUDA's libraries alone would count as a crowd.
         if settings.has_default_budgets and not settings.may_use_gpu:
             threading.Thread(target=make_room_when_crowded, daemon=True).start()
+            budget.admissions.append(partial(admit_image, self.traffic.queued))
 
     async def __is_alive__(self) -> bool:
         """In a container BentoML replaces no worker, and leaves it to the platform to restart the whole."""

@@ -4,7 +4,8 @@ import asyncio
 import json
 import random
 import shutil
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, nullcontext
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -14,6 +15,7 @@ import handful
 from handful.bundle import read_bundle
 from handful.bundle.manifest import Trunk
 from handful.core.shared_memory import shared_memory
+from handful.images.pixels import budget
 from handful.inputs import Source, read_support
 from handful.onnx.graph import close_idle_sessions
 from handful.wire.protocol import reply_json, to_reply
@@ -118,6 +120,18 @@ def test_the_caches_make_way_when_the_worker_is_crowded(monkeypatch, resident, k
     with pytest.raises(StopIteration):
         memory.make_room_when_crowded()
     assert cache.get("image") == kept
+
+
+@pytest.mark.parametrize(
+    ("resident", "requests", "error"),
+    [(1.8e9, 1, None), (1.89e9, 1, handful.LimitError), (1.89e9, 2, handful.BusyError)],
+)
+def test_a_large_image_is_decoded_only_if_the_worker_has_room(monkeypatch, toy_model, resident, requests, error):
+    monkeypatch.setattr("psutil.Process.memory_info", lambda _: SimpleNamespace(rss=resident))
+    monkeypatch.setattr(budget, "admissions", [partial(memory.admit_image, lambda: requests)])
+    large = toy.encode(np.full((2500, 2500, 3), requests + (error is None) * 2, np.uint8))
+    with pytest.raises(error, match=r"target 1 needs \d+ MiB") if error else nullcontext():
+        assert len(toy_model.embed([toy.png("red"), large])) == 2
 
 
 def test_a_closed_trunk_whose_file_was_deleted_is_built_again(tmp_path):

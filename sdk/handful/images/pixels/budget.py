@@ -5,12 +5,15 @@ import os
 import sys
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 # Small images have a part of the budget to themselves, so they never wait for large ones.
 SMALL_PART = 1 / 4
 SMALL_IMAGE = 1 / 16
+
+admissions: list[Callable[[object, int], None]] = []
+"""Told each large image and its cost, when its turn has come. They may raise: a server adds its own."""
 
 
 class _Lane:
@@ -47,12 +50,14 @@ _lanes: dict[tuple[int, bool], _Lane] = {}
 
 
 @contextmanager
-def reserve(cost: int, budget: int) -> Iterator[None]:
+def reserve(cost: int, budget: int, image: object = "an image") -> Iterator[None]:
     """Wait until `cost` bytes fit in `budget`, and hold them."""
     is_small = cost <= SMALL_IMAGE * budget
     lane = _lanes.setdefault((os.getpid(), is_small), _Lane())
     with lane.hold(cost, budget * (SMALL_PART if is_small else 1 - SMALL_PART)):
         try:
+            for admit in admissions:
+                admit(image, cost)
             yield
         finally:
             if not is_small:

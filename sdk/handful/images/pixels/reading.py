@@ -70,7 +70,7 @@ class Reading:
         """In place of what was reserved before: a thread that waited while it held memory could wait for itself."""
         self.settings.enforce("max_decode_mib", cost >> 20, f"{self.source} needs {cost >> 20:,} MiB to decode")
         self._held.close()
-        self._held.enter_context(reserve(cost, self.settings.decode_memory_mib << 20))
+        self._held.enter_context(reserve(cost, self.settings.decode_memory_mib << 20, self.source))
 
     def refusal(self, cause: str) -> ImageError:
         return ImageError(f"{self.source} {cause}")
