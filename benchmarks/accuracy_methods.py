@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from safetensors.numpy import load_file
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import softmax
@@ -18,7 +17,7 @@ from sklearn.utils.extmath import softmax
 import handful
 from benchmarks.accuracy_tasks import Case, Images
 from handful.bundle import open_bundle
-from handful.bundle.manifest import EMBED_FILE, WEIGHTS_FILE
+from handful.bundle.manifest import EMBED_FILE
 from handful.core.settings import Settings
 from handful.encoders.image import ImageEncoder
 from handful_training.data.episodes import Episode
@@ -93,8 +92,10 @@ class AllViews(Reading):
     """The views as our head reads them: standardised, from the support's mean, and each of the same length."""
 
     def __init__(self, model: handful.Model) -> None:
-        scale = load_file(model.pipeline.bundle.folder / WEIGHTS_FILE)["backbone.scale"]
-        super().__init__(model.pipeline.encoder, lambda rows: rows * scale, scale.tobytes().hex())
+        reader = model.pipeline.head.reader_weights
+        is_full = reader["scale"].all(1)  # The network's own views, without colour and level.
+        columns, scale = reader["columns"][is_full].ravel(), reader["scale"][is_full].ravel()
+        super().__init__(model.pipeline.encoder, lambda rows: rows[:, columns] * scale, scale.tobytes().hex())
 
     def of_task(self, images: Images, task: Episode) -> tuple[np.ndarray, np.ndarray]:
         support, target = super().of_task(images, task)

@@ -89,12 +89,6 @@ def grid_cases(sets: Sequence[Images], count: int) -> Iterator[Case]:
             )
 
 
-def widest_cases(sets: Sequence[Images], count: int) -> Iterator[Case]:
-    """The grid's most classes with one example, for which a class needs only a few images."""
-    ways = GRID_WAYS[-1]
-    return _shaped(grid_name(ways, 1), sets, [1] * ways, GRID_TARGETS[-1], count // 4)
-
-
 def grid_name(ways: int, shots: int) -> str:
     return f"{ways} classes of {shots}"
 

@@ -33,7 +33,7 @@ PROGRESS = Stage(epoch=0, epochs=100)
 
 
 def random_tasks(config: Config, device: str) -> list[TaskTensors]:
-    shape, ways, shots, targets = config.tasks.layout((config.data.size, config.data.size, 3))
+    shape, ways, shots, targets, _ = config.tasks.layout((config.data.size, config.data.size, 3))
     pixels = partial(torch.randint, 256, dtype=torch.uint8)
     labels = torch.eye(ways).repeat_interleave(shots, 0)
     rest = (torch.arange(targets) % ways, torch.zeros(ways * shots, dtype=torch.bool))

@@ -128,25 +128,18 @@ def cases() -> Iterator[Case]:
     yield Case("1,350 images in a ZIP", "detail", "/embed", lambda n: [repeated("target", 1350, tiny(2, n))])
     yield Case("10,000 images in a ZIP", "accurate", "/embed", lambda n: [repeated("target", 10_000, tiny(2, n))])
     yield Case("256 different examples", "detail", "/adapt", lambda n: [repeated("support", 256, tiny(256, n), 2)])
-    for model in MODELS[:3]:
+    for model in (*MODELS[:3], "sca", "caml"):
         yield Case(
-            "5,000 examples in 500 classes, 5,000 targets",
+            "5,000 examples in 500 classes, 4,800 targets",
             model,
             predict,
-            lambda n, model=model: [classifier(model, 5000, 500, n), features(model, 5000, n)],
-        )
-    for model in ("sca", "caml"):
-        yield Case(
-            "5,000 examples in 500 classes, 5,000 targets",
-            model,
-            predict,
-            lambda n, model=model: [classifier(model, 5000, 500, n), features(model, 5000, n)],
+            lambda n, model=model: [classifier(model, 5000, 500, n), features(model, 4800, n)],
         )
     yield Case(
-        "500 classes, 9,500 targets",
+        "500 classes, 9,300 targets",
         "accurate",
         predict,
-        lambda n: [classifier("accurate", 500, 500, n), features("accurate", 9500, n)],
+        lambda n: [classifier("accurate", 500, 500, n), features("accurate", 9300, n)],
     )
     yield Case(
         "5,000 examples of one class", "accurate", predict, lambda n: [classifier("accurate", 5000, 1, n), FRAME]

@@ -30,7 +30,7 @@ def pytest_itemcollected(item):
 
 
 def _failed_if_skipped_in_ci(report):
-    if report.skipped and os.environ.get("CI") == "true" and not hasattr(report, "wasxfail"):
+    if report.skipped and os.environ.get("CI") == "true":
         report.outcome, report.longrepr = "failed", f"In CI only a GPU's tests may skip. {report.longrepr[2]}"
     return report
 
@@ -101,6 +101,6 @@ def toy_task(tmp_path):
 def decoded(monkeypatch):
     """The names of the images that get decoded for the trunk, with nothing cached in memory at the start."""
     shared_memory.cache_clear()
-    names, decode = [], decoder.decode
-    monkeypatch.setattr(decoder, "decode", lambda image, *rest: names.append(image.name) or decode(image, *rest))
+    names, frame = [], decoder.frame
+    monkeypatch.setattr(decoder, "frame", lambda image, *rest: names.append(image.name) or frame(image, *rest))
     return names

@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw
 import handful
 from handful.core.settings import Settings
 from handful.encoders import image as embedder
-from handful.images.decoder import decode, shrink
+from handful.images.decoder import decode, frame
 from handful.inputs import Source
 from handful_training.parts.folding import folded, unfolded
 from tests.live_server import live_server
@@ -65,7 +65,7 @@ def test_a_frame_gets_the_nearest_shape_and_its_small_copy_keeps_it(size, shape)
     image = Image.fromarray(np.random.default_rng(0).integers(256, size=size[::-1], dtype=np.uint8))
     pixels = decode(Source("a", image), 32, Settings(), long_frames=True)
     assert pixels.shape == (*shape, 3)
-    copy = Source("copy", shrink(Source("a", image), 32, Settings(), long_frames=True))
+    copy = Source("copy", frame(Source("a", image), 32, Settings(), long_frames=True).as_png())
     assert_array_equal(decode(copy, 32, Settings(), long_frames=True), pixels)
 
 

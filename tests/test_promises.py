@@ -31,7 +31,11 @@ each_run = pytest.mark.parametrize(
     "kept", sorted(RELEASES.glob("*/runs/*/")), ids=lambda path: f"{path.parents[1].name}-{path.name}"
 )
 INT8_TOLERANCE = 0.03  # Processors round the trunk differently.
-REMOVED = {f"the model {name} is shipped" for name in ("default-1", "sca-1", "caml-1")}
+REMOVED = {f"the model {name} is shipped" for name in ("default-1", "sca-1", "caml-1")} | {
+    "config critic[set].guard is a key",
+    "config backbone[kernel-head].damped is a key",
+    "config backbone[kernel-head].damped is 0 unless given",
+}
 """On purpose. The changelog has the step for each."""
 
 

@@ -24,6 +24,7 @@ from handful.inputs import read_support, read_targets
 from handful.pipeline.pipeline import Pipeline
 from handful_training.fitting.starting_weights import (
     CALIBRATED,
+    VIEW_EMBEDDINGS,
     needs_calibration,
     open_starting_weights,
     starting_learner,
@@ -104,7 +105,7 @@ def test_the_trunk_matches_transformers(model, settings):
     normal = (pixels / 255 - torch.tensor(DINOV2_SMALL.mean)) / torch.tensor(DINOV2_SMALL.deviation)
     with torch.no_grad():
         tokens = reference(normal.permute(0, 3, 1, 2)).last_hidden_state
-    last_block = features[:, -5 * width : -2 * width]
+    last_block = features[:, 13 * width : 16 * width]
     np.testing.assert_allclose(
         last_block, torch.cat([tokens[:, 0], tokens[:, 1:].mean(1), tokens[:, 1:].amax(1)], 1), atol=5e-4
     )
@@ -140,9 +141,10 @@ def test_a_lone_image_on_all_cores_gets_the_features_of_a_pile(model, settings):
 
 def test_siglips_outlying_tokens_survive_int8(settings):
     images, model = read_targets(TARGET, settings)[:4], load("accurate")
+    last_block = slice(18 * 384 + 5 * 768, 18 * 384 + 8 * 768)
     trunk = model.pipeline.bundle.manifest.trunk.model_copy(update={"precision": "float32"})
-    exact = ImageEncoder(model.pipeline.bundle.folder, trunk, 224, settings, device="cpu").embed(images)[:, -3 * 768 :]
-    ours, exact = (rows - exact.mean(0) for rows in (model.pipeline.encoder.embed(images)[:, -3 * 768 :], exact))
+    exact = ImageEncoder(model.pipeline.bundle.folder, trunk, 224, settings, device="cpu").embed(images)[:, last_block]
+    ours, exact = (rows - exact.mean(0) for rows in (model.pipeline.encoder.embed(images)[:, last_block], exact))
     assert np.linalg.norm(ours - exact) < 0.35 * np.linalg.norm(exact)
 
 
@@ -155,29 +157,27 @@ def test_the_config_of_a_models_name_is_the_one_that_built_it(name, settings):
 
 
 @pytest.mark.parametrize(
-    ("name", "init", "untrained", "calibrates"),
+    ("name", "init", "calibrates"),
     [
-        ("default", "base", set(), True),
-        ("fast", "base", set(), True),
-        ("accurate", "base", set(), True),
-        ("own-data", "base", set(), False),
-        ("own-images", "default", set(), False),
-        ("own-data", "default", {"modulator", "inner"}, True),
-        ("sca", "sca", set(), False),
-        ("caml", "caml", set(), False),
+        ("fast", "default", True),
+        ("accurate", "default", True),
+        ("own-images", "default", False),
+        ("sca", "sca", False),
+        ("caml", "caml", False),
     ],
 )
-def test_training_starts_from_the_named_weights(name, init, untrained, calibrates, settings, tmp_path):
+def test_training_starts_from_the_named_weights(name, init, calibrates, settings, tmp_path):
     config, start = load_config(name), open_starting_weights(init, settings)
-    trunk = open_bundle("accurate" if name == "accurate" else "default", settings).manifest.trunk
+    trunk = open_bundle("default" if name == "own-images" else name, settings).manifest.trunk
     shape = (sum(output.width for output in trunk.outputs),)
     run = Run(tmp_path, config, RunRecord(config={}, data={}, trunk=trunk, input_shape=shape))
     weights = stored_weights(starting_learner(run, start))
     assert needs_calibration(run, start) == calibrates
-    assert {key.split(".")[0] for key in weights.keys() - start.weights.keys() - set(CALIBRATED)} == untrained
-    for key in weights.keys() & start.weights.keys() - set(CALIBRATED if calibrates else ()):
-        given = start.weights[key]
-        assert torch.equal(weights[key][: len(given)] if given.ndim else weights[key], given), key
+    assert weights.keys() == start.weights.keys()
+    for key in weights.keys() - {*(CALIBRATED if calibrates else ()), VIEW_EMBEDDINGS}:
+        assert torch.equal(weights[key], start.weights[key]), key
+    if name == "accurate":  # SigLIP's last class token is two views, which start as DINOv2's does.
+        assert torch.equal(weights[VIEW_EMBEDDINGS][28:30], start.weights[VIEW_EMBEDDINGS][[13, 13]])
 
 
 def test_reordering_only_reorders_the_answer(model, result):
@@ -221,10 +221,7 @@ def test_a_pile_from_another_world_is_unknown_with_very_few_examples(name, ways,
 @pytest.mark.parametrize("order", [1, -1])
 @pytest.mark.parametrize("name", ["default", "accurate"])
 @pytest.mark.parametrize(("ways", "shots"), [(5, 1), (2, 2)])
-def test_no_support_of_very_few_examples_flags_over_a_tenth_of_its_own_classes(name, ways, shots, order, request):
-    if (name, ways, shots, order) == ("default", 5, 1, 1):
-        reason = "the model flags 4 of 36 (11.1%), with an `unknown` of 0.51 to 0.54, on an AMD EPYC"
-        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError))
+def test_no_support_of_very_few_examples_flags_over_a_tenth_of_its_own_classes(name, ways, shots, order):
     _, false_alarms = from_few_examples(name, ways, shots, order)
     assert false_alarms <= 0.1
 

@@ -102,10 +102,12 @@ def test_examples_are_added_and_all_is_saved_again(name, tmp_path):
 
 
 @each_retired
-def test_they_join_a_classifier_of_images(name):
+def test_they_join_a_classifier_of_images_and_are_embedded_to_themselves(name):
     model, _, _, features = stored(name)
     grown = model.adapt(EXAMPLES, labels=LABELS).add(features, labels=LABELS)
     assert grown.predict(features).labels == LABELS and grown.predict(EXAMPLES).labels == LABELS
+    joined = model.embed([features, EXAMPLES[0]])
+    assert joined.embedder == features.embedder and np.array_equal(joined[:2], features)
 
 
 @pytest.mark.parametrize("name", ["default-1", "fast"])
@@ -119,22 +121,26 @@ def test_the_classifier_is_exported(name, tmp_path):
     assert_allclose(session.run(["probabilities"], {"pixels": pixels})[0], expected, atol=INT8_TOLERANCE)
 
 
-@pytest.mark.parametrize("name", sorted(ANSWERS["features"].keys() - SUCCESSORS.keys()))
+@each_model
 def test_scikit_learn_takes_the_features_and_their_array(name):
     model, _, _, features = stored(name)
     for table in (features, np.asarray(features)):
         assert FewShotClassifier(model).fit(table, LABELS).predict(EXAMPLES).tolist() == LABELS
-        assert FewShotClassifier(model).fit(EXAMPLES, LABELS).predict(table).tolist() == LABELS
+        assert FewShotClassifier(model).fit(table, LABELS).predict(table).tolist() == LABELS
         assert np.array_equal(ImageEmbedder(model, output="vectors").transform(table), features.vectors)
+    if name not in SUCCESSORS:  # The estimator keeps no images that a retired encoder could read.
+        assert FewShotClassifier(model).fit(EXAMPLES, LABELS).predict(features).tolist() == LABELS
 
 
 def test_the_commands_take_a_retired_models_files(tmp_path):
-    _, classifier, file, _ = stored("default-1")
+    _, classifier, file, features = stored("default-1")
 
     def run(*arguments):
         return subprocess.check_output([*COMMAND, *arguments], cwd=tmp_path)
 
-    reply = json.loads(run("predict", classifier, file, *EXAMPLES, "--format=json"))
+    run("embed", file, EXAMPLES[0], "joined.features")
+    assert np.array_equal(handful.Features.load(tmp_path / "joined.features")[:2], features)
+    reply = json.loads(run("predict", classifier, "joined.features", EXAMPLES[1], "--format=json"))
     assert [row["label"] for row in reply["predictions"]] == LABELS * 2
     run("export", classifier, "c.onnx")
     assert onnxruntime.InferenceSession(tmp_path / "c.onnx").get_inputs()[0].shape == ["n", 224, 224, 3]
@@ -151,9 +157,11 @@ def test_a_server_takes_a_retired_models_files(tmp_path):
         for support, target in tasks:
             expected = model.adapt_and_predict(support, target).probabilities
             assert_allclose(client.adapt_and_predict(support, target).probabilities, expected, atol=1e-4)
-        assert client.adapt(classifier).predict(features).labels == LABELS
+            expected = model.adapt(support).predict(target).probabilities
+            assert_allclose(client.adapt(support).predict(target).probabilities, expected, atol=1e-4)
         grown = client.adapt(classifier).add({"shoes": features[0], "trousers": [TARGETS[1]]})
         assert grown.predict(EXAMPLES).labels == LABELS
+        assert np.array_equal(client.embed([features, EXAMPLES[0]])[:2], features)
         files = {"classifier": classifier.read_bytes(), "target": file.read_bytes()}
         reply = httpx.post(f"{server.url}/adapt_and_predict", files=files, timeout=60, trust_env=False).json()
         assert [row["label"] for row in reply["predictions"]] == LABELS

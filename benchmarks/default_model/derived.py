@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from benchmarks.default_model import drawn
+from benchmarks.default_model.cameras import any_camera, dyed
 from benchmarks.default_model.drawn import Painter, Rng
 
 Change = Callable[[Rng, Image.Image], Image.Image]
@@ -56,6 +57,14 @@ BURST_CLASSES, BURST_PHOTOS, BURST_FRAMES = 5, 22, 7
 # Classes and images a class. Many classes teach wide tasks, and many images teach large piles.
 DRAWN_SHAPES = ((7, 40), (7, 40), (20, 24), (7, 40), (5, 130))
 DRAWN_SETS = {"textures": 5, "flaws": 4, "specimens": 5, "badges": 5, "tiles": 2, "documents": 2}
+PHOTOGRAPHED = (
+    *("blood-cells", "clothing", "coffee-symptoms", "coins", "drawn-badges-0", "drawn-flaws-0", "drawn-specimens-0"),
+    *("drawn-textures-1", "drawn-tiles-0", "groceries", "monkeys", "pollen", "rice-grains", "sign-digits", "snacks"),
+    *("tf-flowers", "waste", "waste-close-up"),
+)
+CAMERAS, CAMERA_CLASSES, CAMERA_IMAGES = 3, 7, 24
+DYED = ("clothing", "snacks", "waste", "groceries", "coins", "monkeys")
+DYED_CLASSES, DYED_IMAGES = 8, 28
 BACKDROPS = ("groceries", "coffee-symptoms", "tf-flowers")
 
 Classes = Iterator[tuple[str, Iterable[Image.Image]]]
@@ -69,7 +78,9 @@ def derived_sets() -> dict[str, Maker]:
         makers |= {f"{name}-{change.__name__.replace('_', '-')}": partial(_changed, name, change) for name in names}
     for kind, count in DRAWN_SETS.items():
         makers |= {f"drawn-{kind}-{number}": partial(_drawn, kind, *DRAWN_SHAPES[number]) for number in range(count)}
-    return makers
+    for name in PHOTOGRAPHED:
+        makers |= {f"{name}-cameras@{number}": partial(_photographed, name, number) for number in range(CAMERAS)}
+    return makers | {f"{name}-dyed": partial(_dyed, name) for name in DYED}
 
 
 def write_derived(name: str, folder: Path, downloaded: Callable[[str], Path]) -> None:
@@ -90,6 +101,23 @@ def _bursts(name: str, rng: Rng, downloaded: Callable[[str], Path]) -> Classes:
     for label in sorted(downloaded(name).iterdir())[:BURST_CLASSES]:
         files = sorted(label.iterdir())[:BURST_PHOTOS] * BURST_FRAMES
         yield label.name, (reshot(rng, _open(file)) for file in files)
+
+
+def _photographed(name: str, number: int, rng: Rng, downloaded: Callable[[str], Path]) -> Classes:
+    """The same images for each camera. The first camera changes nothing."""
+    camera = any_camera(rng) if number else lambda image: image
+    classes = sorted(downloaded(name).iterdir())
+    for label in classes[:: max(1, len(classes) // CAMERA_CLASSES)][:CAMERA_CLASSES]:
+        yield label.name, (camera(_small(file)) for file in sorted(label.iterdir())[:CAMERA_IMAGES])
+
+
+def _dyed(name: str, rng: Rng, downloaded: Callable[[str], Path]) -> Classes:
+    """A class is a colour, whatever the subject."""
+    files, spread = sorted(downloaded(name).glob("*/*")), rng.uniform(0.04, 0.1)
+    for label in range(DYED_CLASSES):
+        colour = rng.random(3) if rng.random() < 0.7 else np.full(3, rng.random())
+        chosen = rng.choice(len(files), DYED_IMAGES)
+        yield f"{label:02}", (dyed(rng, _small(files[number]), rng.normal(colour, spread)) for number in chosen)
 
 
 def _drawn(kind: str, classes: int, images: int, rng: Rng, downloaded: Callable[[str], Path]) -> Classes:
@@ -119,3 +147,7 @@ def _drawn(kind: str, classes: int, images: int, rng: Rng, downloaded: Callable[
 def _open(path: Path) -> Image.Image:
     with Image.open(path) as image:
         return image.convert("RGB")
+
+
+def _small(path: Path) -> Image.Image:
+    return _open(path).resize((224, 224), reducing_gap=2)

@@ -26,17 +26,23 @@ class SetSource:
     """ZIPs in the repository that hold the images."""
 
 
-def download(source: SetSource, folder: Path, clones: Path) -> None:
-    clone = clones / source.repository.replace("/", "+")
+def cloned(repository: str, clones: Path) -> Callable[..., bytes]:
+    """Runs git commands in a copy of that GitHub repository, which is made if `clones` lacks it."""
+    clone = clones / repository.replace("/", "+")
 
     def git(*arguments: str) -> bytes:
         return subprocess.run(["git", f"--git-dir={clone}", *arguments], check=True, stdout=subprocess.PIPE).stdout
 
     if not clone.exists():
-        address, draft = f"https://github.com/{source.repository}.git", clones / ".part"
+        address, draft = f"https://github.com/{repository}.git", clones / ".part"
         shutil.rmtree(draft, ignore_errors=True)
         subprocess.run(["git", "clone", "--bare", "--quiet", address, draft], check=True)
         draft.rename(clone)
+    return git
+
+
+def download(source: SetSource, folder: Path, clones: Path) -> None:
+    git = cloned(source.repository, clones)
     if source.archives:
         archives = [zipfile.ZipFile(io.BytesIO(git("show", f"{source.commit}:{path}"))) for path in source.archives]
         homes = {name: archive for archive in archives for name in archive.namelist()}

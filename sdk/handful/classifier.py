@@ -87,7 +87,7 @@ class Classifier(Generic[Answer]):
             for source, label in zip(old.sources, old.labels, strict=True)
             if all(latest.get(content, label) == label for content in _contents(source))
         ]
-        return self._engine.adapt(Support.from_pairs(pairs + added, settings, as_stored=True))
+        return self._engine.adapt(Support.from_pairs(pairs + added, settings, as_stored=True).with_pile(old.pile))
 
     def remove(self, names: str | Iterable[str]) -> "Classifier[Answer]":
         """A new classifier without the examples of those names. A class goes with its last example."""
@@ -100,7 +100,7 @@ class Classifier(Generic[Answer]):
                 f" such as {old.sources[0].name!r}"
             )
         kept = [pair for pair in zip(old.sources, old.labels, strict=True) if pair[0].name not in unwanted]
-        return self._engine.adapt(Support.from_pairs(kept, settings, as_stored=True))
+        return self._engine.adapt(Support.from_pairs(kept, settings, as_stored=True).with_pile(old.pile))
 
     def save(self, path: str | os.PathLike[str], *, images: bool = True) -> None:
         """Write its file, whole or not at all. An earlier classifier is replaced, and no other file is.

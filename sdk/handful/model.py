@@ -65,16 +65,21 @@ class Model:
         examples, targets = read_support(support, settings, labels), read_targets(target, settings, on_error)
         return self.pipeline.run(examples, targets, transductive=transductive, on_error=on_error)
 
-    def adapt(self, support: SupportLike, *, labels: LabelsLike | None = None) -> Classifier[Result]:
-        """Adapt once, to predict often. The classifier keeps its own small copy of the support."""
-        return make_classifier(self.pipeline, read_support(support, self.pipeline.settings, labels))
+    def adapt(
+        self, support: SupportLike, *, labels: LabelsLike | None = None, pile: TargetLike | None = None
+    ) -> Classifier[Result]:
+        """Adapt once, to predict often. The classifier keeps its own small copy of the support.
+
+        It also keeps what the critic learns from `pile`, which is unlabelled images like those that will come.
+        """
+        return make_classifier(self.pipeline, read_support(support, self.pipeline.settings, labels, pile))
 
     def embed(self, images: TargetLike, *, on_error: OnError = "raise") -> Features:
         """The features of whatever a target may be. With `on_error="skip"`, `errors` names the images left out."""
         check_on_error(on_error)
-        record, errors = self.pipeline.embedder_record(), dict[str, str]()
-        sources = read_targets(images, self.pipeline.settings, on_error)
-        kept = list(self.pipeline.named_rows(sources, errors if on_error == "skip" else None))
+        sources, errors = read_targets(images, self.pipeline.settings, on_error), dict[str, str]()
+        pipeline = self.pipeline.suited_to(sources)
+        kept = list(pipeline.named_rows(sources, errors if on_error == "skip" else None))
         if errors:
             logger.warning("left out %s: %s", counted(len(errors), "image"), some(errors.values(), most=3))
-        return Features(record, [name for name, _ in kept], [row for _, row in kept], errors)
+        return Features(pipeline.embedder_record(), [name for name, _ in kept], [row for _, row in kept], errors)

@@ -8,6 +8,7 @@ import numpy as np
 
 from handful.bundle import DEFAULT_MODEL
 from handful.core.errors import TaskError
+from handful.core.records import PLAIN_OUTPUTS
 from handful.features.rows import FEATURE_TYPE, HeldRow, are_plausible
 from handful.features.value import Features
 from handful.model import Model
@@ -48,20 +49,23 @@ class _ReadsImages(BaseEstimator):
         )
 
     def _features(self, X: Any) -> Features:
-        model = self._model()
+        return self._model().embed(self._samples(X))
+
+    def _samples(self, X: Any) -> Any:
+        """What a model takes as its targets."""
         is_nested_list = isinstance(X, list) and X and isinstance(X[0], list)
         if is_nested_list or (hasattr(X, "__array__") and not hasattr(X, "shape")):
             X = np.asarray(X)
         dimensions = len(getattr(X, "shape", ()))
         is_lone_row = dimensions == 1 and isinstance(X, np.ndarray) and X.dtype.kind in "fiu"
         if isinstance(X, Features) or not (dimensions == 2 or is_lone_row):
-            return model.embed(list(X) if dimensions == 3 else X)  # The first axis counts grey images too.
+            return list(X) if dimensions == 3 else X  # The first axis counts grey images too.
         if X.shape[1:] == (1,) and (table := np.asarray(X)).dtype.kind in "OU" and table.ndim == 2:
-            return model.embed(table[:, 0])  # As a ColumnTransformer hands over a column of paths.
+            return table[:, 0]  # As a ColumnTransformer hands over a column of paths.
         try:
             return self._table_features(check_array(X, input_name="X"))
         except ValueError as error:
-            record = model.pipeline.embedder_record()
+            record = self._model().pipeline.embedder_record()
             raise _BadInput(
                 f"the features of the embedder {record.name} are {record.width:,} finite floats a row: pass images,"
                 f" Features, or numpy.asarray of Features. {error}"
@@ -69,6 +73,8 @@ class _ReadsImages(BaseEstimator):
 
     def _table_features(self, table: np.ndarray) -> Features:
         record = self._model().pipeline.embedder_record()
+        if table.shape[1] != record.width:  # A table that an earlier release gave has no colour or level.
+            record = record.narrowed(tuple(each for each in record.outputs if each not in PLAIN_OUTPUTS))
         if table.dtype.kind != "f" or table.shape[1] != record.width or not are_plausible(table):
             raise ValueError(f"X is a table of {table.dtype} {table.shape}.")
         rows = [HeldRow(values, record) for values in table.astype(FEATURE_TYPE, copy=False)]
@@ -121,7 +127,7 @@ class FewShotClassifier(ClassifierMixin, _ReadsImages):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        result = self.classifier_.predict(self._features(X), transductive=self.transductive)
+        result = self.classifier_.predict(self._samples(X), transductive=self.transductive)
         probabilities = result.probabilities[:, self._columns]
         return probabilities / probabilities.sum(axis=1, keepdims=True)  # To float64's rounding, which log_loss checks.
 

@@ -23,7 +23,7 @@ File = Annotated[
     WithJsonSchema({"type": "file", "format": "binary"}, mode="validation"),  # For BentoML's client.
     WithJsonSchema({"type": "string", "format": "binary"}, mode="serialization"),  # For OpenAPI.
 ]
-FILE_FIELDS = ("support", "target", "classifier")
+FILE_FIELDS = ("support", "target", "classifier", "pile")
 
 ModelName = Annotated[str, Field(description="A name from `/models`.")]
 ModelId = Annotated[str, Field(description="Refuse with `model_changed` unless the model has this id.")]
@@ -69,6 +69,7 @@ class AdaptForm(Form):
     classifier: File | SkipJsonSchema[None] = Field(
         default_factory=lambda: None, description="A file from `/adapt`, in place of `support` and `labels`."
     )
+    pile: list[File] = Field(default_factory=list, description="Unlabelled images to learn from, given as `target` is.")
     model: ModelName = ""
     model_id: ModelId = ""
     embedder: Fingerprint = ""

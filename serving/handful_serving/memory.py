@@ -14,6 +14,7 @@ from handful.core.errors import BusyError, LimitError
 from handful.core.shared_memory import empty_shared_memories
 from handful.features.mapped import MAX_BYTES_IN_MEMORY
 from handful.features.rows import FEATURE_TYPE
+from handful.heads.sets import MOST_PAIRS
 from handful.images.pixels.budget import return_freed_memory
 from handful.inputs import Support
 from handful.onnx.graph import close_idle_sessions
@@ -27,6 +28,8 @@ SUPPORT_COPIES = 3
 ROWS_A_CLASS = 24
 BYTES_A_PAIR_OF_EXAMPLES = 32
 BYTES_A_PROBABILITY = 24
+POINT_COPIES, SPARE_ANCHORS, BYTES_A_PAIR_OF_POINTS, BYTES_OF_EVIDENCE = 5, 128, 400, 1500
+"""For the set head, which compares all its points in every view, and has a state for each point and class."""
 BYTES_A_MAP = 32 << 10
 MAPPING_BYTES = 160 << 20
 
@@ -47,6 +50,11 @@ def working_memory(model: Pipeline, support: Support | None, targets: int) -> in
     compared = min(examples, manifest.condensing.most_examples) if manifest.condensing else examples
     head = MAPPING_BYTES + BYTES_A_MAP * targets if manifest.outputs.maps else ROWS_A_CLASS * classes * row
     pairs = BYTES_A_PAIR_OF_EXAMPLES * compared**2 + BYTES_A_PROBABILITY * classes * targets
+    if manifest.outputs.recall:
+        read = min(targets + len(support.pile), manifest.accepts.targets_per_pass)
+        points = max(compared, min(compared, classes + SPARE_ANCHORS) + read)
+        head = POINT_COPIES * points * row + BYTES_A_PAIR_OF_POINTS * points**2
+        pairs += BYTES_OF_EVIDENCE * classes * max(compared, min(read, MOST_PAIRS // classes))
     return held + SUPPORT_COPIES * examples * row + head + pairs
 
 

@@ -70,10 +70,11 @@ class Handful:
         self.settings = settings.for_worker(claim_gpu(settings.device, bentoml.server_context.worker_index or 1))
         self.shelf = Shelf(self.settings)
         self.shelf.load(self.shelf.default)  # Health checks answer meanwhile.
+        self._jobs: set[Job] = set()
         # CUDA's libraries alone would count as a crowd.
         if settings.has_default_budgets and not settings.may_use_gpu:
             threading.Thread(target=make_room_when_crowded, daemon=True).start()
-            budget.admissions.append(partial(admit_image, self.traffic.queued))
+            budget.admissions.append(partial(admit_image, lambda: len(self._jobs)))
 
     async def __is_alive__(self) -> bool:
         """In a container BentoML replaces no worker, and leaves it to the platform to restart the whole."""
@@ -89,6 +90,7 @@ class Handful:
         support: list[Upload],
         labels: list[str],
         classifier: Upload | None,
+        pile: list[Upload],
         target: list[Upload],
         transductive: bool,
         on_error: OnError,
@@ -97,7 +99,7 @@ class Handful:
         """Label the targets from the examples in the support."""
 
         def read(reader: TaskReader, _: Pipeline) -> Task:
-            return Task(reader.support(support, labels, classifier), reader.targets(target))
+            return Task(reader.with_pile(reader.support(support, labels, classifier), pile), reader.targets(target))
 
         def answer(job: Job, model: Pipeline, task: Task) -> Response:
             assert task.support
@@ -118,12 +120,18 @@ class Handful:
 
     @bentoml.api(input_spec=AdaptForm, output_spec=ClassifierFile)
     async def adapt(
-        self, ctx: bentoml.Context, support: list[Upload], labels: list[str], classifier: Upload | None, **wanted: str
+        self,
+        ctx: bentoml.Context,
+        support: list[Upload],
+        labels: list[str],
+        classifier: Upload | None,
+        pile: list[Upload],
+        **wanted: str,
     ) -> Response:
         """Adapt once. Later requests send the file that comes back as `classifier`."""
 
         def read(reader: TaskReader, _: Pipeline) -> Task:
-            return Task(reader.support(support, labels, classifier), [])
+            return Task(reader.with_pile(reader.support(support, labels, classifier), pile), [])
 
         def answer(job: Job, model: Pipeline, task: Task) -> Response:
             assert task.support
@@ -143,6 +151,7 @@ class Handful:
 
         def answer(job: Job, model: Pipeline, task: Task) -> Response:
             errors: dict[str, str] = {}
+            model = model.suited_to(task.targets)
             rows = model.named_rows(task.targets, errors if on_error == "skip" else None, job.watch)
             with timed("embed"), closing(rows):
                 write_rows(job.reply, model.embedder_record(), rows, errors)
@@ -163,6 +172,7 @@ class Handful:
             # A client that prepares its request for one model has settled its classes, and counts on getting them back.
             return read(TaskReader(self.settings, labels_as_sent=bool(wanted["model_id"])), model)
 
+        self._jobs.add(job)
         try:
             model = await self._model(**wanted)
             task = await job.read(read_task)
@@ -178,6 +188,8 @@ class Handful:
             response = failure_response(error)
             ctx.response.status_code = response.status_code
             return response
+        finally:
+            self._jobs.remove(job)
         IMAGES.labels(model.name).inc(count)
         return response
 

@@ -27,7 +27,7 @@ class Task:
 
     @property
     def sources(self) -> list[Source]:
-        return [*(self.support.sources if self.support else ()), *self.targets]
+        return [*self.support.sources, *self.support.pile, *self.targets] if self.support else self.targets
 
 
 class TaskReader:
@@ -52,6 +52,9 @@ class TaskReader:
             return self._labelled(files, labels)
         self._count_images(len(support.sources))
         return support
+
+    def with_pile(self, support: Support, files: Sequence[Upload]) -> Support:
+        return support.with_pile(self.targets(files)) if files else support
 
     def targets(self, files: Sequence[Upload]) -> list[Source]:
         sources = [

@@ -53,10 +53,6 @@ class Traffic:
         self._uploads: dict[Stoppable, int] = {}
         """The bytes of each so far. The one that has been silent longest comes first."""
 
-    def queued(self) -> int:
-        """Any thread may ask this."""
-        return len(self._queued)
-
     def readers(self, upload_bytes: int) -> anyio.CapacityLimiter:
         return self._readers[upload_bytes > LARGE_UPLOAD_BYTES]
 

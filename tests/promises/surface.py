@@ -136,8 +136,9 @@ def command_facts(name, command):
         if each.default is not None and not each.is_flag:
             yield fact(f"{flag} is {each.default} unless given", together=(flag, "default", str(each.default)))
         kinds = choices(typing.get_type_hints(command.callback).get(each.name))
-        for kind in [kind for kind in kinds if isinstance(kind, EnumType)]:
-            yield from (fact(f"{flag} may be {choice.value}", flag, choice.value) for choice in kind)
+        values = [choice.value for kind in kinds if isinstance(kind, EnumType) for choice in kind]
+        for value in values + [kind for kind in kinds if isinstance(kind, str)]:
+            yield fact(f"{flag} may be {value}", flag, value)
     context = command.context_class(command)
     for verb in command.list_commands(context) if hasattr(command, "commands") else ():
         yield from command_facts(f"{name} {verb}", command.get_command(context, verb))

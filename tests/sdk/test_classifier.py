@@ -90,8 +90,8 @@ def test_forged_features_reach_no_other_call(toy_model, classifier):
 
 
 def test_a_newer_format_is_refused_by_name(toy_model, classifier):
-    newer = with_members(classifier, {"classifier.json": lambda data: json.dumps({"format_version": 2})})
-    with pytest.raises(handful.TaskError, match=r"format version 2.*upgrade handful"):
+    newer = with_members(classifier, {"classifier.json": lambda data: json.dumps({"format_version": 3})})
+    with pytest.raises(handful.TaskError, match=r"format version 3.*upgrade handful"):
         toy_model.adapt(newer)
 
 
@@ -114,8 +114,8 @@ def test_saving_replaces_a_classifier_and_no_other_file(toy_model, classifier, t
 
 def test_adding_embeds_only_the_new_images_and_equals_adapting_to_all(toy_model, classifier, decoded, monkeypatch):
     more = {"red": [toy.png("red", 77)], "yellow": [toy.png("yellow")]}
-    shrunk, shrink = [], classifier_file.shrink
-    monkeypatch.setattr(classifier_file, "shrink", lambda one, *rest: shrunk.append(one.name) or shrink(one, *rest))
+    shrunk, frame = [], classifier_file.frame
+    monkeypatch.setattr(classifier_file, "frame", lambda one, *rest: shrunk.append(one.name) or frame(one, *rest))
     larger = classifier.add(more)
     assert set(decoded) == set(shrunk) == {"red/3", "yellow/0"}
     assert larger.examples == classifier.examples | {
@@ -177,14 +177,14 @@ def test_a_model_without_a_trunk_cannot_leave_its_images_out(tmp_path):
     assert not (tmp_path / "lean.handful").exists()
 
 
-@pytest.mark.parametrize(("scale", "embedded"), [(1, 1), (-1, 9)], ids=["whole trunk", "damaged trunk"])
-def test_the_first_releases_features_are_tried_on_one_image(toy_model, classifier, decoded, scale, embedded):
+@pytest.mark.parametrize("scale", [1, -1], ids=["whole trunk", "damaged trunk"])
+def test_the_first_releases_images_are_embedded_again(toy_model, classifier, decoded, scale):
     def as_released(data):
         return json.dumps({key: value for key, value in json.loads(data).items() if key != "embedder_record"})
 
     changes = {"classifier.json": as_released, "features.f32": lambda data: (scale * np.frombuffer(data, "<f4")).data}
     assert toy_model.adapt_and_predict(with_members(classifier, changes), TARGETS).labels == TRUTH
-    assert len([name for name in decoded if "/" in name]) == embedded
+    assert len([name for name in decoded if "/" in name]) == 9
 
 
 def test_another_spelling_of_a_class_is_added_to_that_class(toy_model):

@@ -116,7 +116,7 @@ def test_features_of_another_embedder_are_refused_by_both_names(toy_model, featu
     without_trunk = handful.load(toy.write_bundle(tmp_path / "pixels", trunk=False))
     with pytest.raises(handful.TaskError, match="has no trunk"):
         without_trunk.embed(TARGETS)
-    with pytest.raises(handful.TaskError, match="has no embedder"):
+    with pytest.raises(handful.TaskError, match="with no embedder"):
         without_trunk.adapt_and_predict(SUPPORT, features)
 
 

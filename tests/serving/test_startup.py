@@ -97,9 +97,9 @@ def test_a_bento_holds_its_code_models_and_trunk(tmp_path):
     expected = handful.load(bundle).adapt_and_predict(toy.support(), toy.targets()[0])
 
     # Without the shipped models, whose trunk is a download.
-    script = (
-        "import pathlib, handful.bundle.catalog as c, bentoml_cli.cli as b; c.SHIPPED = pathlib.Path('none'); b.cli()"
-    )
+    shutil.copytree(ROOT / "models/encoders", (shipped := tmp_path / "shipped") / "encoders")
+    script = "import pathlib, handful.bundle.catalog as c, bentoml_cli.cli as b; "
+    script += f"c.SHIPPED = pathlib.Path({str(shipped)!r}); b.cli()"
     environment = bentoml_environment(tmp_path, HANDFUL_MODEL=bundle, HANDFUL_DEVICE="cpu")
     subprocess.run([sys.executable, "-c", script, "build", "--version", "one"], cwd=ROOT, env=environment, check=True)
     shutil.rmtree(bundle)

@@ -11,5 +11,5 @@ def test_training_does_not_import_the_sdks_command():
             if isinstance(node, ast.Import | ast.ImportFrom):
                 prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
                 imported |= {".".join((prefix + alias.name).split(".")[:2]) for alias in node.names}
-    assert "handful.core.terminal" in imported
+    assert "handful.core" in imported
     assert "handful.cli" not in imported

@@ -14,6 +14,7 @@ WEIGHTS_FILE = "weights.safetensors"
 EMBED_FILE = "embed.onnx"
 ADAPT_FILE = "adapt.onnx"
 PREDICT_FILE = "predict.onnx"
+RECALL_FILE = "recall.onnx"
 RECONSIDER_FILE = "reconsider.onnx"
 
 
@@ -69,7 +70,7 @@ class Condensing(Record):
     """Examples of one class that are averaged before the `adapt` graph. Distances are mean squares over channels."""
 
     scale: str = "backbone.scale"
-    """The weight that features are multiplied by, for distances."""
+    """The weight that features are multiplied by, for distances. The set head has its own."""
     copy_distance: float = Field(default=0.5, ge=0)
     copy_share: float = Field(default=0.4, ge=0)
     """A near-copy lies within `copy_distance`, and within this share of the distance to any other class's mean."""
@@ -86,6 +87,8 @@ class Outputs(Record):
     maps: bool = False
     second_look: bool = False
     """Whether the `reconsider` graph revises the answers, from the `summaries` that `predict` gives of a pile."""
+    recall: bool = False
+    """Whether the `recall` graph answers new images from what the critic kept of a pile."""
 
 
 class HeadRecord(Record):

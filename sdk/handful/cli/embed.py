@@ -26,7 +26,7 @@ def embed(
     """
     settings = Settings.from_environment()
     sources = read_target_paths(images, settings)
-    local = load_model(model, device, cache, settings)
+    local = load_model(model, device, cache, settings).suited_to(sources)
     folders = [source.name.partition("/")[0] for source in sources if "/" in source.name]
     inside = f", {len(folders):,} of them in {tallied(folders, 'folder')}" if folders else ""
     say(f"Read {counted(len(sources), 'image')}{inside}")

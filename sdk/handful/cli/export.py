@@ -15,6 +15,9 @@ from handful.inputs import read_support
 def export(
     support: SupportArgument,
     out: Annotated[Path, typer.Argument(metavar="OUT.onnx", help="The file to write.")],
+    pile: Annotated[
+        Path | None, typer.Option(help="Unlabelled images like those that will come, to learn from.")
+    ] = None,
     model: ModelOption = None,
     cache: CacheOption = True,
 ) -> None:
@@ -22,7 +25,7 @@ def export(
     from handful.pipeline.export import export_onnx
 
     settings = Settings.from_environment()
-    examples = read_support(support, settings)
+    examples = read_support(support, settings, pile=pile)
     local = load_model(model, "cpu", cache, settings)  # The file holds the CPU's trunk.
     say_classes(examples)
     with progress_bar("Exporting") as progress:

@@ -116,8 +116,10 @@ class BaseClient(ABC, Generic[Http]):
         options = {"transductive": bool(transductive), "on_error": on_error}
         return await self._post(Call("adapt_and_predict", model, options, examples, targets), read_result)
 
-    async def _adapt(self, support: SupportLike, labels: LabelsLike | None, model: str | None) -> Classifier[Any]:
-        examples = await self._blocking(read_support, support, self.settings, labels)
+    async def _adapt(
+        self, support: SupportLike, labels: LabelsLike | None, pile: TargetLike | None, model: str | None
+    ) -> Classifier[Any]:
+        examples = await self._blocking(read_support, support, self.settings, labels, pile)
         data = await self._post(Call("adapt", model, {}, examples), read_classifier_file)
         return await self._blocking(Classifier, data, RemoteEngine(self, data, model))
 

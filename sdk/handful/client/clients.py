@@ -48,10 +48,15 @@ class Client(BaseClient[httpx.Client]):
         return _finish(self._predict(support, target, labels, model, transductive, on_error))
 
     def adapt(
-        self, support: SupportLike, *, labels: LabelsLike | None = None, model: str | None = None
+        self,
+        support: SupportLike,
+        *,
+        labels: LabelsLike | None = None,
+        pile: TargetLike | None = None,
+        model: str | None = None,
     ) -> Classifier[Result]:
         """Adapt once, to predict often. The classifier stays with you, and works with any server."""
-        return _finish(self._adapt(support, labels, model))
+        return _finish(self._adapt(support, labels, pile, model))
 
     def embed(self, images: TargetLike, *, model: str | None = None, on_error: OnError = "raise") -> Features:
         """The images' features, as `Model.embed` gives them. A large pile takes several requests."""
@@ -105,10 +110,15 @@ class AsyncClient(BaseClient[httpx.AsyncClient]):
         return await self._predict(support, target, labels, model, transductive, on_error)
 
     async def adapt(
-        self, support: SupportLike, *, labels: LabelsLike | None = None, model: str | None = None
+        self,
+        support: SupportLike,
+        *,
+        labels: LabelsLike | None = None,
+        pile: TargetLike | None = None,
+        model: str | None = None,
     ) -> Classifier[Awaitable[Result]]:
         """Adapt once, to predict often. The classifier's `predict`, `add` and `remove` are awaited too."""
-        return await self._adapt(support, labels, model)
+        return await self._adapt(support, labels, pile, model)
 
     async def embed(self, images: TargetLike, *, model: str | None = None, on_error: OnError = "raise") -> Features:
         """The images' features, as `Model.embed` gives them. A large pile takes several requests."""

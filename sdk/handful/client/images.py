@@ -10,7 +10,7 @@ from PIL import Image
 
 from handful.core.settings import Settings
 from handful.features.file import starts_features
-from handful.images.decoder import decode
+from handful.images.decoder import frame
 from handful.inputs import Source
 from handful.inputs.archives import SIGNATURES
 from handful.wire.protocol import ServedModel
@@ -23,15 +23,15 @@ class Shrinker:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        recent = cached(LRUCache(CACHE_BYTES, attrgetter("nbytes")), _by_content, threading.Lock())
-        self._decode_once = recent(decode)
+        recent = cached(LRUCache(CACHE_BYTES, attrgetter("pixels.nbytes")), _by_content, threading.Lock())
+        self._decode_once = recent(frame)
 
     def file_for(self, source: Source, model: ServedModel, room: int) -> bytes:
         """`room` is this image's share of the request, in bytes."""
         size, long_frames = model.preprocessing.size, model.long_frames
         raw_bytes = 3 * size * size
         if isinstance(source.content, np.ndarray | Image.Image):
-            pixels = decode(source, size, self.settings, long_frames)
+            shrunk = frame(source, size, self.settings, long_frames)
         else:
             most = min(raw_bytes, room)
             with source.blamed(), source.open() as file:
@@ -39,7 +39,10 @@ class Shrinker:
             # The server would take a ZIP or a features file for the images inside.
             if len(start) <= most and not (start.startswith(SIGNATURES) or starts_features(start)):
                 return start
-            pixels = self._decode_once(source, size, self.settings, long_frames)
+            shrunk = self._decode_once(source, size, self.settings, long_frames)
+        if shrunk.stretched_from:
+            return shrunk.as_png()
+        pixels = shrunk.pixels
         if raw_bytes <= room:
             return b"P6 %d %d 255\n%b" % (pixels.shape[1], pixels.shape[0], pixels.tobytes())
         webp = io.BytesIO()

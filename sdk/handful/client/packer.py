@@ -57,12 +57,14 @@ class Packer:
         self.skipped: dict[Source, str] = {}
         """Why each target that could not be read here could not."""
         self._own_names: dict[str, str] = {}
-        count = len(call.targets) + (len(call.support.sources) if call.support else 0)
+        count = len(call.targets) + (len(call.support.sources) + len(call.support.pile) if call.support else 0)
         catalog.limits.check_images(count)
         for field, value in {"model": self.served.name, "model_id": self.served.model_id, **call.options}.items():
             form.add_text(field, value)
         parts = self._add_support(call.support, spare_images) if call.support else []
-        self._write([*parts, *self._runs("target", call.targets, [""] * len(call.targets))], count, catalog.limits)
+        for field, sources in {"pile": call.support.pile if call.support else (), "target": call.targets}.items():
+            parts += self._runs(field, sources, [""] * len(sources))
+        self._write(parts, count, catalog.limits)
 
     def own_names(self, names: Iterable[str]) -> list[str]:
         """From the server's names for examples to the caller's."""
@@ -70,7 +72,11 @@ class Packer:
 
     def _add_support(self, support: Support, spare_images: bool) -> list[_Part]:
         """Returns the files that are still to be written."""
-        if spare_images:
+        # The encoder of features that come without their images reads the whole task.
+        bare = [each.features for each in (*support.sources, *self.call.targets) if each.content is None]
+        if spare_images and all(
+            row and row.embedder and row.embedder.fingerprint == self.served.embedder for row in bare
+        ):
             self.spared = {source for source in support.sources if self._can_spare_image(source)}
         if self.spared:
             self.form.add_text("embedder", self.served.embedder)
@@ -100,7 +106,7 @@ class Packer:
             try:
                 return self.shrinker.file_for(part.sources[0], self.served, room)
             except TaskError as error:
-                if part.field == "support" or self.call.options["on_error"] != "skip":
+                if part.field != "target" or self.call.options["on_error"] != "skip":
                     raise
                 self.skipped[part.sources[0]] = str(error)
                 return b""  # The server skips it in turn, which keeps its row.

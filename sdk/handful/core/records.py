@@ -17,3 +17,11 @@ class TrunkOutput(Record):
     width: int = Field(gt=0)
     in_vectors: bool = False
     """Whether it is part of `Features.vectors`."""
+
+
+LEVEL_OUTPUT = TrunkOutput(name="level", width=2, in_vectors=False)
+"""The asinh of a deep image's mean and of its white, in its own units. An image of bytes has zeros."""
+COLOUR_BINS = 6
+COLOUR_OUTPUTS = tuple(TrunkOutput(name=f"colour.{part}", width=COLOUR_BINS**3) for part in ("whole", "centre"))
+PLAIN_OUTPUTS = (*COLOUR_OUTPUTS, LEVEL_OUTPUT)
+"""What a trunk may add to its network's outputs."""

@@ -14,13 +14,14 @@ from handful.bundle.manifest import Trunk
 from handful.bundle.migration import named_outputs
 from handful.bundle.trunk import embed_graph, graph_id
 from handful.core.errors import TaskError
+from handful.core.records import LEVEL_OUTPUT
 from handful.core.settings import Settings
 from handful.core.threads import Progress, map_in_threads
 from handful.encoders.cache import FeatureCache
-from handful.encoders.saved_rows import saved_rows
+from handful.encoders.saved_rows import saved_row
 from handful.encoders.trunk_runner import TrunkRunner
 from handful.features.mapped import RowSpool
-from handful.features.rows import EmbedderRecord, FeatureRow, HeldRow, TrunkOutputs
+from handful.features.rows import EmbedderRecord, FeatureRow, HeldRow, TrunkOutputs, columns_of
 from handful.images import decoder
 from handful.inputs import Source
 from handful.onnx.device import choose_device
@@ -33,6 +34,7 @@ BATCH_SIZES = {"cpu": 1, "cuda": 32}
 class _Decoded:
     key: bytes
     pixels: np.ndarray
+    level: np.ndarray
 
 
 class ImageEncoder:
@@ -52,7 +54,7 @@ class ImageEncoder:
         self.device = choose_device(device)
         self.record: EmbedderRecord | None = None
         """None without a trunk."""
-        self._settings = settings
+        self._settings, self._has_trunk = settings, trunk is not None
         self._batch_size = BATCH_SIZES[self.device]
         if trunk is None:
             return
@@ -117,9 +119,9 @@ class ImageEncoder:
     ) -> Generator[FeatureRow | np.ndarray | TaskError]:
         wanted = self.record.narrowed(outputs) if self.record and outputs else self.record
         # Saved rows serve this call alone. In the shared cache, a forged file could mislead other callers.
-        saved = saved_rows(sources, wanted, lambda source: next(self._compute([source])))
+        saved = [saved_row(source, wanted) for source in sources]
         new = [source for source, row in zip(sources, saved, strict=True) if row is None]
-        if new and self.record:
+        if new and self._has_trunk:
             _ = self.trunk  # Here, and not in each of the threads.
         with closing(self._compute(new)) as computed:
             for row in saved:
@@ -143,7 +145,8 @@ class ImageEncoder:
             with self._cache.turn(key):
                 if (row := self._cache.get(key)) is not None:
                     return np.frombuffer(row, np.float32)
-                decoded = _Decoded(key, self.decode(source))
+                frame = decoder.frame(source, self.size, self._settings, self.long_frames)
+                decoded = _Decoded(key, frame.pixels, frame.level)
                 return next(self._run_trunk([decoded], is_lone)) if self._batch_size == 1 else decoded
         except TaskError as error:
             return error
@@ -164,6 +167,8 @@ class ImageEncoder:
             pixels = np.zeros((self._batch_size, *shape), np.uint8)
             pixels[: len(batch)] = [image.pixels for image in batch]
             for image, row in zip(batch, self.trunk.run(pixels, is_lone=is_lone), strict=False):
+                if self.record and (columns := columns_of((LEVEL_OUTPUT,), self.record.outputs)) is not None:
+                    row[columns] = image.level
                 self._cache.put(image.key, row.tobytes())
                 yield row
 

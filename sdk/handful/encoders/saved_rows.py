@@ -1,42 +1,19 @@
 """Which of the features that came with some sources an encoder may use."""
 
-from collections.abc import Callable, Sequence
-
-import numpy as np
-
 from handful.core.errors import TaskError
 from handful.features.rows import EmbedderRecord, FeatureRow
 from handful.inputs import Source
 from handful.inputs.source import SUPPORT
 
-# Two processors' features of one image differ by less than this share of their length.
-ROUNDING = 0.05
 
-
-def saved_rows(
-    sources: Sequence[Source], own: EmbedderRecord | None, compute: Callable[[Source], np.ndarray | TaskError]
-) -> list[FeatureRow | None]:
+def saved_row(source: Source, own: EmbedderRecord | None) -> FeatureRow | None:
     """None where the image has to be embedded. `own` names the outputs that are wanted."""
-    rows = [_usable_row(source, own) for source in sources]
-    # A classifier that names no outputs was made without a check of the trunk. One image shows whether it was whole.
-    unproven = [
-        place
-        for place, (source, row) in enumerate(zip(sources, rows, strict=True))
-        if row and row.embedder and not row.embedder.outputs and source.content is not None
-    ]
-    if unproven and not _agree(rows[unproven[0]], compute(sources[unproven[0]])):
-        for place in unproven:
-            rows[place] = None
-    return rows
-
-
-def _usable_row(source: Source, own: EmbedderRecord | None) -> FeatureRow | None:
     row = source.features
     theirs = row.embedder if row else None
-    if source.content is not None:  # Its features are only a cache.
-        return (
-            row if row and own and theirs and theirs.fingerprint == own.fingerprint and row.fits(own.outputs) else None
-        )
+    if source.content is not None:
+        # Its features are only a cache. Those that name no outputs were made without a check of the trunk.
+        is_current = own and theirs and theirs.outputs and theirs.fingerprint == own.fingerprint
+        return row if row and own and is_current and row.fits(own.outputs) else None
     subject = "the support" if source.role == SUPPORT else f"the {source.role}"
     if not (row and theirs):
         raise TaskError(f"{subject} lacks its images, which this model needs: use the whole classifier file")
@@ -49,9 +26,3 @@ def _usable_row(source: Source, own: EmbedderRecord | None) -> FeatureRow | None
     if not row.fits(own.outputs):
         raise TaskError(f"{subject} lacks its images, and its features are damaged: copy its file again")
     return row
-
-
-def _agree(saved: FeatureRow | None, fresh: np.ndarray | TaskError) -> bool:
-    if saved is None or isinstance(fresh, TaskError):
-        return True
-    return bool(np.linalg.norm(saved.values() - fresh) <= ROUNDING * np.linalg.norm(fresh))

@@ -122,7 +122,7 @@ class _SelectedRow(FeatureRow):
         return self._digest
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=256)
 def columns_of(wanted: TrunkOutputs, among: TrunkOutputs) -> np.ndarray | None:
     """None if one of them is not there."""
     starts = np.cumsum([0, *(output.width for output in among)])

@@ -7,13 +7,24 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from handful.core.errors import TaskError
 from handful.core.files import expand_home
+from handful.core.records import TrunkOutput
 from handful.core.wording import counted
 from handful.features.file import open_rows, save_rows
 from handful.features.mapped import shared_window
-from handful.features.rows import FEATURE_TYPE, EmbedderRecord, FeatureRow, stack, vector_columns
+from handful.features.rows import (
+    FEATURE_TYPE,
+    MAX_FEATURE_VALUE,
+    EmbedderRecord,
+    FeatureRow,
+    HeldRow,
+    are_plausible,
+    stack,
+    vector_columns,
+)
 
 
 class Features:
@@ -46,6 +57,34 @@ class Features:
             raise TaskError(f"the features {path} cannot be read: {str(error.strerror).lower()}") from error
         return cls(index.embedder, index.names, rows, index.errors)
 
+    @classmethod
+    def from_array(
+        cls, vectors: ArrayLike | Mapping[str, ArrayLike], names: Sequence[str] | None = None, embedder: str = "own"
+    ) -> "Features":
+        """Your own embeddings, as [images, d] or as `{output: [images, d]}`. No trunk runs on them.
+
+        Features can be used together only if they have the same `embedder` name and outputs.
+        """
+        given = vectors if isinstance(vectors, Mapping) else {"vector": vectors}
+        try:
+            parts = [np.asarray(part, FEATURE_TYPE) for part in given.values()]
+            values = np.concatenate(parts, axis=1)
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise TaskError(f"the vectors must be numbers, with a row for each image: {error}") from error
+        if any(part.ndim != 2 or not part.size for part in parts):
+            raise TaskError(f"the vectors have the shape {values.shape}: give a row for each image, as [images, d]")
+        if not are_plausible(values):
+            raise TaskError(f"the vectors must be finite and under {MAX_FEATURE_VALUE:g}: replace or rescale them")
+        names = list(map(str, range(len(values)) if names is None else names))
+        if len(names) != len(values):
+            raise TaskError(f"there are {len(names):,} names for {len(values):,} vectors: give one for each")
+        outputs = tuple(
+            TrunkOutput(name=str(name), width=part.shape[1], in_vectors=True)
+            for name, part in zip(given, parts, strict=True)
+        )
+        record = EmbedderRecord(name=str(embedder), fingerprint=f"given by {embedder}", outputs=outputs)
+        return cls(record, names, [HeldRow(row, record) for row in values])
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file, whole or not at all. Earlier features are replaced, and no other file is."""
         save_rows(path, self.record, zip(self.names, self.rows, strict=True), self.errors)
@@ -57,7 +96,14 @@ class Features:
         if not parts or not all(isinstance(part, Features) for part in parts):
             raise TaskError("only Features can be joined, and at least one: make them with model.embed")
         first = parts[0]
-        if other := next((part for part in parts if not part.record.matches(first.record)), None):
+        if other := next(
+            (
+                part
+                for part in parts
+                if not first.record.matches(part.record) or first.record.outputs != part.record.outputs
+            ),
+            None,
+        ):
             raise TaskError(
                 f"features of the embedders {first.embedder} and {other.embedder} cannot be joined:"
                 " embed all the images with one model"

@@ -10,6 +10,7 @@ from handful.heads.base import Head
 from handful.heads.kernel import KernelHead
 from handful.heads.one_class import OneClassHead
 from handful.heads.patches import PatchHead
+from handful.heads.sets import SetHead
 from handful.heads.traced import TracedHead
 from handful.onnx.device import Device
 
@@ -17,6 +18,7 @@ KINDS: dict[str, type[Head]] = {
     "kernel": KernelHead,
     "one-class": OneClassHead,
     "patches": PatchHead,
+    "sets": SetHead,
     "traced": TracedHead,
 }
 

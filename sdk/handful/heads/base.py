@@ -1,10 +1,11 @@
 """What every head does. A kind of head supplies `fit` for a support, and `score` for one pass over targets."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -20,6 +21,8 @@ from handful.onnx.device import Device
 
 if TYPE_CHECKING:
     from onnx import ModelProto
+
+logger = logging.getLogger(__name__)
 
 DOUBTFUL_ABOVE = 0.5
 
@@ -73,9 +76,14 @@ class Head(ABC):
         """A transductive step on the scores of the whole pile."""
         return scores
 
-    def pass_size(self, adapted: Adapted, *, is_patient: bool) -> int:
-        """How many targets `score` gets at once. A patient caller would wait longer for fewer errors."""
-        return self.manifest.accepts.targets_per_pass
+    def reading(self, outputs: tuple[TrunkOutput, ...], *, is_own_network: bool) -> Self | None:
+        """The same head on some of its outputs, or on another network's. None if it cannot read them."""
+        return None
+
+    def with_pile(self, adapted: Adapted, rows: Sequence[FeatureRow], watch: Watch) -> Adapted:
+        """With what it learns from these unlabelled images too."""
+        logger.warning("the pile is not used: that takes two or more classes, and default, fast or accurate")
+        return adapted
 
     def as_onnx(self, adapted: Adapted) -> tuple["ModelProto", dict[str, np.ndarray]]:
         """A graph from `target` to `before` and perhaps `unknown_before`, and the values of its other inputs."""
@@ -129,28 +137,20 @@ class Head(ABC):
         targets: np.ndarray | Sequence[FeatureRow],
         *,
         transductive: bool = True,
-        is_patient: bool = False,
         watch: Watch = unwatched,
     ) -> Scores:
         """`targets` is [T, ...], or rows that may lie on disk. Without `transductive`, each is scored alone."""
         rows = [HeldRow(row, None) for row in targets] if isinstance(targets, np.ndarray) else targets
-        scores = self.predict_part(adapted, rows, transductive=transductive, is_patient=is_patient, watch=watch)
+        scores = self.predict_part(adapted, rows, transductive=transductive, watch=watch)
         return self.revise(adapted, scores, watch) if transductive else scores
 
     def predict_part(
-        self,
-        adapted: Adapted,
-        rows: Sequence[FeatureRow],
-        *,
-        transductive: bool,
-        is_patient: bool = False,
-        watch: Watch = unwatched,
+        self, adapted: Adapted, rows: Sequence[FeatureRow], *, transductive: bool, watch: Watch = unwatched
     ) -> Scores:
         """`predict` without `revise`."""
         pile = Pile([row.select(self.outputs) for row in rows] or [adapted.example])
         columns: dict[str, np.ndarray] = {}
-        for places, features in pile.passes(self.pass_size(adapted, is_patient=is_patient)):
-            scores = self.score(adapted, features, transductive, watch)
+        for places, scores in self.scored_passes(adapted, pile, transductive, watch):
             for name, values in scores.columns().items():
                 if name not in columns:
                     columns[name] = np.zeros((len(pile.places), *values.shape[1:]), values.dtype)
@@ -160,6 +160,12 @@ class Head(ABC):
         for digest in adapted.known.keys() & pile.place_of.keys():
             whole.make_certain(pile.place_of[digest], adapted.known[digest])
         return whole.at(pile.places[: len(rows)])
+
+    def scored_passes(
+        self, adapted: Adapted, pile: Pile, transductive: bool, watch: Watch
+    ) -> Iterator[tuple[list[int], Scores]]:
+        for places, features in pile.passes(self.manifest.accepts.targets_per_pass):
+            yield places, self.score(adapted, features, transductive, watch)
 
     def finite(self, values: np.ndarray) -> np.ndarray:
         if values.dtype.kind == "f" and not np.isfinite(values).all():

@@ -10,8 +10,8 @@ from handful.bundle.manifest import Condensing
 from handful.core.threads import Watch, unwatched
 from handful.heads.nearest import NOBODY
 
-CHANNEL_STEP = 8
-"""Distances read every eighth channel, which of thousands is plenty."""
+CHANNEL_STEP, FEW_CHANNELS = 8, 2048
+"""Distances read every eighth channel, where there are more than a few."""
 POWER_STEPS = 3
 
 
@@ -50,7 +50,8 @@ def condense(
 ) -> Groups:
     """`scale` makes the channels comparable. Ties go by digest, so the support's order does not matter."""
     order = np.array(sorted(range(len(features)), key=digests.__getitem__))
-    points = (features[:, ::CHANNEL_STEP] * scale[::CHANNEL_STEP])[order]
+    step = CHANNEL_STEP if len(scale) > FEW_CHANNELS else 1
+    points = (features[:, ::step] * scale[::step])[order]
     points = (points - points.mean(0)) / np.float32(points.shape[1] ** 0.5)
     numbers = np.asarray(class_numbers)[order]
     classes = [np.flatnonzero(numbers == number) for number in np.unique(numbers)]

@@ -1,33 +1,24 @@
-"""Kernel regression on gated views, the head of the default model. Its graphs are edited to suit a task's size."""
+"""Kernel regression on gated views. Its graphs are edited to suit a task's size."""
 
 from typing import TYPE_CHECKING
 
 from handful.bundle.manifest import ADAPT_FILE, PREDICT_FILE
-from handful.heads.base import Adapted
 from handful.heads.traced import INFLUENCE, TracedHead
 from handful.onnx.graph import Graph
 
 if TYPE_CHECKING:
-    from onnx import ModelProto
+    from onnx import ModelProto, NodeProto
 
 SMALL_IMAGES, SMALL_PAIRS = 128, 2000
 """Of a task whose working memory, some 20 MB, is worth keeping for the next."""
 LARGE_SUPPORT = 512
 """From this many images on, adapting takes long, and the kernel matrix is inverted in blocks."""
-WIDE_PASS = 1024
-"""The critic errs less the more of a pile it reads at once. Its time grows with the square."""
-MOST_PAIRS = 64 * WIDE_PASS
-"""Of a target and a class in one wide pass, which bounds the memory."""
 PRECISION = "state.context.precision"
 """The inverse of the support's kernel matrix, which is symmetric and positive definite."""
 INVERSE_HALVINGS = 3
 
 
 class KernelHead(TracedHead):
-    def pass_size(self, adapted: Adapted, *, is_patient: bool) -> int:
-        usual = super().pass_size(adapted, is_patient=is_patient)
-        return max(usual, min(WIDE_PASS, MOST_PAIRS // adapted.ways)) if is_patient else usual
-
     def adapt_graph(self, examples: int) -> Graph:
         edits = [with_blocked_inverse] if examples >= LARGE_SUPPORT else []
         return self.graph(ADAPT_FILE, edits, small_only=examples <= SMALL_IMAGES)
@@ -56,17 +47,20 @@ def with_blocked_inverse(adapt: "ModelProto") -> "ModelProto":
     """
     from onnx.parser import parse_graph
 
-    nodes = list(adapt.graph.node)
-    for place, node in enumerate(nodes):
-        if node.op_type == "Inverse" and node.output[0] == PRECISION:
-            text = f"""blocked (float[n, n] "{node.input[0]}") => (float[n, n] "{PRECISION}") {{
-                blocked_turned = Transpose ("{node.input[0]}")
-                blocked_even = Max ("{node.input[0]}", blocked_turned)
-                blocked_wide = Cast <to = 11> (blocked_even)
-                {_inverse("blocked_wide", INVERSE_HALVINGS)}
-                "{PRECISION}" = Cast <to = 1> (blocked_wide_inverse) }}"""
-            del adapt.graph.node[:]
-            adapt.graph.node.extend([*nodes[:place], *parse_graph(text).node, *nodes[place + 1 :]])
+    nodes: list[NodeProto] = []
+    for number, node in enumerate(adapt.graph.node):
+        if node.op_type != "Inverse":
+            nodes.append(node)
+            continue
+        (given,), (inverse,), m = node.input, node.output, f"blocked{number}"
+        nodes += parse_graph(f"""blocked (float[n, n] "{given}") => (float[n, n] "{inverse}") {{
+            {m}_turned = Transpose ("{given}")
+            {m}_even = Max ("{given}", {m}_turned)
+            {m} = Cast <to = 11> ({m}_even)
+            {_inverse(m, INVERSE_HALVINGS)}
+            "{inverse}" = Cast <to = 1> ({m}_inverse) }}""").node
+    del adapt.graph.node[:]
+    adapt.graph.node.extend(nodes)
     return adapt
 
 

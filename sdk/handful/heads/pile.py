@@ -16,11 +16,14 @@ class Pile:
         self.place_of: dict[bytes, int] = {row.digest(): place for place, row in enumerate(rows)}
         self.places = np.array([self.place_of[row.digest()] for row in rows], int)
         """For each row, the place that stands for it."""
+        self.ordered = [self.place_of[digest] for digest in sorted(self.place_of)]
+        """By digest, so any run of them is a fair sample, whatever the order of the rows."""
+
+    def values(self, places: Sequence[int]) -> np.ndarray:
+        return stack([self._rows[place] for place in places])
 
     def passes(self, size: int) -> Iterator[tuple[list[int], np.ndarray]]:
-        """Places and their values. They are dealt by digest, so each pass is a fair sample whatever the order."""
-        ordered = [self.place_of[digest] for digest in sorted(self.place_of)]
-        count = math.ceil(len(ordered) / size)
+        """Places and their values, in passes of even size."""
+        count = math.ceil(len(self.ordered) / size)
         for start in range(count):
-            places = ordered[start::count]
-            yield places, stack([self._rows[place] for place in places])
+            yield self.ordered[start::count], self.values(self.ordered[start::count])

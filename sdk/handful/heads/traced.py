@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from onnx import ModelProto
 
 INFLUENCE = "influence"
+KEPT = "kept."
 CRITIC_OUTPUTS = ("after", "unknown")
 
 
@@ -48,17 +49,15 @@ class TracedHead(Head):
         self._state_names = [name for name in predict.input_shapes if name.startswith("state.")]
         self._gives_influence = INFLUENCE in predict.output_shapes
         try:
-            self._host_weights = weights = load_file(bundle.folder / WEIGHTS_FILE)
+            self.host_weights = weights = load_file(bundle.folder / WEIGHTS_FILE)
         except SafetensorError as error:
             raise ModelError(f"{bundle.folder / WEIGHTS_FILE} cannot be loaded: {error}") from error
-        if (rule := self.manifest.condensing) and rule.scale not in weights:
-            raise ModelError(f"{bundle.folder / WEIGHTS_FILE} lacks the weight {rule.scale}: export the model again")
         self.weights = {f"weights.{name}": place(array, device) for name, array in weights.items()}
 
     def fit(self, features: np.ndarray, class_numbers: Sequence[int], digests: list[bytes], watch: Watch) -> Fit:
         groups = Groups.of_single_rows(len(features))
         if rule := self.manifest.condensing:
-            groups = condense(features, class_numbers, digests, self._host_weights[rule.scale], rule, watch)
+            groups = condense(features, class_numbers, digests, self.channel_scales(features), rule, watch)
         examples = groups.means(features)
         labels = np.eye(max(class_numbers) + 1, dtype=np.float32)[np.asarray(class_numbers)[groups.faces]]
         inputs = {"support": examples, "labels": labels, **self.weights}
@@ -70,6 +69,13 @@ class TracedHead(Head):
             sum(tensor.tensor_size_in_bytes() for tensor in tensors.values()) + (likeness.nbytes if likeness else 0),
             outputs["doubt"].numpy()[groups.of_row] if self.manifest.outputs.doubt else None,
         )
+
+    def channel_scales(self, features: np.ndarray) -> np.ndarray:
+        """They make the channels comparable, for condensing."""
+        assert self.manifest.condensing
+        if (name := self.manifest.condensing.scale) not in self.host_weights:
+            raise ModelError(f"{self.bundle.folder / WEIGHTS_FILE} lacks the weight {name}: export the model again")
+        return self.host_weights[name]
 
     def score(self, adapted: Adapted, features: np.ndarray, transductive: bool, watch: Watch) -> Scores:
         return self.scores_of(adapted, features, self.run(adapted, features, transductive, watch))
@@ -123,4 +129,5 @@ class TracedHead(Head):
 
 def without_critic(predict: "ModelProto") -> "ModelProto":
     """ONNX Runtime runs every node, whichever outputs are asked for."""
-    return pruned(predict, [output.name for output in predict.graph.output if output.name not in CRITIC_OUTPUTS])
+    names = [output.name for output in predict.graph.output]
+    return pruned(predict, [name for name in names if name not in CRITIC_OUTPUTS and not name.startswith(KEPT)])

@@ -2,16 +2,17 @@
 
 import io
 from collections.abc import Callable
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 from handful.core.settings import Settings
 from handful.images.arrays import image_from_array
 from handful.images.formats import reader_for
 from handful.images.pixels.display import displayed
-from handful.images.pixels.reading import Reading
+from handful.images.pixels.reading import STRETCH_NOTE, Reading
 from handful.images.source import ImageSource, loaded
 
 Made = TypeVar("Made")
@@ -26,18 +27,43 @@ LONG_FROM = 2.1, 8.5
 """Past each of these proportions, a long frame doubles its length. They are not round, so that like images go alike."""
 
 
-def decode(source: ImageSource, size: int, settings: Settings, long_frames: bool = False) -> np.ndarray:
+class Frame(NamedTuple):
+    pixels: np.ndarray
+    stretched_from: tuple[float, float] | None
+    """The values that became black and white, if a deep image's own range was stretched to fill the bytes."""
+
+    @property
+    def level(self) -> np.ndarray:
+        """The values of `LEVEL_OUTPUT`."""
+        black, white = self.stretched_from or (0, 0)
+        return np.arcsinh([black + (white - black) * self.pixels.mean() / 255, white])
+
+    def as_png(self) -> bytes:
+        """A small file that decodes to exactly this."""
+        file, notes = io.BytesIO(), PngInfo()
+        if self.stretched_from:
+            notes.add_text(STRETCH_NOTE, "{!r} {!r}".format(*self.stretched_from))
+        Image.fromarray(self.pixels).save(file, "PNG", compress_level=1, pnginfo=notes)
+        return file.getvalue()
+
+
+def frame(source: ImageSource, size: int, settings: Settings, long_frames: bool = False) -> Frame:
     """The whole frame as a viewer shows it, as uint8 [size, size, 3]. Raises ImageError or LimitError.
 
     With `long_frames`, a long image gets as many pixels in a shape nearer its own.
     """
 
-    def fitted(image: Image.Image) -> np.ndarray:
+    def fitted(image: Image.Image) -> Frame:
         stretch = 2 ** sum(long_frames and max(image.size) > ratio * min(image.size) for ratio in LONG_FROM)
         shape = size * stretch, size // stretch
-        return np.asarray(_resized(image, shape if image.width > image.height else shape[::-1]))
+        pixels = np.asarray(_resized(image, shape if image.width > image.height else shape[::-1]))
+        return Frame(pixels, reading.stretched_from)
 
-    return _from_picture(Reading(source, settings, round(DRAFT_MARGIN * size)), fitted)
+    return _from_picture(reading := Reading(source, settings, round(DRAFT_MARGIN * size)), fitted)
+
+
+def decode(source: ImageSource, size: int, settings: Settings, long_frames: bool = False) -> np.ndarray:
+    return frame(source, size, settings, long_frames).pixels
 
 
 def preview(source: ImageSource, longest_side: int, settings: Settings) -> Image.Image:
@@ -53,13 +79,6 @@ def preview(source: ImageSource, longest_side: int, settings: Settings) -> Image
 def picture(source: ImageSource, settings: Settings) -> Image.Image:
     """The same picture at its full size, as L or RGB."""
     return _from_picture(Reading(source, settings), lambda image: _without_notes(image.copy()))
-
-
-def shrink(source: ImageSource, size: int, settings: Settings, long_frames: bool = False) -> bytes:
-    """A small PNG file that decodes to exactly the pixels that `source` does."""
-    file = io.BytesIO()
-    Image.fromarray(decode(source, size, settings, long_frames)).save(file, "PNG", compress_level=1)
-    return file.getvalue()
 
 
 def _from_picture(reading: Reading, make: Callable[[Image.Image], Made]) -> Made:

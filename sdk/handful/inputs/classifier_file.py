@@ -11,17 +11,18 @@ from typing import IO
 from zipfile import ZIP_STORED, ZipFile, ZipInfo
 
 import numpy as np
-from pydantic import BaseModel, StrictBool, StrictInt, StrictStr
+from pydantic import BaseModel, Field, StrictBool, StrictInt, StrictStr
 
 from handful.core.errors import ImageError, TaskError
 from handful.core.settings import Settings
 from handful.features.mapped import damaged
 from handful.features.rows import FEATURE_TYPE, EmbedderRecord, FeatureRow, TrunkOutputs, are_plausible, width_of
-from handful.images.decoder import shrink
-from handful.inputs.source import SUPPORT, Source
-from handful.inputs.support import Support
+from handful.images.decoder import frame
+from handful.inputs.source import SUPPORT, TARGET, Source
+from handful.inputs.support import MOST_IN_PILE, Support
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""It adds the pile. A file without one is written as version 1, which earlier releases read."""
 INDEX_FILE = "classifier.json"
 FEATURES_FILE = "features.f32"
 SIGNATURE = re.compile(rb"PK.{28}" + re.escape(INDEX_FILE.encode()), re.DOTALL)
@@ -38,7 +39,7 @@ class Example(BaseModel):
 
 
 class Index(BaseModel):
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     model: str
     model_id: str
     embedder: str | None
@@ -48,6 +49,8 @@ class Index(BaseModel):
     doubtful_support: list[str]
     examples: list[Example]
     """Example `n` is the file `images/n.png`, and row `n` of the features."""
+    pile: int = Field(default=0, ge=0, le=MOST_IN_PILE)
+    """How many more rows the features have, for unlabelled images."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -78,7 +81,7 @@ class _SavedFeatures:
         self.embedder = index.embedder_record or EmbedderRecord(
             name=index.embedder or "", fingerprint=index.embedder or "", outputs=()
         )
-        self._archive, self._count = archive, len(index.examples)
+        self._archive, self._count = archive, len(index.examples) + index.pile
 
     @cached_property
     def matrix(self) -> np.ndarray:
@@ -154,7 +157,7 @@ def stored_image(
             image = file.read(MOST_BYTES_A_PIXEL * size * size)
             if not file.read(1):
                 return image
-    return shrink(source, size, settings, long_frames)
+    return frame(source, size, settings, long_frames).as_png()
 
 
 def restored(
@@ -188,7 +191,8 @@ def classifier_support(archive: ZipFile, name: str, settings: Settings) -> Suppo
         image = partial(archive.open, _image_file(number)) if _image_file(number) in members else None
         row = _SavedRow(saved, number) if index.embedder else None
         pairs.append((_SavedSource(example.name, image, SUPPORT, row, example.digest), example.label))
-    return Support.from_pairs(pairs, settings, as_stored=True)
+    pile = [Source(f"pile/{n}", None, TARGET, _SavedRow(saved, len(pairs) + n)) for n in range(index.pile)]
+    return Support.from_pairs(pairs, settings, as_stored=True).with_pile(pile)
 
 
 def read_index(archive: ZipFile, name: str) -> Index:

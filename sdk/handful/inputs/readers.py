@@ -34,7 +34,9 @@ SupportLike: TypeAlias = (
 KEPT_BY_COMMANDS = Keep.LOST_IMAGES
 
 
-def read_support(support: SupportLike, settings: Settings, labels: LabelsLike | None = None) -> Support:
+def read_support(
+    support: SupportLike, settings: Settings, labels: LabelsLike | None = None, pile: TargetLike | None = None
+) -> Support:
     """List and check the examples, without decoding them. With `labels`, the support is whatever a target may be."""
     if labels is None:
         found = _examples(support, settings)
@@ -44,7 +46,7 @@ def read_support(support: SupportLike, settings: Settings, labels: LabelsLike | 
         found = labelled_pairs(support, labels, ItemReader(SUPPORT, settings))
     if not isinstance(found, Support):
         warn_of_copies(found := Support.from_pairs(found, settings))
-    return found
+    return found if pile is None else found.with_pile(read_targets(pile, settings))
 
 
 def read_zipped_support(file: Path | IO[bytes], name: str, settings: Settings) -> Support:

@@ -1,6 +1,7 @@
 """The labelled examples of a task, read and checked."""
 
-from collections.abc import Iterable, Iterator
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import PurePosixPath
@@ -15,6 +16,7 @@ from handful.inputs.source import Source
 Pair: TypeAlias = tuple[Source, object]
 """An example with its label as it was given, not checked yet."""
 
+MOST_IN_PILE = 512
 NONE_OF_THESE = "_none_of_these"
 """The label of examples that belong to no class. The model learns them as a class, and reports it as `unknown`."""
 
@@ -27,6 +29,8 @@ class Support:
     """No two have the same name."""
     class_numbers: list[int]
     """For each source, its place in `classes`."""
+    pile: Sequence[Source] = ()
+    """Unlabelled images that the critic learns from, before any target."""
 
     @classmethod
     def from_pairs(cls, pairs: Iterable[Pair], settings: Settings, *, as_stored: bool = False) -> Self:
@@ -41,6 +45,11 @@ class Support:
         settings.enforce("max_classes", len(classes), f"the support has {len(classes):,} classes")
         settings.enforce("max_support_images", len(sources), f"the support has {len(sources):,} images")
         return cls(classes, sources, class_numbers)
+
+    def with_pile(self, pile: Sequence[Source]) -> Self:
+        """The critic reads only so many, so the rest are never embedded. The names choose, whatever their order."""
+        by_chance = sorted(pile, key=lambda source: zlib.crc32(source.name.encode(errors="replace")))
+        return replace(self, pile=by_chance[:MOST_IN_PILE])
 
     @property
     def labels(self) -> list[Label]:

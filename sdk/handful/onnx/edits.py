@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 GraphEdit: TypeAlias = Callable[["ModelProto"], "ModelProto"]
 
-VERSION = 2
+VERSION = 3
 """Raise it when an edit comes to give another graph."""
 
 

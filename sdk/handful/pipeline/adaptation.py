@@ -10,6 +10,7 @@ import numpy as np
 
 from handful.core.shared_memory import shared_memory
 from handful.core.threads import Watch
+from handful.features.rows import FeatureRow
 from handful.heads.base import Adapted, Head
 from handful.heads.nearest import NOBODY
 from handful.heads.scores import Scores
@@ -28,13 +29,14 @@ _size_of = attrgetter("nbytes")
 
 @dataclass(frozen=True, eq=False)
 class Adaptation:
-    """It holds no image and no open file."""
+    """It holds no image."""
 
     model: str
     model_id: str
     classes: list[Label]
     names: list[str]
     adapted: Adapted
+    pile: Sequence[FeatureRow] = ()
 
     @property
     def doubtful_support(self) -> list[str]:
@@ -73,19 +75,24 @@ class Adaptation:
         )
 
 
-def adapt_once(head: Head, support: Support, features: np.ndarray, watch: Watch) -> Adaptation:
+def adapt_once(head: Head, support: Support, features: np.ndarray, pile: list[FeatureRow], watch: Watch) -> Adaptation:
     """If `watch` stops the call that is adapting, one that was waiting for it takes over."""
+
+    def adapt() -> Adapted:
+        adapted = head.adapt(features, support.class_numbers, watch)
+        return head.with_pile(adapted, pile, watch) if pile else adapted
+
     if len(support.classes) == 1 and (features == features[0]).all():
         logger.warning("one example cannot show how its class varies, so unknown only ranks the targets: add more")
-    if len(features) < REMEMBERED_FROM:
-        adapted = head.adapt(features, support.class_numbers, watch)
+    if len(features) + len(pile) < REMEMBERED_FROM:
+        adapted = adapt()
     else:
         # The key is made of the values themselves, so no caller can pass one support off as another.
-        digest = hashlib.sha256(features.data).digest()
-        key = (head.bundle.model_id, type(head), gpu_number(head.device), digest, tuple(support.class_numbers))
+        digest = hashlib.sha256(features.data).digest(), *(row.digest() for row in pile)
+        key = (head.bundle.model_id, type(head), head.outputs, gpu_number(head.device), digest, *support.class_numbers)
         memory = shared_memory(head.settings.adapted_cache_mib, _size_of)
         with memory.turn(key, watch):
             if (adapted := memory.get(key)) is None:
-                memory.put(key, adapted := head.adapt(features, support.class_numbers, watch))
+                memory.put(key, adapted := adapt())
     names = [source.name for source in support.sources]
-    return Adaptation(head.bundle.name, head.bundle.model_id, list(support.classes), names, adapted)
+    return Adaptation(head.bundle.name, head.bundle.model_id, list(support.classes), names, adapted, pile)

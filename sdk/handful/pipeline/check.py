@@ -62,7 +62,8 @@ def check_support(pipeline: Pipeline, support: Support, progress: Progress | Non
             " another, or give `handful predict` some images that you held back"
         )
     pipeline.head.check_shape(support.class_numbers)
-    features = pipeline.suited_to(support.sources).encoder.embed(support.sources, progress, pipeline.head.outputs)
+    pipeline = pipeline.suited_to(support.sources)
+    features = pipeline.encoder.embed(support.sources, progress, pipeline.head.outputs)
     guesses = _held_out_guesses(pipeline.head, features, support.class_numbers)
     if not guesses:
         raise TaskError("no class has two different images, so none can be held out: add a second to each class")

@@ -12,6 +12,7 @@ from onnx import GraphProto, ModelProto, TensorProto, compose, helper, numpy_hel
 
 from handful.core.errors import TaskError
 from handful.core.files import saving
+from handful.core.records import LEVEL_OUTPUT
 from handful.core.threads import Progress, unwatched
 from handful.features.rows import columns_of, row_digest
 from handful.heads.base import Adapted
@@ -49,6 +50,8 @@ def export_onnx(
         features, adaptation = pipeline.adapt(support, progress)
         height, width = frame = _usual_frame(pipeline, features)
         exported = _compose(pipeline, features, adaptation, frame)
+        if (columns := columns_of((LEVEL_OUTPUT,), pipeline.head.outputs)) is not None and features[:, columns].any():
+            _add_level_input(exported.graph, columns, features.shape[1])
         metadata = {
             "classes": json.dumps(adaptation.real_classes),
             "height": str(height),
@@ -104,6 +107,15 @@ def _compose(pipeline: Pipeline, support: np.ndarray, adaptation: Adaptation, fr
         producer_name=PRODUCER,
         opset_imports=list(imports.values()),
     )
+
+
+def _add_level_input(graph: GraphProto, columns: np.ndarray, width: int) -> None:
+    """For a support of deep images, whose level their bytes do not hold."""
+    graph.input.append(helper.make_tensor_value_info("level", TensorProto.FLOAT, ["n", len(columns)]))
+    places = (columns[:, None] == np.arange(width)).astype(np.float32)
+    graph.initializer.append(numpy_helper.from_array(places, "level_places"))
+    graph.node[0].output[0] = "without_level"
+    graph.node.insert(1, helper.make_node("Gemm", ["level", "level_places", "without_level"], ["head/target"]))
 
 
 def _opset(model: ModelProto) -> int:

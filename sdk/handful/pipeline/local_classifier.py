@@ -6,10 +6,13 @@ from contextlib import closing, nullcontext
 from functools import partial
 from typing import IO
 
+import numpy as np
+
 from handful.classifier import Classifier
 from handful.core.threads import Progress, map_in_threads, unwatched
+from handful.features.rows import stack
 from handful.inputs import Support, TargetLike, read_support, read_targets
-from handful.inputs.classifier_file import Index, examples_of, stored_image, stream_classifier
+from handful.inputs.classifier_file import FORMAT_VERSION, Index, examples_of, stored_image, stream_classifier
 from handful.pipeline.adaptation import Adaptation
 from handful.pipeline.pipeline import Pipeline, Timer
 from handful.predictions import OnError
@@ -75,6 +78,9 @@ def adapt_into(
         doubtful_support=adaptation.doubtful_support,
         examples=examples_of(support),
     )
+    if adaptation.pile and index.embedder:
+        index.format_version, index.pile = FORMAT_VERSION, len(adaptation.pile)
+        features = np.concatenate([features, stack(adaptation.pile)])
     with closing(map_in_threads(small, support.sources, pipeline.settings.threads)) as images:
         stream_classifier(file, index, images, features if index.embedder else None)
     return adaptation

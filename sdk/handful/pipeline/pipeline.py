@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TypeAlias
 
@@ -13,7 +13,8 @@ import numpy as np
 from handful.bundle import Bundle, open_bundle, read_bundle
 from handful.core.errors import ModelError, TaskError
 from handful.core.settings import Settings
-from handful.core.threads import Progress, unwatched
+from handful.core.threads import Progress, Watch, unwatched
+from handful.encoders.given import GivenEncoder
 from handful.encoders.image import ImageEncoder
 from handful.encoders.shipped import shipped_encoders
 from handful.features.rows import EmbedderRecord, FeatureRow
@@ -50,21 +51,39 @@ class Pipeline:
             raise ModelError(f"the head of {bundle.folder} reads {lacking[0]}, which its trunk lacks: export it again")
         outputs = [offered[name] for name in manifest.head.reads or offered]
         self.head = open_head(bundle, self.device, settings, outputs)
-        self._asked_for = str(device), disk_cache
+        self._asked_for, self._loaded = (str(device), disk_cache), self
 
     def __reduce__(self) -> tuple[object, ...]:
         """A pickle names the bundle, and holds no weights."""
         return _unpickled, (str(self.bundle.folder), self.name, self.model_id, *self._asked_for)
 
     def suited_to(self, sources: Iterable[Source]) -> "Pipeline":
-        """The same head behind the encoder of the features that come without their images, if it can read them.
+        """Behind the encoder of the features that come without their images, on the outputs that they all have.
 
         One encoder reads a whole task: accuracy falls if examples and targets were read at different sizes.
         """
-        theirs = next((each.features.embedder for each in sources if each.features and each.content is None), None)
-        if theirs is None or self.encoder.record is None or self.encoder.record.is_like(theirs):
+        rows = (each.features for each in sources if each.features and each.content is None)
+        records = list({id(row.embedder): row.embedder for row in rows if row.embedder}.values())
+        if not records or not records[0].outputs or not (own := self._loaded.encoder.record):
             return self
-        return self._with_other_encoders.get(theirs.origin, self)
+        theirs, head = records[0], self._loaded.head
+        encoder = self._loaded.encoder if own.is_like(theirs) else self._loaded._other_encoders.get(theirs.origin)
+        if is_own_network := encoder is not None:
+            assert encoder.record
+            having = [encoder.record, *(record for record in records if record.is_like(theirs) and record.outputs)]
+            outputs = tuple(output for output in head.outputs if all(record.has((output,)) for record in having))
+        else:
+            encoder, outputs = GivenEncoder(theirs, self.encoder.size, self.settings, self.device), theirs.outputs
+        if not outputs or (encoder.record, outputs) == (self.encoder.record, self.head.outputs):
+            return self
+        if not (is_own_network and outputs == head.outputs):
+            if (reading := head.reading(outputs, is_own_network=is_own_network)) is None:
+                return self
+            head = reading
+        suited = object.__new__(Pipeline)
+        vars(suited).update(vars(self), encoder=encoder, head=head)
+        vars(suited).pop("_one_class_head", None)
+        return suited
 
     def head_for(self, ways: int) -> Head:
         """A head that can only compare classes leaves a support of one class to `OneClassHead`."""
@@ -73,7 +92,7 @@ class Pipeline:
     def embedder_record(self) -> EmbedderRecord:
         if self.encoder.record is None:
             raise TaskError(f"the model {self.name} has no trunk, and so no features: use the default model")
-        return self.encoder.record
+        return self.encoder.record if self is self._loaded else self.encoder.record.narrowed(self.head.outputs)
 
     def check_options(self, transductive: bool, on_error: str = "raise") -> None:
         check_on_error(on_error)
@@ -88,7 +107,7 @@ class Pipeline:
     ) -> Generator[tuple[str, FeatureRow]]:
         """A bad image goes into `errors`, or raises if that is None."""
         outputs = self.embedder_record().outputs
-        with closing(self.encoder.rows(sources)) as rows:
+        with closing(self.encoder.rows(sources, outputs)) as rows:
             for done, (source, row) in enumerate(zip(sources, rows, strict=True), start=1):
                 if not isinstance(row, TaskError):
                     yield source.name, row.select(outputs)
@@ -129,10 +148,29 @@ class Pipeline:
         """Also gives the support's features. `progress` is called during a long adaptation too, which it may stop."""
         head = self.head_for(len(support.classes))
         head.check_shape(support.class_numbers)
+        watch = partial(progress, len(support.sources), len(support.sources))
         with timer("embed"):
             features = self.encoder.embed(support.sources, progress, head.outputs)
+            pile = self.pile_rows(support, watch)
         with timer("adapt"):
-            return features, adapt_once(head, support, features, lambda: progress(len(features), len(features)))
+            return features, adapt_once(head, support, features, pile, watch)
+
+    def pile_rows(self, support: Support, watch: Watch = unwatched) -> list[FeatureRow]:
+        """A classifier keeps its pile as features alone, which a model with another encoder has to do without."""
+        rows, outputs = [], self.head.outputs
+        kept = next((each.features.embedder for each in support.pile if each.features), None)
+        if kept and not ((own := self.encoder.record) and own.is_like(kept) and kept.has(outputs)):
+            logger.warning(
+                "the pile's features are of the embedder %s, so they are not used: give its images", kept.name
+            )
+            return []
+        with closing(self.encoder.rows(support.pile, outputs)) as outcomes:
+            for row in outcomes:
+                if isinstance(row, TaskError):
+                    raise row
+                rows.append(row.select(outputs))
+                watch()
+        return rows
 
     def label(
         self,
@@ -172,16 +210,15 @@ class Pipeline:
         return adaptation.result(scores, targets, row_errors)
 
     @cached_property
-    def _with_other_encoders(self) -> dict[str | None, "Pipeline"]:
+    def _other_encoders(self) -> dict[str | None, ImageEncoder]:
         """By origin: the same network at other sizes."""
-        others: dict[str | None, Pipeline] = {}
         own, (device, disk_cache) = self.bundle.manifest.trunk, self._asked_for
-        for folder, trunk, size in shipped_encoders():
-            encoder = ImageEncoder(folder, trunk, size, self.settings, device=device, disk_cache=disk_cache)
-            if own and own.source == trunk.source and encoder.record and encoder.record.has(self.head.outputs):
-                others[encoder.record.origin] = other = object.__new__(Pipeline)
-                vars(other).update(vars(self), encoder=encoder, _with_other_encoders=others)
-        return others
+        encoders = (
+            ImageEncoder(folder, trunk, size, self.settings, device=device, disk_cache=disk_cache)
+            for folder, trunk, size in sorted(shipped_encoders(), key=lambda each: len(each[1].outputs))
+            if own and own.source == trunk.source
+        )
+        return {encoder.record.origin: encoder for encoder in encoders if encoder.record}
 
     @cached_property
     def _one_class_head(self) -> Head:
@@ -192,11 +229,11 @@ def shared_pipeline(name_or_path: str | os.PathLike[str], device: str, cache: bo
     """A process that asks again and again, as joblib's workers do, loads it once."""
     settings = Settings.from_environment()
     bundle = open_bundle(name_or_path, settings)
-    return _loaded(bundle.folder, bundle.model_id, settings, device, cache)
+    return _load_once(bundle.folder, bundle.model_id, settings, device, cache)
 
 
 @lru_cache(maxsize=4)
-def _loaded(folder: Path, model_id: str, settings: Settings, device: str, cache: bool) -> Pipeline:
+def _load_once(folder: Path, model_id: str, settings: Settings, device: str, cache: bool) -> Pipeline:
     return Pipeline(read_bundle(folder), settings, device=device, disk_cache=cache)
 
 

@@ -29,12 +29,12 @@ def export(work: Workspace, path: Path, format: str, *, person_only: bool) -> No
         work.scanner.scan()
 
     images, decisions = work.current()
-    if replaced := [image.name for image in images.displaced(decisions.labels)]:
-        logger.warning("left out the labels of pictures whose names other files have taken: %s", some(replaced))
     if format == "classifier":
         support = work.snapshot(whole=True).support()
         write_file(path, bytes(make_classifier(work.model.pipeline, support)), work.database)
         return
+    if replaced := [image.name for image in images.displaced(decisions.labels)]:
+        logger.warning("left out the labels of pictures whose names other files have taken: %s", some(replaced))
     labelled = collect(work, person_only=person_only)
     if not person_only and (unreadable := work.errors(work.catalog.images)):
         logger.warning("the model has no label for these images, which cannot be read: %s", some(unreadable))

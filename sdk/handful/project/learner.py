@@ -53,5 +53,5 @@ class Guesser:
 
     def guess(self, targets: np.ndarray, *, transductive: bool = True) -> Guesses:
         rows = [self._rows[target] for target in targets]
-        scores = self._head.predict(self.adapted, rows, transductive=transductive, is_patient=True)
+        scores = self._head.predict(self.adapted, rows, transductive=transductive)
         return Guesses(self._answers, scores)

@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from handful.core.errors import TaskError
-from handful.heads.kernel import WIDE_PASS
-from handful.inputs import Label, Support
+from handful.inputs import Label, Source, Support
 from handful.inputs.support import NONE_OF_THESE
 from handful.pipeline.adaptation import Adaptation
 from handful.pipeline.pipeline import Pipeline
 from handful.project.answers import ProjectResult
+from handful.project.catalog import Image
 from handful.project.decisions import Decisions
 from handful.project.estimate import Estimate, estimate, read_audit
 from handful.project.learner import Guesser, Guesses
@@ -27,7 +27,7 @@ Value = TypeVar("Value")
 
 MOST_EXAMPLES = 2000
 """The time to adapt grows with the cube of the examples, and more than these teach little."""
-QUICK_EXAMPLES, SHORTLIST = 320, 384
+QUICK_EXAMPLES, SHORTLIST, SMALL_PROJECT = 320, 384, 1024
 """What the model reads of a large pile while a person waits. It reads all of a small one."""
 NEAREST = 3
 CONTRADICTED_BELOW = 0.1
@@ -81,7 +81,7 @@ class Snapshot:
                 self._answers[space.row_of[image]] = numbers[label]
         self._answered = self._answers != UNANSWERED
         self._open = np.flatnonzero(space.present & ~self._answered)
-        self._is_small = len(space.images) <= WIDE_PASS
+        self._is_small = len(space.images) <= SMALL_PROJECT
         most = model.bundle.manifest.accepts.most_examples or MOST_EXAMPLES
         self._most = min(most, model.settings.max_support_images)
         self._has_class = self._answered & (self._answers != self._none)
@@ -89,7 +89,7 @@ class Snapshot:
 
     def suggest(self, count: int, skip: Iterable[str]) -> list[str]:
         rows = np.setdiff1d(self._open, self.space.rows(skip))
-        shortlist = WIDE_PASS if self._is_small else SHORTLIST
+        shortlist = SMALL_PROJECT if self._is_small else SHORTLIST
         return self.space.names(pick(self._sketch(), self._quick_guesses, rows, count, shortlist))
 
     def proposals(self, names: Sequence[str]) -> list[Proposal]:
@@ -140,15 +140,17 @@ class Snapshot:
         return estimate(audits, self._answered[:present], self._is_wrong)
 
     def support(self) -> Support:
-        """The examples whose files are there, those of no class too."""
+        """The examples that the model learns from, those of no class too."""
         self._need_classes()
-        rows = self._sketch().examples(np.flatnonzero(self.space.present & self._answered), self._most)
+        rows = self._sketch().examples(np.flatnonzero(self._answered), self._most)
         rows = rows[np.argsort(self._answers[rows], kind="stable")]
-        sources = (
-            replace(self.space.catalog.source(self.space.images[r]), features=self.space.features[r]) for r in rows
-        )
+        sources = (replace(self._source(self.space.images[row]), features=self.space.features[row]) for row in rows)
         labels = map(self._support_label, self._answers[rows])
         return Support.from_pairs(zip(sources, labels, strict=True), self._model.settings)
+
+    def _source(self, image: Image) -> Source:
+        """Another picture may have taken the name of one that is gone."""
+        return self.space.catalog.source(image) if image.present else Source(f"{image.name} (gone)", None)
 
     def _support_label(self, answer: int) -> Label:
         return NONE_OF_THESE if answer == self._none else self.decisions.classes[answer]

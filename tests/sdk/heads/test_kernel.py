@@ -8,7 +8,6 @@ import numpy as np
 import onnx
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from safetensors.numpy import load_file
 
 from handful.bundle import open_bundle
 from handful.core.settings import Settings
@@ -16,13 +15,15 @@ from handful.core.shared_memory import shared_memory
 from handful.core.threads import run_watched
 from handful.heads import kernel, open_head
 from handful.heads.base import Head
-from handful.heads.kernel import PRECISION, with_influence
+from handful.heads.kernel import with_influence
 from handful.heads.traced import without_critic
 from handful.inputs import read_support
 from handful.onnx.edits import edited_graph
 from handful.onnx.graph import Graph
 from handful.pipeline import adaptation
 from tests import toy
+
+PRECISION = "state.context.regression.precision"
 
 
 @pytest.fixture(scope="module")
@@ -34,11 +35,12 @@ def head():
 
 
 def clusters(head, count, ways=3, seed=0, spread=1.0):
-    weights, random = load_file(head.bundle.folder / "weights.safetensors"), np.random.default_rng(seed)
-    centres = np.random.default_rng(0).normal(size=(ways, len(weights["backbone.mean"])))
-    numbers = np.arange(count) % ways
-    rows = centres[numbers] + spread * random.normal(size=(count, centres.shape[1]))
-    return (rows / weights["backbone.scale"] + weights["backbone.mean"]).astype(np.float32), numbers.tolist()
+    reader, random, numbers = head.reader_weights, np.random.default_rng(seed), np.arange(count) % ways
+    scales = head.channel_scales(None)
+    means = np.bincount(reader["columns"].ravel(), (reader["mean"] * (reader["scale"] > 0)).ravel())
+    centres = np.random.default_rng(0).normal(size=(ways, len(scales)))
+    rows = centres[numbers] + spread * random.normal(size=(count, len(scales)))
+    return (rows / scales + means).astype(np.float32), numbers.tolist()
 
 
 def test_without_transduction_the_critic_is_not_in_the_graph_and_the_answer_is_the_same(head, tmp_path):
@@ -49,8 +51,8 @@ def test_without_transduction_the_critic_is_not_in_the_graph_and_the_answer_is_t
     assert_array_equal(alone.nearest, full.nearest)
     assert np.abs(full.after - full.before).max() > 1e-3
     graph = onnx.load(edited_graph(head.bundle.folder / "predict.onnx", [with_influence, without_critic], tmp_path))
-    assert not [value for value in graph.graph.input if "critic.rates" in value.name or "critic.cost" in value.name]
-    assert "weights.critic.rates" in head.weights
+    assert not [value for value in graph.graph.input if value.name.startswith("weights.critic.")]
+    assert "weights.critic.step_embeddings" in head.weights
 
 
 def test_the_nearest_example_is_the_one_that_a_target_was_made_from(head):
@@ -60,14 +62,24 @@ def test_the_nearest_example_is_the_one_that_a_target_was_made_from(head):
 
 
 @pytest.mark.parametrize("spread", [1, 0.01], ids=["distinct", "near copies"])
-def test_the_blocked_inverse_is_the_inverse(head, monkeypatch, spread):
+def test_the_blocked_inverse_gives_the_same_answers(head, monkeypatch, spread):
     support, (targets, _) = clusters(head, 203, spread=spread), clusters(head, 9, seed=1, spread=3)
     plain = head.adapt(*support)
     monkeypatch.setattr(kernel, "LARGE_SUPPORT", 50)
     blocked = head.adapt(*support)
     assert not np.array_equal(blocked.state.tensors[PRECISION].numpy(), plain.state.tensors[PRECISION].numpy())
-    assert_allclose(blocked.state.tensors[PRECISION].numpy(), plain.state.tensors[PRECISION].numpy(), atol=1e-2)
     assert_allclose(head.predict(blocked, targets).after, head.predict(plain, targets).after, atol=1e-4)
+
+
+@pytest.mark.parametrize("spread", [1, 0.01], ids=["distinct", "near copies"])
+def test_the_blocked_inverse_is_numpys_inverse(spread):
+    random = np.random.default_rng(0)
+    points = random.normal(size=(3, 50))[np.arange(203) % 3] + spread * random.normal(size=(203, 50))
+    matrix = (points @ points.T / 50 + 0.02 * np.eye(203)).astype(np.float32)
+    graph = onnx.parser.parse_model("""<ir_version: 9, opset_import: ["": 18, "com.microsoft": 1]>
+        plain (float[n, n] matrix) => (float[n, n] inverse) { inverse = com.microsoft.Inverse (matrix) }""")
+    blocked = Graph(kernel.with_blocked_inverse(graph).SerializeToString(), "cpu", threads=1, fixed_shapes=False)
+    assert_allclose(blocked.run({"matrix": matrix})["inverse"].numpy(), np.linalg.inv(matrix.astype(float)), atol=1e-4)
 
 
 def test_adapting_and_predicting_are_watched(head, monkeypatch):
@@ -138,7 +150,7 @@ def test_a_waiting_call_can_leave_and_another_takes_over_from_one_that_left(toy_
         second = pool.submit(toy_model.pipeline.adapt, support)
         with pytest.raises(TimeoutError):
             adaptation.adapt_once(
-                toy_model.pipeline.head, support, toy_model.pipeline.encoder.embed(support.sources), leave
+                toy_model.pipeline.head, support, toy_model.pipeline.encoder.embed(support.sources), [], leave
             )
         release.release()
         assert isinstance(first.exception(), ConnectionResetError) and second.result()[1].classes == support.classes

@@ -84,7 +84,7 @@ def test_a_folder_that_wraps_the_classes_is_pointed_out(toy_model, tmp_path, cap
     toy.write_task(tmp_path)
     (tmp_path / "support").rename(toy.write(tmp_path / "outer" / ".hidden", b"").parent / "colours")
     assert toy_model.adapt(tmp_path / "outer").classes == ["colours"]
-    assert "'colours' is read as the only class" in caplog.text
+    assert "is read as one class" in caplog.text and "'colours'" in caplog.text
 
 
 @pytest.mark.parametrize("count", [3, 12, 60])

@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 
 from handful import ImageError, LimitError
 from handful.core.settings import Settings
-from handful.images.decoder import decode, shrink
+from handful.images.decoder import decode, frame
 from handful.inputs import Source
 from tests.toy import encode
 
@@ -186,7 +186,7 @@ def test_a_lossless_image_of_the_models_size_is_unchanged(format):
 
 def test_a_shrunk_photo_decodes_as_the_photo_does():
     photo = LOSSY["large jpeg"][0]
-    np.testing.assert_array_equal(pixels_of(shrink(Source("a", photo), SIZE, SETTINGS)), pixels_of(photo))
+    np.testing.assert_array_equal(pixels_of(frame(Source("a", photo), SIZE, SETTINGS).as_png()), pixels_of(photo))
 
 
 def test_the_callers_image_and_array_are_left_as_they_were():

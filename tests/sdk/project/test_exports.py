@@ -61,6 +61,19 @@ def test_the_classifier_answers_as_the_project_does(started, tmp_path, photos, t
     assert theirs.probabilities == pytest.approx(ours.probabilities, abs=1e-5)
 
 
+@pytest.mark.parametrize("replaced", [["002.png", "005.png"], ["000.png", "001.png", "002.png", "004.png", "005.png"]])
+def test_the_classifier_keeps_the_examples_that_a_new_card_replaced(started, fresh, truth, toy_model, replaced):
+    for seed, name in enumerate(replaced, 700):
+        toy.write(started.images / name, toy.png(truth[name], seed))
+    started.export(path := started.folder.parent / "card.handful", "classifier")
+    ours = started.result()
+    theirs = toy_model.adapt_and_predict(path, [started.images / name for name in ours.names])
+    assert theirs.classes == started.classes
+    assert theirs.probabilities == pytest.approx(ours.probabilities, abs=1e-5)
+    fresh.import_labels(path)
+    assert fresh.labels == started.labels and fresh.labels.keys().isdisjoint(replaced)
+
+
 def test_class_folders_are_matched_by_content(fresh, tmp_path, photos):
     toy.write(tmp_path / "sorted/sea/renamed.png", (photos / "more/003.png").read_bytes())
     toy.write(tmp_path / "sorted/sea/000.png", toy.png("blue", 999))

@@ -73,7 +73,7 @@ def learner(sections, **changes):
 
 def task(model, seed=0):
     """In the learner's layout and floating-point type."""
-    shape, ways, shots, targets = model.layout
+    shape, ways, shots, targets, _ = model.layout
     dtype = next(model.parameters()).dtype
     random = torch.Generator().manual_seed(seed)
 

@@ -11,6 +11,7 @@ from handful_training.backbones.matching import MatchingConfig
 from handful_training.backbones.patch_head import PatchHeadConfig
 from handful_training.backbones.perceptron import PerceptronConfig
 from handful_training.backbones.primal_head import PrimalHeadConfig
+from handful_training.backbones.set_head import SetHeadConfig
 from handful_training.backbones.transfer import TransferConfig
 
 BackboneConfig = Annotated[
@@ -18,6 +19,7 @@ BackboneConfig = Annotated[
     | HighEndConfig
     | PerceptronConfig
     | KernelHeadConfig
+    | SetHeadConfig
     | PatchHeadConfig
     | PrimalHeadConfig
     | MatchingConfig

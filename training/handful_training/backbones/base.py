@@ -25,6 +25,8 @@ class Backbone(Component, Generic[Context, Batch]):
     independent_targets = True
     """False where an image's logits depend on the rest of its batch."""
     gives_doubt = False
+    takes_steps = True
+    """False where it has no weights for support steps to move."""
     head_kind = "traced"
     """Which of the SDK's heads serves it."""
     gives_maps = False

@@ -9,13 +9,12 @@ from collections.abc import Iterable
 from typing import ClassVar, Literal, NamedTuple
 
 import torch
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from handful.core.errors import SettingsError
 from handful_training.backbones import ridge
 from handful_training.backbones.base import Backbone
-from handful_training.backbones.damping import Damping
 from handful_training.backbones.ridge import RidgeFit, RidgeSettings
 from handful_training.parts.component import Layout, Section, Shapes, Tensors
 from handful_training.parts.layers import GAIN, columns, count, mlp, split_views
@@ -41,13 +40,11 @@ class KernelHeadConfig(Section):
     kind: Literal["kernel-head"] = "kernel-head"
     views: PositiveInt = 1
     """How many views of equal width the trunk gives for an image."""
-    damped: NonNegativeInt = 0
-    """How many directions of each view are damped."""
 
     def build(self, layout: Layout, passes: int) -> "KernelHead":
         if layout.has_pixels:
             raise SettingsError("the kernel head reads a frozen trunk's features: add a [trunk] section")
-        return KernelHead(self.views, layout.view_width(self.views), self.damped)
+        return KernelHead(self.views, layout.view_width(self.views))
 
 
 class KernelBatch(NamedTuple):
@@ -70,12 +67,11 @@ class KernelHead(Backbone[RidgeFit, KernelBatch]):
     mean: Tensor
     scale: Tensor
 
-    def __init__(self, views: int, width: int, damped: int = 0) -> None:
+    def __init__(self, views: int, width: int) -> None:
         super().__init__({})
         self.views, self.width = views, width
         self.register_buffer("mean", torch.zeros(views * width))
         self.register_buffer("scale", torch.ones(views * width))
-        self.damping = Damping(views, width, damped) if damped else None
         self.view_weights = nn.Parameter(torch.zeros(views))
         self.settings = nn.Parameter(torch.zeros(self.tunable_settings))
         self.evidence_head = nn.Sequential(mlp(PAIR_MEASURES + ridge.TASK_MEASURES, HIDDEN, EVIDENCE), nn.SiLU())
@@ -90,22 +86,14 @@ class KernelHead(Backbone[RidgeFit, KernelBatch]):
     @torch.no_grad()
     def calibrate(self, classes: Iterable[Tensor]) -> None:
         """Give every channel the same spread within a class. A few channels of early blocks would dominate the rest."""
-        means, covariances = [], torch.zeros(self.views, self.width, self.width if self.damping else 1)
-        for rows in classes:
-            means.append(rows.mean(0).cpu())
-            offsets = split_views(rows.cpu() - means[-1], self.views).permute(1, 2, 0)
-            covariances += (offsets @ offsets.mT if self.damping else offsets.square().sum(2, True)) / len(rows)
-        covariances /= len(means)
-        variance = covariances.diagonal(dim1=1, dim2=2) if self.damping else covariances[..., 0]
-        scale = (variance + VARIANCE_FLOOR * variance.mean(1, keepdim=True) + MIN_VARIANCE).rsqrt()
-        self.mean.copy_(torch.stack(means).mean(0))
-        self.scale.copy_(scale.flatten())
-        if self.damping:
-            self.damping.calibrate(scale[..., None] * covariances * scale[:, None])
+        moments = [torch.stack(torch.var_mean(rows.cpu(), 0, correction=0)) for rows in classes]
+        variance, mean = torch.stack(moments).mean(0)
+        variance = split_views(variance, self.views)
+        self.mean.copy_(mean)
+        self.scale.copy_((variance + VARIANCE_FLOOR * variance.mean(1, keepdim=True) + MIN_VARIANCE).rsqrt().flatten())
 
     def standardise(self, inputs: Tensor) -> Tensor:
-        features = (inputs - self.mean) * self.scale
-        return self.damping(features) if self.damping else features
+        return (inputs - self.mean) * self.scale
 
     def start(self, features: Tensor, labels: Tensor, modulation: Modulation) -> tuple[Tensors, RidgeFit]:
         tuning = modulation.tuning or Tuning(

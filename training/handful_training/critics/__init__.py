@@ -5,8 +5,11 @@ from typing import Annotated
 from pydantic import Field
 
 from handful_training.critics.base import NoCriticConfig
+from handful_training.critics.pile import PileCriticConfig
 from handful_training.critics.ranked import RankedConfig
 from handful_training.critics.sca import ScaConfig
 from handful_training.critics.set_critic import SetCriticConfig
 
-CriticConfig = Annotated[NoCriticConfig | ScaConfig | RankedConfig | SetCriticConfig, Field(discriminator="kind")]
+CriticConfig = Annotated[
+    NoCriticConfig | ScaConfig | RankedConfig | SetCriticConfig | PileCriticConfig, Field(discriminator="kind")
+]

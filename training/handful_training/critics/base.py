@@ -54,6 +54,8 @@ class Critic(Component):
 
     steps = 0
     gives_unknown = False
+    keeps_pile = False
+    """Whether it gives `Prediction.kept`, and implements `recall`."""
 
     def embed_task(self, describe_support: Callable[[], Tensor], labels: Tensor) -> Tensor | None:
         """The task embedding, if it uses one. `describe_support` gives a vector for each image, and costs a pass."""
@@ -62,6 +64,10 @@ class Critic(Component):
     def logits_by_step(self, weights: Tensors, targets: UnlabelledTargets) -> list[StepLogits]:
         """The logits under `weights`, which the support steps gave, and after each critic step."""
         return [StepLogits(targets.logits(weights, 0))]
+
+    def recall(self, kept: Tensors, targets: UnlabelledTargets) -> Prediction:
+        """Answer images that the pile did not hold. None affects another's answer."""
+        raise NotImplementedError
 
     def forward(self, weights: Tensors, targets: UnlabelledTargets) -> Prediction:
         steps = self.logits_by_step(weights, targets)

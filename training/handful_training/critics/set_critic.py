@@ -25,10 +25,8 @@ from handful_training.critics.geometry import (
     measure_pairs,
     measure_views,
 )
-from handful_training.critics.guard import Guard, TaskStatistics
 from handful_training.parts.component import Layout, Tensors
 from handful_training.parts.layers import EXCLUDED, GAIN, VIEW_EMBEDDING_SPREAD, columns, identity_like, mlp
-from handful_training.parts.task import Prediction
 
 PREDICTION_MEASURES = 4
 """For a target and a class: the first and the current log probability, the probability, and that of `unknown`."""
@@ -49,8 +47,6 @@ class SetCriticConfig(CriticSection):
     """The objective's `balance`, if the config has no `[objective]`."""
     temperature: PositiveFloat = 1
     """The temperature, if the config has none at its top level."""
-    guard: Guard | None = None
-    """It acts outside training only."""
 
     def default_objective(self) -> dict[str, Any]:
         return {"kind": "open-set", "balance": self.balance}
@@ -76,7 +72,6 @@ class SetCritic(Critic):
     def __init__(self, config: SetCriticConfig, views: int, evidence_size: int) -> None:
         super().__init__()
         self.steps, self.views, width = config.steps, views, config.width
-        self.guard = config.guard
         self.step_settings = nn.Parameter(torch.zeros(config.steps, STEP_SETTINGS))
         self.rates = nn.Parameter(torch.ones(config.steps))
         self.step_codes = nn.Parameter(torch.zeros(config.steps, width))
@@ -96,12 +91,6 @@ class SetCritic(Critic):
         nn.init.zeros_(self.cost.weight)
         self.first_unknown = mlp(2 * evidence_size, width, 1)
         self.unknown_update = mlp(2 * width, width, 1, zero_output=True)
-
-    def forward(self, weights: Tensors, targets: UnlabelledTargets[RidgeFit, KernelBatch]) -> Prediction:
-        prediction = super().forward(weights, targets)
-        if self.training or not self.guard:
-            return prediction
-        return self.guard.revise(prediction, TaskStatistics.of(targets.context, targets.batch.features))
 
     def logits_by_step(self, weights: Tensors, targets: UnlabelledTargets[RidgeFit, KernelBatch]) -> list[StepLogits]:
         fit, evidence = targets.context, targets.batch.evidence

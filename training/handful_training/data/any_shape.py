@@ -10,7 +10,7 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from handful_training.data.episodes import NO_CLASS, Episode, Rows, choose, deal, spread_evenly
+from handful_training.data.episodes import Episode, Rows, choose, deal, log_uniform, spread_evenly
 from handful_training.parts.component import Layout, Section
 
 SMALL_PILE, ORDINARY_PILE, LARGE_CLASS, MAX_RARE = 10, 20, 100, 6
@@ -57,8 +57,8 @@ class AnyShapeTasks(Section):
         if training and not with_strangers and len(classes) >= MIN_TO_MERGE and rng.random() < self.merged_share:
             classes = _merge(classes, rng)
         # The larger of two draws, or sets of few classes would give mostly two-way tasks.
-        ways = max(_log_uniform(2, min(self.max_ways, len(classes) - with_strangers), rng) for _ in range(2))
-        stranger_classes = _log_uniform(1, min(len(classes) - ways, self.max_ways), rng) if with_strangers else 0
+        ways = max(log_uniform(2, min(self.max_ways, len(classes) - with_strangers), rng) for _ in range(2))
+        stranger_classes = log_uniform(1, min(len(classes) - ways, self.max_ways), rng) if with_strangers else 0
         chosen = choose(classes, ways + stranger_classes, rng)
 
         # At least half of each class is left for targets.
@@ -71,20 +71,20 @@ class AnyShapeTasks(Section):
             pile[0] = max(1, self.max_targets - strangers - pile[1:].sum())
         episode = deal(chosen[:ways], shots, pile, rng)
         if strangers:
-            episode = _add_strangers(episode, rng.permutation(np.concatenate(chosen[ways:]))[:strangers], rng)
+            episode = episode.with_strangers(rng.permutation(np.concatenate(chosen[ways:]))[:strangers], rng)
         return _mislabel(episode, shots, rng) if rng.random() < self.mislabel_share else episode
 
     def _shots(self, ways: int, rng: np.random.Generator) -> list[int]:
         if rng.random() < self.one_shot_share:
             return [1] * ways
-        most = _log_uniform(min(2, self.max_shots), self.max_shots, rng)
-        return [most] * ways if rng.random() < EQUAL_SHOTS_SHARE else [_log_uniform(1, most, rng) for _ in range(ways)]
+        most = log_uniform(min(2, self.max_shots), self.max_shots, rng)
+        return [most] * ways if rng.random() < EQUAL_SHOTS_SHARE else [log_uniform(1, most, rng) for _ in range(ways)]
 
     def _pile_size(self, rng: np.random.Generator) -> int:
         small = min(SMALL_PILE, self.max_targets)
         if rng.random() < self.small_pile_share:
-            return _log_uniform(1, small, rng)
-        return _log_uniform(min(ORDINARY_PILE, self.max_targets), self.max_targets, rng)
+            return log_uniform(1, small, rng)
+        return log_uniform(min(ORDINARY_PILE, self.max_targets), self.max_targets, rng)
 
 
 def _merge(classes: Sequence[Rows], rng: np.random.Generator) -> list[Rows]:
@@ -101,7 +101,7 @@ def _pile(targets: int, ways: int, rng: np.random.Generator) -> Rows:
         case "skewed":
             shares = rng.dirichlet(np.full(ways, rng.choice(SKEWED_CONCENTRATIONS)))
         case "absent":
-            present = _log_uniform(1, ways - 1, rng)
+            present = log_uniform(1, ways - 1, rng)
             shares[:present] = rng.dirichlet(np.full(present, PRESENT_CONCENTRATION))
         case "dominated":
             shares[0] = rng.uniform(*DOMINANT_IN_PILE)
@@ -109,13 +109,6 @@ def _pile(targets: int, ways: int, rng: np.random.Generator) -> Rows:
         case "one class":
             shares[0] = 1
     return rng.permutation(rng.multinomial(targets, shares))
-
-
-def _add_strangers(episode: Episode, strangers: Rows, rng: np.random.Generator) -> Episode:
-    target = np.concatenate([episode.target, strangers])
-    labels = np.concatenate([episode.target_labels, np.full(len(strangers), NO_CLASS)])
-    order = rng.permutation(len(target))
-    return replace(episode, target=target[order], target_labels=labels[order])
 
 
 def _mislabel(episode: Episode, shots: Rows, rng: np.random.Generator) -> Episode:
@@ -128,7 +121,3 @@ def _mislabel(episode: Episode, shots: Rows, rng: np.random.Generator) -> Episod
     labels = episode.support_labels.copy()
     labels[position] = wrong
     return replace(episode, support_labels=labels, mislabelled=position)
-
-
-def _log_uniform(low: int, high: int, rng: np.random.Generator) -> int:
-    return int(np.clip(np.exp(rng.uniform(np.log(low), np.log(high + 1))), low, high))

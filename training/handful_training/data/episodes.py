@@ -1,7 +1,7 @@
 """Episodes, which are tasks as row numbers, and the seeded ones that accuracy is measured on."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from fractions import Fraction
 
@@ -29,9 +29,21 @@ class Episode:
     quarter_turns: Rows | None = None
     """Quarter turns for the images of each class."""
 
+    @classmethod
+    def of(cls, support: Sequence[Rows], target: Sequence[Rows], rng: np.random.Generator) -> "Episode":
+        """From each class's examples and targets. The targets are shuffled."""
+        order = rng.permutation(sum(map(len, target)))
+        return cls(np.concatenate(support), _labels(support), np.concatenate(target)[order], _labels(target)[order])
+
     @property
     def ways(self) -> int:
         return int(self.support_labels.max()) + 1
+
+    def with_strangers(self, strangers: Rows, rng: np.random.Generator) -> "Episode":
+        target = np.concatenate([self.target, strangers])
+        labels = np.concatenate([self.target_labels, np.full(len(strangers), NO_CLASS)])
+        order = rng.permutation(len(target))
+        return replace(self, target=target[order], target_labels=labels[order])
 
 
 class Mix(StrEnum):
@@ -49,12 +61,15 @@ def deal(
     shuffled = [rng.permutation(rows) for rows in classes]
     support = [rows[:count] for rows, count in zip(shuffled, shots, strict=True)]
     target = [rows[start : start + count] for rows, start, count in zip(shuffled, shots, targets, strict=True)]
-    order = rng.permutation(sum(map(len, target)))
-    return Episode(np.concatenate(support), _labels(support), np.concatenate(target)[order], _labels(target)[order])
+    return Episode.of(support, target, rng)
 
 
 def choose(classes: Sequence[Rows], count: int, rng: np.random.Generator) -> list[Rows]:
     return [classes[number] for number in rng.choice(len(classes), count, replace=False)]
+
+
+def log_uniform(low: int, high: int, rng: np.random.Generator) -> int:
+    return int(np.clip(np.exp(rng.uniform(np.log(low), np.log(high + 1))), low, high))
 
 
 def spread_evenly(targets: int, ways: int) -> Rows:

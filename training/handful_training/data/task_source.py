@@ -2,16 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import takewhile
 
 import numpy as np
 import torch
 
+from handful.core.records import TrunkOutput
 from handful_training.data.any_shape import AnyShapeTasks
 from handful_training.data.blending import blend
 from handful_training.data.episodes import NO_CLASS, QUARTER_TURNS, Episode, Rows
 from handful_training.data.fixed_shape import FixedTasks
 from handful_training.data.pool import Pool
+from handful_training.data.wide import WideTasks
+from handful_training.data.wide_source import WideSource
 from handful_training.parts.task import TaskTensors
 
 TRAINING_STREAM, VALIDATION_STREAM = 0, 1
@@ -21,12 +25,13 @@ TRAINING_STREAM, VALIDATION_STREAM = 0, 1
 class TaskSource:
     """A task lies on the device of its pool."""
 
-    sampler: FixedTasks | AnyShapeTasks
+    sampler: FixedTasks | AnyShapeTasks | WideTasks
     pools: Sequence[Pool]
     blend_share: float = 0
     views: int = 1
     noise_size: int = 0
     with_class_ids: bool = False
+    outputs: Sequence[TrunkOutput] = ()
 
     @property
     def classes(self) -> int:
@@ -35,6 +40,8 @@ class TaskSource:
 
     def for_training(self, seed: int, update: int, number: int) -> TaskTensors:
         rng = np.random.default_rng([seed, TRAINING_STREAM, update, number])
+        if self._wide:
+            return self._wide.draw(rng)
         pool = self._any_pool(rng)
         episode = self.sampler.draw(pool.classes, rng, training=True)
         task = pool.task(episode)
@@ -50,6 +57,10 @@ class TaskSource:
         pool = self.pools[number % len(self.pools)]
         rng = np.random.default_rng([0, VALIDATION_STREAM, number])
         return pool.task(self.sampler.draw(pool.classes, rng, training=False))
+
+    @cached_property
+    def _wide(self) -> WideSource | None:
+        return WideSource(self.sampler, self.pools, self.outputs) if isinstance(self.sampler, WideTasks) else None
 
     def _class_ids(self, pool: Pool, episode: Episode) -> Rows:
         numbers = self._classes_before(pool) + pool.class_of_row[np.concatenate([episode.support, episode.target])]

@@ -3,19 +3,21 @@
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import onnx
 
-from handful.bundle import Bundle, read_bundle
+from handful.bundle import DEFAULT_MODEL, Bundle, read_bundle
+from handful.bundle.catalog import SHIPPED
 from handful.bundle.manifest import (
     ADAPT_FILE,
     CARD_FILE,
     EMBED_FILE,
     MANIFEST_FILE,
     PREDICT_FILE,
+    RECALL_FILE,
     RECONSIDER_FILE,
     WEIGHTS_FILE,
     HeadRecord,
@@ -25,24 +27,21 @@ from handful.bundle.manifest import (
 )
 from handful.bundle.trunk import joined_graph
 from handful.core.built import file_checksum
-from handful.core.errors import OutputError
+from handful.core.errors import ModelError, OutputError
 from handful.core.files import writing
-from handful.core.settings import Settings
 from handful.core.terminal import say
-from handful.pipeline.pipeline import Pipeline
 from handful_training.export.card import model_card
 from handful_training.export.check import check_graphs
-from handful_training.export.graphs import export_graphs
+from handful_training.export.graphs import export_graphs, graph_sources
 from handful_training.messages import warn
 from handful_training.model.ensemble import Ensemble
 from handful_training.model.weights import load_weights
 from handful_training.parts.component import Tensors
-from handful_training.recipes.config import Config, validate_config
+from handful_training.recipes.config import Config, stored_config
 from handful_training.runs.checkpoint import Checkpoint, serialize
 from handful_training.runs.run import Run
-from handful_training.runs.stored_learner import stored_learner
 
-CONTENTS = (ADAPT_FILE, EMBED_FILE, PREDICT_FILE, RECONSIDER_FILE, WEIGHTS_FILE, CARD_FILE)
+CONTENTS = (ADAPT_FILE, EMBED_FILE, PREDICT_FILE, RECALL_FILE, RECONSIDER_FILE, WEIGHTS_FILE, CARD_FILE)
 
 
 def export_run(run: Run, out: Path, *, self_contained: bool = False, force: bool = False) -> Bundle:
@@ -73,22 +72,11 @@ def export_untrained(config: Config, weights: Tensors, out: Path, *, force: bool
 def export_self_contained(bundle: Bundle, out: Path, *, force: bool = False) -> Bundle:
     """A copy of a bundle with its trunk's weights inside, for hosts that cannot download them."""
     bundle.verify()
-    config = validate_config(bundle.manifest.config, bundle.folder / MANIFEST_FILE)
+    config = stored_config(bundle.manifest.config, bundle.folder / MANIFEST_FILE)
     with _staged(out, force) as folder:
         for name in bundle.manifest.files.keys() & CONTENTS:
             shutil.copyfile(bundle.folder / name, folder / name)
         _seal(folder, bundle.manifest.model_copy(update={"name": out.resolve().name}), config, self_contained=True)
-    return read_bundle(out)
-
-
-def export_reconfigured(bundle: Bundle, config: Config, out: Path, *, force: bool = False) -> Bundle:
-    """A bundle's trunk and weights under other settings."""
-    width = Pipeline(bundle, Settings.from_environment(), device="cpu").embedder_record().width
-    model = Ensemble([stored_learner(bundle, (width,), config)]).eval()
-    manifest = bundle.manifest
-    with _staged(out, force) as folder:
-        shutil.copyfile(bundle.folder / EMBED_FILE, folder / EMBED_FILE)
-        _write_model(model, config, manifest.trunk, out, folder, manifest.data, manifest.scores)
     return read_bundle(out)
 
 
@@ -103,10 +91,8 @@ def _write_model(
     self_contained: bool = False,
 ) -> None:
     """Write every file but the `embed` graph into the scratch `folder` of the bundle `out`."""
-    say("tracing the inner loops")
-    for name, graph in export_graphs(model).items():
-        onnx.save(graph, folder / name)
     (folder / WEIGHTS_FILE).write_bytes(serialize(model.weights()))
+    difference = _write_graphs(model, folder)
     manifest = Manifest(
         name=out.resolve().name,
         method=config.method,
@@ -120,9 +106,23 @@ def _write_model(
         files={},
         config=config.model_dump(mode="json"),
         data=data,
-        scores=scores | {"export_difference": check_graphs(model, folder)},
+        scores=scores | {"export_difference": difference},
     )
     _seal(folder, manifest, config, self_contained)
+
+
+def _write_graphs(model: Ensemble, folder: Path) -> float:
+    """Returns their largest difference from PyTorch."""
+    # The default model's graphs hold no weights and take any views, and tracing them takes minutes.
+    if model.outputs.recall and len(model.members) == 1:
+        with suppress(ModelError, FileNotFoundError):
+            for name in graph_sources(model):
+                shutil.copyfile(SHIPPED / DEFAULT_MODEL / name, folder / name)
+            return check_graphs(model, folder)
+    say("tracing the inner loops")
+    for name, graph in export_graphs(model).items():
+        onnx.save(graph, folder / name)
+    return check_graphs(model, folder)
 
 
 def _scores(run: Run, last: Checkpoint) -> dict[str, Any]:

@@ -90,7 +90,7 @@ def _scores(scores: dict[str, Any], config: Config) -> str:
         method += " The same tasks chose the weights, so this is no test score."
     if len(epochs) > 1:
         method += " The model takes the mean logits of these epochs."
-    return "\n\n".join([method, markdown_table(("Epoch", "After the support steps", "Final"), rows), export])
+    return "\n\n".join([method, markdown_table(("Epoch", "Before the critic", "Final"), rows), export])
 
 
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

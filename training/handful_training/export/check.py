@@ -8,6 +8,8 @@ from safetensors.numpy import load_file
 
 from handful.bundle.manifest import WEIGHTS_FILE
 from handful.core.errors import ModelError
+from handful.core.records import LEVEL_OUTPUT
+from handful.heads.traced import KEPT
 from handful.onnx.graph import Graph
 from handful_training.export.graphs import STATE, WEIGHTS, example_task, graph_sources
 from handful_training.model.ensemble import Ensemble
@@ -18,6 +20,7 @@ TOLERANCE = 1e-4
 SHAPES = [([1, 1], 1), ([1] * 5, 5), ([3, 3], 2), ([1, 3, 9, 2], 40)]
 # A unit within rounding of a ReLU's corner flips an inner gradient, on a rare task. A wrong graph fails on them all.
 TRIES = 3
+CONSTANT_COLUMNS = LEVEL_OUTPUT.width
 TIED_CELLS = 1e-3
 """The share of a map's patches whose neighbours may be so nearly tied that rounding picks another."""
 
@@ -39,7 +42,7 @@ class Graphs:
         gaps = []
         for file, source in graph_sources(self.model).items():
             expected, outputs = source.function(self.model, task), self.graphs[file].run(inputs)
-            answers = [name for name in expected if not name.startswith((STATE, "summaries"))]
+            answers = [name for name in expected if not name.startswith((STATE, KEPT, "summaries"))]
             for name in answers:
                 gap = np.abs(outputs[name].numpy() - expected[name].numpy())
                 gaps.append(np.quantile(gap, 1 - TIED_CELLS) if name == "maps" else gap.max())
@@ -54,6 +57,8 @@ def check_graphs(model: Ensemble, folder: Path) -> float:
     for shots, targets in SHAPES:
         for seed in range(1, TRIES + 1):
             task = example_task(model, shots, targets, seed)
+            if model.outputs.recall and len(shots) > 2:  # Its floors matter where a view is constant, as `level` is.
+                task["support"][:, -CONSTANT_COLUMNS:] = task["target"][:, -CONSTANT_COLUMNS:] = 0
             if (difference := graphs.difference(task)) <= TOLERANCE:
                 break
         else:

@@ -1,36 +1,27 @@
 """The weights that a run starts from, which may have been trained on another trunk or image size."""
 
-import json
-from collections.abc import Sequence
-from pathlib import Path
-
+import torch
 from safetensors.torch import load_file
+from torch import Tensor
 
 from handful.bundle import open_bundle
 from handful.bundle.manifest import EMBED_FILE, WEIGHTS_FILE, Trunk
-from handful.core.errors import ModelError
 from handful.core.settings import Settings
 from handful.core.terminal import say
+from handful.heads.views import READER
 from handful_training.messages import listing
 from handful_training.model.learner import Learner
 from handful_training.model.weights import load_weights, stored_weights
 from handful_training.parts.component import Tensors
 from handful_training.runs.run import Run
 from handful_training.runs.setup import StartingWeights
-from handful_training.trunks.records import RECORDS
 
-BASE = "base"
-"""The name of the weights that `default`, `fast` and `accurate` start from. The config of that name trains such."""
-BASE_FOLDER = Path(__file__).with_name("base_weights")
-CALIBRATED = ("backbone.mean", "backbone.scale", "backbone.damping.directions", "backbone.damping.gain")
+CALIBRATED = ("backbone.mean", "backbone.scale", f"{READER}columns", f"{READER}mean", f"{READER}scale")
+VIEW_EMBEDDINGS = f"{READER}embeddings"
 
 
 def open_starting_weights(name: str, settings: Settings) -> StartingWeights:
-    """From `base`, a bundle's name or a bundle's folder."""
-    if name == BASE:
-        origin = json.loads((BASE_FOLDER / "origin.json").read_bytes())
-        weights, trunk = load_file(BASE_FOLDER / WEIGHTS_FILE), Trunk.model_validate(origin["trunk"])
-        return StartingWeights(BASE, origin["model_id"], weights, origin["data"], origin["size"], trunk)
+    """From a bundle's name or folder."""
     bundle = open_bundle(name, settings)
     bundle.verify()
     manifest = bundle.manifest
@@ -47,12 +38,12 @@ def open_starting_weights(name: str, settings: Settings) -> StartingWeights:
 
 
 def needs_calibration(run: Run, start: StartingWeights) -> bool:
-    """Whether the starting weights lack a calibration that suits this run's features and head."""
+    """Whether the starting weights' feature statistics are of other features than this run's."""
     trunk = run.record.trunk
-    if trunk is None or start.trunk is None or run.config.backbone.kind not in ("kernel-head", "primal-head"):
+    if trunk is None or start.trunk is None or not any(name in start.weights for name in CALIBRATED):
         return False
-    lacks_damping = bool(getattr(run.config.backbone, "damped", 0)) and CALIBRATED[-1] not in start.weights
-    return lacks_damping or trunk.sources != start.trunk.sources or run.config.data.size != start.size
+    is_same_network = trunk.sources == start.trunk.sources and run.config.data.size == start.size
+    return not is_same_network or (VIEW_EMBEDDINGS in start.weights and trunk.outputs != start.trunk.outputs)
 
 
 def starting_learner(run: Run, start: StartingWeights | None) -> Learner:
@@ -62,8 +53,8 @@ def starting_learner(run: Run, start: StartingWeights | None) -> Learner:
         return learner
     weights, new = dict(start.weights), stored_weights(learner)
     if run.record.trunk and start.trunk and needs_calibration(run, start):
-        if run.record.trunk.joined and not start.trunk.joined:
-            weights = _with_more_views(weights, new, *_matching_views(run.record.trunk, start))
+        if VIEW_EMBEDDINGS in weights and VIEW_EMBEDDINGS in new:
+            weights[VIEW_EMBEDDINGS] = _view_embeddings(run.record.trunk, new, start.trunk, weights)
         weights |= {name: own for name, own in new.items() if name in CALIBRATED}
     untrained = {name: own for name, own in new.items() if name not in weights and not name.startswith("backbone.")}
     load_weights(learner, weights | untrained, f"--init {start.name}")
@@ -72,28 +63,13 @@ def starting_learner(run: Run, start: StartingWeights | None) -> Learner:
     return learner
 
 
-def _matching_views(trunk: Trunk, start: StartingWeights) -> tuple[list[int], int]:
-    """For each of the trunk's views, the start's view of the same block and pooling, and how many views the start has.
+def _view_embeddings(trunk: Trunk, new: Tensors, known_trunk: Trunk, known: Tensors) -> Tensor:
+    """A view starts as the known one of the same block and pooling. Any other starts blank."""
 
-    An output that is wider than the start's counts as several views.
-    """
-    assert start.trunk
-    record = RECORDS.get(start.trunk.source.repository) if start.trunk.source else None
-    known = record.outputs if record else start.trunk.outputs
-    numbers = {output.name: number for number, output in enumerate(known)}
-    views = []
-    for output in trunk.outputs:
-        name = ".".join(output.name.split(".")[-2:])
-        if name not in numbers:
-            raise ModelError(f"--init {start.name} has no view like {output.name}: train without --init")
-        views += [numbers[name]] * (output.width // known[0].width)
-    return views, len(known)
+    def view_names(trunk: Trunk, weights: Tensors) -> list[str]:
+        width = weights[f"{READER}columns"].shape[1]
+        return [".".join(each.name.split(".")[-2:]) for each in trunk.outputs for _ in range(0, each.width, width)]
 
-
-def _with_more_views(weights: Tensors, new: Tensors, matches: Sequence[int], known: int) -> Tensors:
-    """A tensor that grows with the views starts with one row for each. A new view copies the row of its match."""
-    grown = {}
-    for name, own in new.items():
-        if name in weights and own.ndim and len(own) - len(weights[name]) == len(matches) - known:
-            grown[name] = weights[name][[*matches, *range(known, len(weights[name]))]]
-    return weights | grown
+    rows = dict(zip(view_names(known_trunk, known), known[VIEW_EMBEDDINGS], strict=True))
+    blank = torch.zeros_like(known[VIEW_EMBEDDINGS][0])
+    return torch.stack([rows.get(name, blank) for name in view_names(trunk, new)])

@@ -51,6 +51,7 @@ class Trainer:
             learner.backbone.views,
             sum(learner.noise_sizes),
             with_class_ids=most_classes is not None,
+            outputs=config.trunk.outputs if config.trunk else (),
         )
         if most_classes is not None and (classes := self.training.classes) > most_classes:
             raise SettingsError(f"the data has {classes} classes to learn: set objective.most_classes = {classes}")

@@ -1,6 +1,7 @@
 """The model that a run yields: one learner, or the mean logits of several epochs, as in MAML++ and SCA."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -40,10 +41,17 @@ class Ensemble(nn.Module):
             state[DOUBT] = _mean([state[prefix + DOUBT] for prefix in self.members])
         return state
 
-    def predict(self, state: Tensors, target: Tensor) -> Prediction:
-        predictions = [member.predict(under(prefix, state), target) for prefix, member in self.members.items()]
-        before, after, *optional = zip(*predictions, strict=True)
-        return Prediction(_mean(before), _mean(after), *(None if each[0] is None else _mean(each) for each in optional))
+    def predict(self, state: Tensors, target: Tensor, kept: Tensors | None = None) -> Prediction:
+        predictions = {
+            prefix: member.predict(under(prefix, state), target, kept and under(prefix, kept))
+            for prefix, member in self.members.items()
+        }
+        parts = {name: [getattr(each, name) for each in predictions.values()] for name in Prediction._fields[:-1]}
+        means: dict[str, Any] = {name: None if each[0] is None else _mean(each) for name, each in parts.items()}
+        kept = {
+            prefix + name: value for prefix, each in predictions.items() for name, value in (each.kept or {}).items()
+        }
+        return Prediction(**means, kept=kept or None)
 
     def reconsider(self, state: Tensors, summaries: Tensor) -> PileRevision:
         (member,) = self.members.values()  # Summaries cannot be averaged.

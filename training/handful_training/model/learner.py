@@ -101,6 +101,7 @@ class Learner(nn.Module):
             one_class=maps,
             maps=maps,
             second_look=maps,
+            recall=self.critic.keeps_pile,
         )
 
     @property
@@ -136,9 +137,10 @@ class Learner(nn.Module):
         adapted = self._adapt(self.backbone.encode(inputs), labels, modulation)
         return to_state(adapted, self.backbone.doubt(adapted.context))
 
-    def predict(self, state: Tensors, target: Tensor) -> Prediction:
+    def predict(self, state: Tensors, target: Tensor, kept: Tensors | None = None) -> Prediction:
+        """With what the critic `kept` of an earlier pile, it does not read these targets, and answers each alone."""
         weights, targets = self.critic_inputs(state, target)
-        prediction: Prediction = self.critic(weights, targets)
+        prediction: Prediction = self.critic.recall(kept, targets) if kept else self.critic(weights, targets)
         if self.backbone.gives_maps:
             anomalies = self.backbone.anomalies(targets.batch)
             prediction = prediction._replace(unknown_before=anomalies.unknown, **anomalies._asdict())
@@ -191,6 +193,8 @@ class Learner(nn.Module):
         noise: Tensor | None = None,
     ) -> Adaptation:
         start, context = self.backbone.start(features, labels, modulation)
+        if not self.backbone.takes_steps:
+            return Adaptation([start], context, None)
         batch = self.backbone.prepare(context, features)
 
         def support_loss(weights: Tensors, step: int) -> Tensor:

@@ -6,9 +6,11 @@ from pydantic import Field
 
 from handful_training.objectives.classes import ClassesConfig
 from handful_training.objectives.open_set import OpenSetConfig
+from handful_training.objectives.pile import PileObjectiveConfig
 from handful_training.objectives.reptile import ReptileConfig
 from handful_training.objectives.targets import AnnealedConfig, TargetsConfig
 
 ObjectiveConfig = Annotated[
-    TargetsConfig | AnnealedConfig | OpenSetConfig | ClassesConfig | ReptileConfig, Field(discriminator="kind")
+    TargetsConfig | AnnealedConfig | OpenSetConfig | PileObjectiveConfig | ClassesConfig | ReptileConfig,
+    Field(discriminator="kind"),
 ]

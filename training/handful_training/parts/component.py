@@ -31,6 +31,8 @@ class Layout(NamedTuple):
     shots: int
     targets: int
     """The number of targets in a whole task, not in each class."""
+    output_widths: tuple[int, ...] = ()
+    """Of a trunk that names several outputs."""
 
     @property
     def has_pixels(self) -> bool:

@@ -43,6 +43,8 @@ class Prediction(NamedTuple):
     """[T, rows, columns], not logits: above 1 where a target is suspect."""
     summaries: Tensor | None = None
     """[T, K]: what `reconsider` needs to know of each target."""
+    kept: dict[str, Tensor] | None = None
+    """What `recall` needs, to answer new images as if they had been in this pile."""
 
 
 class AnomalyOutputs(NamedTuple):

@@ -13,13 +13,14 @@ from handful.core.errors import SettingsError
 from handful_training.data.any_shape import AnyShapeTasks
 from handful_training.data.fixed_shape import FixedTasks
 from handful_training.data.splits import DataConfig
+from handful_training.data.wide import WideTasks
 from handful_training.model.learner import Learner, LearnerConfig
 from handful_training.parts.component import Section
 from handful_training.recipes.files import find_config, read_table
 from handful_training.recipes.tables import merge, parse_override
 from handful_training.trunks import TrunkConfig
 
-TasksConfig = Annotated[FixedTasks | AnyShapeTasks, Field(discriminator="kind")]
+TasksConfig = Annotated[FixedTasks | AnyShapeTasks | WideTasks, Field(discriminator="kind")]
 
 
 class TrainConfig(Section):
@@ -87,7 +88,8 @@ class Config(LearnerConfig):
     def new_learner(self, input_shape: tuple[int, ...]) -> Learner:
         """With the weights that the seed gives."""
         torch.manual_seed(self.train.seed)
-        learner = self.build(self.tasks.layout(input_shape))
+        widths = tuple(output.width for output in self.trunk.outputs) if self.trunk else ()
+        learner = self.build(self.tasks.layout(input_shape)._replace(output_widths=widths))
         accepts = learner.accepts
         if (accepts.ways or accepts.shots) and not self.tasks.one_shape:
             raise SettingsError(f'{self.method} is tied to one task shape: set tasks.kind = "fixed"')
@@ -101,6 +103,17 @@ def load_config(name: str | Path, overrides: Sequence[str] = ()) -> Config:
     for override in overrides:
         table = merge(table, parse_override(override))
     return validate_config(table, found.name)
+
+
+def stored_config(table: Mapping[str, Any], source: str | Path) -> Config:
+    """The config of a run or a bundle. Earlier releases stored two corrections that were not learned, and are gone."""
+    retired = {"backbone": "damped", "critic": "guard"}
+    sections = {
+        part: {key: table[part][key] for key in table[part] if key != retired[part]}
+        for part in retired
+        if part in table
+    }
+    return validate_config({**table, **sections}, source)
 
 
 def validate_config(table: Mapping[str, Any], source: str | Path) -> Config:

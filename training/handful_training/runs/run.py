@@ -16,7 +16,7 @@ from handful_training.model.ensemble import Ensemble
 from handful_training.model.learner import Learner
 from handful_training.model.weights import load_weights
 from handful_training.parts.component import Tensors
-from handful_training.recipes.config import Config, validate_config
+from handful_training.recipes.config import Config, stored_config
 from handful_training.runs.checkpoint import FORMAT_VERSION, Checkpoint, refuse_newer
 
 RUN_FILE = "run.json"
@@ -57,7 +57,7 @@ class Run:
             record = RunRecord.model_validate(stored)
         except (OSError, KeyError, TypeError, ValueError) as error:
             raise ModelError(f"{path} is damaged: restore it, or train again into another folder") from error
-        return cls(folder, validate_config(record.config, path), record)
+        return cls(folder, stored_config(record.config, path), record)
 
     def embedder(self, settings: Settings, device: str) -> ImageEncoder:
         return ImageEncoder(

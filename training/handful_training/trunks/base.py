@@ -23,6 +23,11 @@ TOLERANCE = 1e-4
 class TrunkSection(Section):
     precision: Literal["float32", "int8"] = "float32"
 
+    @property
+    def outputs(self) -> tuple[TrunkOutput, ...]:
+        """Where they are known before the graph is written."""
+        return ()
+
     def write(self, size: int, path: Path) -> Trunk:
         """Write the graph from `pixels` uint8 [B, size, size, 3] to `features` float32 [B, D]."""
         raise NotImplementedError

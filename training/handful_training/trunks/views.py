@@ -18,8 +18,10 @@ from torch import Tensor, nn
 from handful.bundle.manifest import Trunk
 from handful.bundle.trunk import weight_prefix
 from handful.bundle.weights import fetch_weights
+from handful.core.records import PLAIN_OUTPUTS, TrunkOutput
 from handful_training.onnx_graph import export
 from handful_training.trunks.base import TrunkSection
+from handful_training.trunks.plain import Plain
 from handful_training.trunks.records import DINOV2_SMALL, RECORDS, TrunkRecord
 from handful_training.trunks.transformer import Weights, part
 
@@ -44,24 +46,50 @@ def _has_record(name: str) -> str:
 Repository = Annotated[str, AfterValidator(_has_record)]
 
 
-class ViewsConfig(TrunkSection):
+class _ViewsSection(TrunkSection):
+    plain: bool = False
+    """Whether the outputs end with colour histograms and a deep image's level."""
+
+    @property
+    def records(self) -> list[TrunkRecord]:
+        raise NotImplementedError
+
+    @property
+    def outputs(self) -> tuple[TrunkOutput, ...]:
+        first, *others = self.records
+        further = [
+            output.model_copy(update={"name": f"{record.source.repository.rpartition('/')[2]}.{output.name}"})
+            for record in others
+            for output in record.outputs
+        ]
+        return (*first.outputs, *further, *(PLAIN_OUTPUTS if self.plain else ()))
+
+    def write(self, size: int, path: Path) -> Trunk:
+        write_weightless(JoinedViews(self.records, size, self.plain), self.records, size, path)
+        first, *joined = (record.source for record in self.records)
+        return Trunk(source=first, joined=tuple(joined), precision=self.precision, outputs=self.outputs)
+
+
+class ViewsConfig(_ViewsSection):
     kind: Literal["views"] = "views"
     name: Repository
     joined: tuple[Repository, ...] = ()
     """Further networks, whose views follow the first one's."""
 
-    def write(self, size: int, path: Path) -> Trunk:
-        return _write([RECORDS[name] for name in (self.name, *self.joined)], self, size, path)
+    @property
+    def records(self) -> list[TrunkRecord]:
+        return [RECORDS[name] for name in (self.name, *self.joined)]
 
 
-class Dinov2ViewsConfig(TrunkSection):
+class Dinov2ViewsConfig(_ViewsSection):
     """Short for the views of DINOv2-S."""
 
     kind: Literal["dinov2-views"] = "dinov2-views"
     name: ClassVar[str] = DINOV2_SMALL.source.repository
 
-    def write(self, size: int, path: Path) -> Trunk:
-        return _write([DINOV2_SMALL], self, size, path)
+    @property
+    def records(self) -> list[TrunkRecord]:
+        return [DINOV2_SMALL]
 
 
 class Views(nn.Module):
@@ -109,12 +137,14 @@ class Views(nn.Module):
 
 
 class JoinedViews(nn.Module):
-    def __init__(self, records: Sequence[TrunkRecord], size: int) -> None:
+    def __init__(self, records: Sequence[TrunkRecord], size: int, plain: bool = False) -> None:
         super().__init__()
         self.networks = nn.ModuleList(Views(record, size) for record in records)
+        self.plain = Plain(size) if plain else None
 
     def forward(self, pixels: Tensor, weights: Weights) -> Tensor:
-        return torch.cat([each(pixels, part(weights, weight_prefix(n))) for n, each in enumerate(self.networks)], 1)
+        views = [each(pixels, part(weights, weight_prefix(n))) for n, each in enumerate(self.networks)]
+        return torch.cat([*views, self.plain(pixels)] if self.plain else views, 1)
 
 
 def write_weightless(
@@ -138,15 +168,3 @@ def write_weightless(
         opset_version=OPSET,
     )
     onnx.save(graph, path)
-
-
-def _write(records: Sequence[TrunkRecord], section: TrunkSection, size: int, path: Path) -> Trunk:
-    write_weightless(JoinedViews(records, size), records, size, path)
-    first, *others = records
-    further = [
-        output.model_copy(update={"name": f"{record.source.repository.rpartition('/')[2]}.{output.name}"})
-        for record in others
-        for output in record.outputs
-    ]
-    joined = tuple(record.source for record in others)
-    return Trunk(source=first.source, joined=joined, precision=section.precision, outputs=(*first.outputs, *further))

@@ -6,6 +6,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from handful.images.pixels.reading import note_stretch
+
 Level: TypeAlias = float | np.ndarray
 """For all channels, or for each."""
 
@@ -57,12 +59,14 @@ def choose_levels(values: np.ndarray, *, stated_white: int | None = None, stretc
     narrow = NARROW_PHOTO if white == 1 and values.shape[2] == 3 else NARROW
     if white and (not stretch or low == high or min(high, white) - max(low, 0) > narrow * white):
         return Levels(0, white)
+    note_stretch(low, high)
     return Levels(low, high if high > low else low + max(1, abs(low)))
 
 
 def own_levels(values: np.ndarray) -> Levels:
     """From the scene's lowest value to its highest, whatever part of a range they fill."""
     low, high = _without_outliers(values, sample_of(values), *extremes(values))
+    note_stretch(low, high)
     return Levels(low, high) if low < high else choose_levels(values)
 
 

@@ -11,13 +11,13 @@ from PIL import Image
 from PIL.PngImagePlugin import PngImageFile, PngStream
 
 from handful.images.pixels.code_points import named_profile
-from handful.images.pixels.reading import Reading, stream_size
+from handful.images.pixels.reading import STRETCH_NOTE, Reading, note_stretch, stream_size
 from handful.images.pixels.scaling import deep_image
 
 END = b"\0\0\0\0IEND\xaeB`\x82"
 PICTURE_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT")
-# The chunks that hold a profile or a count of frames, and those in which Pillow looks for an orientation.
-NOTE = re.compile(rb"iCCP|cICP|acTL|eXIf|(tEXt|zTXt|iTXt)(XML:com.adobe.xmp|Raw profile type exif|exif\0)")
+# The chunks that hold a profile or a count of frames, those in which Pillow looks for an orientation, and ours.
+NOTE = re.compile(rb"iCCP|cICP|acTL|eXIf|(tEXt|zTXt|iTXt)(XML:com.adobe.xmp|Raw profile type exif|exif\0|handful:)")
 
 
 def read(stream: IO[bytes], reading: Reading) -> Image.Image:
@@ -30,6 +30,8 @@ def read(stream: IO[bytes], reading: Reading) -> Image.Image:
     picture, notes = _picture_and_notes(stream.read())
     reading.tell_frames(int.from_bytes(notes.pop(b"acTL", b"")[:4]))
     info = _info(notes)
+    with suppress(KeyError, TypeError, ValueError):
+        note_stretch(*map(float, info[STRETCH_NOTE].split()))
     # Loading does not check the pixels' checksums, and imagecodecs leaks memory when libpng fails.
     PngImageFile(io.BytesIO(picture)).verify()
     image: Image.Image = PngImageFile(io.BytesIO(picture))

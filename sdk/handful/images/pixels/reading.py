@@ -2,6 +2,7 @@
 
 import io
 import logging
+import math
 from contextlib import ExitStack
 from contextvars import ContextVar
 from traceback import clear_frames
@@ -20,12 +21,15 @@ PICTURE_BYTES = 12
 # The pixel limit allows for four 16-bit channels. Deeper pixels count as several.
 LIMIT_BYTES = 8
 
-_is_reading: ContextVar[bool] = ContextVar("is_reading", default=False)
+STRETCH_NOTE = "handful:stretched-from"
+"""The text in a shrunk PNG that keeps `Reading.stretched_from`."""
+
+_reading: ContextVar["Reading | None"] = ContextVar("reading", default=None)
 _told: set[str] = set()
 
 # These remark on every odd tag, without the file's name. The program's own use of them is still heard.
 for _library in ("tifffile", "imagecodecs", "pydicom"):
-    logging.getLogger(_library).addFilter(lambda record: not _is_reading.get())
+    logging.getLogger(_library).addFilter(lambda record: not _reading.get())
 
 
 class Reading:
@@ -36,10 +40,11 @@ class Reading:
         self.settings = settings
         self.least_side = least_side
         """A reader may save time with a smaller picture, down to this many pixels a side."""
+        self.stretched_from: tuple[float, float] | None = None
         self._held = ExitStack()
 
     def __enter__(self) -> Self:
-        self._token = _is_reading.set(True)
+        self._token = _reading.set(self)
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
@@ -47,7 +52,7 @@ class Reading:
             clear_frames(error.__traceback__)
             error = error.__cause__
         self._held.close()
-        _is_reading.reset(self._token)
+        _reading.reset(self._token)
 
     def admit(self, width: int, height: int, data_bytes: int = 0) -> None:
         """Check the limit and wait for memory. `data_bytes` is what the reader holds beside the 8-bit picture."""
@@ -84,6 +89,12 @@ class Reading:
     def tell_frames(self, count: int) -> None:
         if count > 1:
             self.tell_once("has several frames (%d): handful reads the first", count)
+
+
+def note_stretch(black: float, white: float) -> None:
+    """Tell the reading in progress that these values became black and white. Of several bands, the first counts."""
+    if (reading := _reading.get()) and not reading.stretched_from and math.isfinite(white - black):
+        reading.stretched_from = float(black), float(white)
 
 
 def stream_size(stream: IO[bytes]) -> int:

@@ -149,7 +149,7 @@ def test_other_profiles_change_no_pixel(profile):
 
 def test_a_profile_is_applied_once_when_an_image_is_shrunk_and_read_again():
     source = Source("a", encode(COLOUR, icc_profile=imagecodecs.cms_profile("adobergb")))
-    assert not gaps(decoder.shrink(source, 32, SETTINGS), decoder.decode(source, 32, SETTINGS)).any()
+    assert not gaps(decoder.frame(source, 32, SETTINGS).as_png(), decoder.decode(source, 32, SETTINGS)).any()
     preview = decoder.preview(source, 32, SETTINGS)
     assert preview.size == (32, 24) and not gaps(encode(preview), preview).any()
 

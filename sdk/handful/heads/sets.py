@@ -1,0 +1,125 @@
+"""The head of `default`, `fast` and `accurate`. It reads any outputs, and can keep what its critic learns of a pile."""
+
+from collections.abc import Iterator, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from handful.bundle.manifest import RECALL_FILE
+from handful.core.errors import LimitError
+from handful.core.records import TrunkOutput
+from handful.core.threads import Watch
+from handful.features.rows import FeatureRow, HeldRow, stack
+from handful.heads.base import Adapted
+from handful.heads.kernel import KernelHead
+from handful.heads.pile import Pile
+from handful.heads.scores import Scores
+from handful.heads.traced import KEPT, TracedState
+from handful.heads.views import READER, neutral_reader, view_columns
+from handful.onnx.graph import Tensor, place
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+MOST_VIEWS, MOST_COLUMNS = 40, 1 << 14
+MOST_PAIRS = 1 << 16
+"""Of a target and a class in one run, which bounds the memory."""
+FEW_BESIDE_KEPT = 16
+"""Targets this many times fewer than a kept pile would hardly change the critic's fit, so it is not made again."""
+
+
+@dataclass(frozen=True, eq=False)
+class StateWithPile(TracedState):
+    """Its tensors include the critic's last fit."""
+
+    pile: list[FeatureRow]
+
+
+class SetHead(KernelHead):
+    """The critic reads a sample of a large pile. The other targets are answered from its last fit, each by itself."""
+
+    _is_foreign = False
+
+    def reading(self, outputs: tuple[TrunkOutput, ...], *, is_own_network: bool) -> Self:
+        widths, own = [output.width for output in outputs], self.reader_weights
+        if is_own_network:
+            width = own["columns"].shape[1]
+            views = [output for output in self.outputs for _ in range(0, output.width, width)]
+            reader = {name: values[[view in outputs for view in views]] for name, values in own.items()}
+            reader["columns"] = view_columns(widths, width)[0]
+        elif len(widths) > MOST_VIEWS or sum(widths) > MOST_COLUMNS or len(view_columns(widths)[0]) > MOST_VIEWS:
+            raise LimitError(
+                f"the features have {len(widths):,} outputs and {sum(widths):,} columns, and the model reads up to"
+                f" {MOST_VIEWS} outputs of like widths and {MOST_COLUMNS:,} columns: give fewer"
+            )
+        else:
+            reader = neutral_reader(widths, own["embeddings"].shape[1])
+        head = copy(self)
+        head.outputs, head._is_foreign = outputs, not is_own_network
+        head.host_weights = self.host_weights | {READER + name: values for name, values in reader.items()}
+        head.weights = self.weights | {f"weights.{READER}{name}": place(reader[name], self.device) for name in reader}
+        return head
+
+    @property
+    def reader_weights(self) -> dict[str, np.ndarray]:
+        return {name.removeprefix(READER): each for name, each in self.host_weights.items() if name.startswith(READER)}
+
+    def channel_scales(self, features: np.ndarray) -> np.ndarray:
+        reader = self.reader_weights
+        scales = np.bincount(reader["columns"].ravel(), reader["scale"].ravel()).astype(np.float32)
+        return scales / (np.sqrt(features.var(0).mean() / 2) or 1) if self._is_foreign else scales
+
+    def pass_size(self, adapted: Adapted) -> int:
+        return min(self.manifest.accepts.targets_per_pass, max(1, MOST_PAIRS // adapted.ways))
+
+    def with_pile(self, adapted: Adapted, rows: Sequence[FeatureRow], watch: Watch) -> Adapted:
+        pile, state = Pile(rows), adapted.state
+        sample = pile.values(pile.ordered[: self.pass_size(adapted)])
+        kept = self._read(adapted, sample, watch)[1]
+        state = StateWithPile(state.tensors | kept, state.groups, None, [HeldRow(row, None) for row in sample])
+        size = sample.nbytes + sum(tensor.tensor_size_in_bytes() for tensor in kept.values())
+        return replace(adapted, state=state, nbytes=adapted.nbytes + size)
+
+    def scored_passes(
+        self, adapted: Adapted, pile: Pile, transductive: bool, watch: Watch
+    ) -> Iterator[tuple[list[int], Scores]]:
+        size, places, kept = self.pass_size(adapted), pile.ordered, adapted.state.tensors
+        earlier = adapted.state.pile if isinstance(adapted.state, StateWithPile) else []
+        if transductive and FEW_BESIDE_KEPT * len(places) > len(earlier):
+            sample, places = places[:size], places[size:]
+            filling = [row for row in earlier if row.digest() not in pile.place_of][: size - len(sample)]
+            features = np.concatenate([pile.values(sample), stack(filling)]) if filling else pile.values(sample)
+            scores, kept = self._read(adapted, features, watch)
+            yield sample, scores.at(np.arange(len(sample)))
+        elif not earlier:
+            yield from super().scored_passes(adapted, pile, False, watch)
+            return
+        for start in range(0, len(places), size):
+            features = pile.values(part := places[start : start + size])
+            inputs = {"target": features, **adapted.state.tensors, **kept, **self.weights}
+            outputs = self.graph(RECALL_FILE, small_only=len(part) == 1).run(inputs, watch=watch)
+            yield part, self.scores_of(adapted, features, _on_host(outputs))
+
+    def as_onnx(self, adapted: Adapted) -> tuple["ModelProto", dict[str, np.ndarray]]:
+        import onnx
+
+        graph, constants = super().as_onnx(adapted)
+        if isinstance(adapted.state, StateWithPile):
+            graph = onnx.load(self.bundle.folder / RECALL_FILE, load_external_data=False)
+            swapped = {"before": "after", "after": "before", "unknown_before": "unknown", "unknown": "unknown_before"}
+            for names in (names for node in graph.graph.node for names in (node.input, node.output)):
+                names[:] = [swapped.get(name, name) for name in names]
+        return graph, constants
+
+    def _read(self, adapted: Adapted, features: np.ndarray, watch: Watch) -> tuple[Scores, dict[str, Tensor]]:
+        """The critic's answers for these targets, and its last fit."""
+        graph = self.predict_graph(True, len(adapted.state.groups.faces), len(features), adapted.ways)
+        names = [name for name in graph.output_shapes if name.startswith(KEPT)]
+        outputs = graph.run({"target": features, **adapted.state.tensors, **self.weights}, names, watch)
+        return self.scores_of(adapted, features, _on_host(outputs)), {name: outputs[name] for name in names}
+
+
+def _on_host(outputs: dict[str, Tensor]) -> dict[str, np.ndarray]:
+    return {name: tensor.numpy().copy() for name, tensor in outputs.items() if not name.startswith(KEPT)}

@@ -1,0 +1,28 @@
+"""How the set head cuts a row of features into views of one width."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+READER = "backbone.reader."
+"""The prefix of the only weights that depend on the encoder. Each has a row for each view."""
+
+
+def view_columns(widths: Sequence[int], width: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """The columns [views, width] of outputs of these widths, and which of them are not padding.
+
+    The usual width is the one that most columns' outputs have. A wider output makes several views.
+    """
+    width = width or max(sorted(widths), key=lambda each: each * widths.count(each))
+    parts = [(first, end) for start, end in pairwise(np.cumsum([0, *widths])) for first in range(start, end, width)]
+    firsts, ends = np.array(parts, np.int64).T[..., None]
+    columns = firsts + np.arange(width)
+    return np.minimum(columns, ends - 1), columns < ends
+
+
+def neutral_reader(widths: Sequence[int], embedding_size: int) -> dict[str, np.ndarray]:
+    """The reader's weights for outputs that the head was not trained on."""
+    columns, is_real = view_columns(widths)
+    mean, embeddings = np.zeros(columns.shape, np.float32), np.zeros((len(columns), embedding_size), np.float32)
+    return {"columns": columns, "mean": mean, "scale": is_real.astype(np.float32), "embeddings": embeddings}

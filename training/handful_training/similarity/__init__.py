@@ -1,0 +1,1 @@
+"""What the set head and the pile critic share. They read features only through their similarities."""

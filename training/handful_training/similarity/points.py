@@ -1,0 +1,108 @@
+"""From features to points, whose inner products in each view are all that the rest of the model reads."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from handful.heads.views import view_columns
+from handful_training.parts.layers import VIEW_EMBEDDING_SPREAD, count
+
+VARIANCE_FLOOR = 0.05
+"""Added to each channel's variance, as a share of its view's mean variance."""
+ROUNDING, TINY = 1e-10, 1e-20
+"""A view whose spread is under this share of its squared length is constant, and gets no weight.
+
+Floors this small are clamps, since the ONNX exporter drops the addition of anything under 1e-8.
+"""
+
+
+class ViewReader(nn.Module):
+    """Cuts a row of features into views of one width. These are the only weights that depend on the encoder.
+
+    For features of another encoder, the SDK passes neutral ones in their place.
+    """
+
+    columns: Tensor
+    """[views, width]: where each value lies in the row."""
+    mean: Tensor
+    scale: Tensor
+    """0 where a narrow view is padded."""
+
+    def __init__(self, widths: Sequence[int], embedding_size: int) -> None:
+        super().__init__()
+        columns, is_real = map(torch.from_numpy, view_columns(widths))
+        self.register_buffer("columns", columns)
+        self.register_buffer("mean", torch.zeros(columns.shape))
+        self.register_buffer("scale", is_real.float())
+        self.embeddings = nn.Parameter(VIEW_EMBEDDING_SPREAD * torch.randn(len(columns), embedding_size))
+
+    @torch.no_grad()
+    def calibrate(self, classes: Iterable[Tensor]) -> None:
+        """Give a network's channels the same spread within a class. Narrow views are measurements, and keep theirs."""
+        moments = [torch.stack(torch.var_mean(rows.cpu(), 0, correction=0)) for rows in classes]
+        variance, mean = torch.stack(moments).mean(0)[:, self.columns.cpu()]
+        is_full = (self.scale.cpu() > 0).all(1, keepdim=True)
+        scale = (variance + VARIANCE_FLOOR * variance.mean(1, keepdim=True) + ROUNDING).rsqrt()
+        self.mean.copy_(mean * is_full)
+        self.scale.copy_(torch.where(is_full, scale, self.scale.cpu()))
+
+    def forward(self, rows: Tensor) -> Tensor:
+        """[n, D] to [n, views, width]. Training gives another encoder's features in that shape already."""
+        if rows.dim() == 3:
+            return rows
+        picked = rows.gather(1, self.columns.flatten().expand(rows.shape[0], -1)).unflatten(1, self.columns.shape)
+        return (picked - self.mean) * self.scale
+
+    def embeddings_of(self, views: Tensor) -> Tensor:
+        """What has been learned of each view. Nothing is known of another encoder's."""
+        if self.training and views.shape[1] != len(self.embeddings):
+            return self.embeddings.new_zeros(views.shape[1], self.embeddings.shape[1])
+        return self.embeddings
+
+
+class Frame(NamedTuple):
+    """The origin and the unit of each view, which the support sets."""
+
+    centre: Tensor
+    """[views, width]"""
+    spread: Tensor
+    """[views]: the examples' mean squared distance from the centre."""
+    presence: Tensor
+    """[views]: 1, or 0 for a view in which all examples are the same."""
+    relative_spread: Tensor
+    """[views]: the spread as a share of the examples' squared length."""
+
+
+class Points(NamedTuple):
+    vectors: Tensor
+    """[views, n, width]. A typical length is 1, and none is above the root of 2, however far out an image lies."""
+    lengths: Tensor
+    """[views, n], squared."""
+    remoteness: Tensor
+    """[views, n, 2]: how far each image is from the support, in the support's units and as an angle at the origin."""
+
+    def at(self, rows: slice) -> "Points":
+        return Points(*(part[:, rows] for part in self))
+
+
+def frame_of(support: Tensor) -> Frame:
+    centre = support.mean(0)
+    spread = (support - centre).square().sum(2).sum(0) / (count(support[:, 0]) - 1).clamp(min=1)
+    length = (centre.square().sum(1) + spread).clamp(min=TINY)
+    floored = (spread + ROUNDING * length).clamp(min=TINY)
+    return Frame(centre, floored, spread / floored, floored / length)
+
+
+def points_of(features: Tensor, frame: Frame) -> Points:
+    offsets = (features - frame.centre).transpose(0, 1)
+    squares = offsets.square().sum(2)
+    ratios = (squares / frame.spread[:, None]).clamp(max=1 / ROUNDING)
+    softened = (ratios + 1) / 2
+    vectors = offsets * ((squares + frame.spread[:, None]) / 2).rsqrt()[..., None]
+    centre_square = frame.centre.square().sum(1, keepdim=True)
+    along = centre_square + (offsets @ frame.centre[..., None])[..., 0]
+    own_square = (squares + 2 * along - centre_square).clamp(min=TINY)
+    cosine = (along / (own_square.sqrt() * centre_square.clamp(min=TINY).sqrt())).clamp(-1, 1)
+    return Points(vectors, ratios / softened, torch.stack([softened.log().clamp(max=3), cosine], 2))
