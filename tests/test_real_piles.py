@@ -124,6 +124,12 @@ def test_lone_images_gain_from_a_pile_of_others(model, digits):
     np.testing.assert_allclose(taught.predict(digits[400]).probabilities[0], after.probabilities[0], atol=1e-5)
 
 
+def test_an_image_of_the_kept_pile_is_answered_alone_as_it_was_in_the_pile(model, digits):
+    plain, pile = model.adapt(digits[:10], labels=VALUES[:10]), digits[10:200]
+    alone = model.adapt(plain, pile=pile).predict(pile, transductive=False)
+    np.testing.assert_allclose(alone.probabilities, plain.predict(pile).probabilities, atol=1e-6)
+
+
 @pytest.fixture(scope="module")
 def taught(model):
     return model.adapt({label: images[:1] for label, images in examples().items()}, pile=sorted(TARGET.iterdir())[6:])
@@ -147,7 +153,7 @@ def test_the_pile_is_kept_in_files_copies_edits_and_on_a_server(model, client, t
 
 
 def test_an_export_keeps_the_pile(model, taught, tmp_path):
-    lone = sorted(TARGET.iterdir())[:6]
+    lone = sorted(TARGET.iterdir())[3:9]  # The last three are in the pile.
     taught.export_onnx(tmp_path / "taught.onnx")
     pixels = np.stack([model.pipeline.encoder.decode(Source(path.name, path)) for path in lone])
     probabilities, unknown = onnxruntime.InferenceSession(tmp_path / "taught.onnx").run(None, {"pixels": pixels})

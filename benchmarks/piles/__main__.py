@@ -48,17 +48,17 @@ class Benchmark:
         self.sets = embedded_sets(self.model, options.data)
         self.others = {str(bundle): handful.load(bundle) for bundle in options.also}
         self.methods = {name: through(model) for name, model in (self.others | {options.model: self.model}).items()}
-
-    def kinds(self) -> Iterator[str]:
-        peers = {
+        self.peers = {
             "Nearest neighbour, class token": peer(KNeighborsClassifier(1), class_token),
             **{f"Logistic regression, class token, C = {c}": peer(logistic(c), class_token) for c in self.options.c},
             **{f"Logistic regression, all views, C = {c}": peer(logistic(c), all_views) for c in self.options.c},
         }
+
+    def kinds(self) -> Iterator[str]:
         tasks = {kind: self._tasks(lambda images, kind=kind: images.tasks(kind, self.options.tasks)) for kind in KINDS}
         results = {
             name: np.stack([scores(method, tasks[kind], macro_f1, kind != "alone") for kind in KINDS], 1)
-            for name, method in (peers | self.methods).items()
+            for name, method in (self.peers | self.methods).items()
         }
         yield _comparison("Macro-F1, %", list(KINDS), results)
         after, before, overconfidence = results[self.options.model]
@@ -73,7 +73,7 @@ class Benchmark:
         yield markdown_table([self.options.model, *KINDS, "Mean"], cells)
 
     def tidy(self) -> Iterator[str]:
-        yield self._tidy(self.methods)
+        yield self._tidy(self.peers | self.methods)
 
     def arrays(self) -> Iterator[str]:
         """The head on one vector an image, of which it knows nothing."""
@@ -105,9 +105,6 @@ class Benchmark:
                     "Alone, after a pile of the other half": self.model.adapt(plain, pile=rest).predict(
                         lone, transductive=False
                     ),
-                    "Alone, after a pile of themselves": self.model.adapt(plain, pile=lone).predict(
-                        lone, transductive=False
-                    ),
                 }
                 for name, answer in answers.items():
                     results.setdefault(name, []).append(accuracy(np.array(answer.labels), task.target_labels[:half]))
@@ -126,8 +123,9 @@ class Benchmark:
                         task = deal(choose(images.classes, WAYS, rng), [shots] * WAYS, [0] * (WAYS - 1) + [1], rng)
                         if len(task.target):
                             support = features[np.r_[task.target, task.support[1:]]]
-                            doubted = model.adapt(support, labels=task.support_labels).doubtful_support
-                            found.append(is_found := support.names[0] in doubted)
+                            classifier = model.adapt(support, labels=task.support_labels)
+                            doubted = classifier.doubtful_support
+                            found.append(is_found := classifier.examples[0][0] in doubted)
                             accused.append((len(doubted) - is_found) / (len(support) - 1))
                 rows.append([name, str(shots), *(shown_mean(100 * np.array([each])) for each in (found, accused))])
         yield markdown_table(["Model", "Examples a class", "Found, %", "Right labels doubted, %"], rows)

@@ -1,7 +1,6 @@
 """Stands in for an encoder that handful does not have, such as that of `Features.from_array`."""
 
 from collections.abc import Generator, Sequence
-from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
@@ -20,7 +19,7 @@ class GivenEncoder(ImageEncoder):
     def __init__(self, record: EmbedderRecord, size: int, settings: Settings, device: str) -> None:
         super().__init__(Path(), None, size, settings, device=device)
         self.record, self._name = record, record.name
-        self.graph_file = partial(self._refuse)
+        self.graph_file = self._refuse
 
     def _compute(self, sources: Sequence[Source]) -> Generator[np.ndarray | TaskError]:
         return self._refuse() if sources else super()._compute(sources)

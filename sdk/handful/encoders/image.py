@@ -1,7 +1,7 @@
 """From image sources to feature rows: decoded in threads, a few at a time, and never twice."""
 
 import hashlib
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -60,7 +60,7 @@ class ImageEncoder:
             return
 
         cuda = self.device == "cuda"
-        self.graph_file = partial(embed_graph, folder, trunk, cache=settings.cache)
+        self.graph_file: Callable[..., Path] = partial(embed_graph, folder, trunk, cache=settings.cache)
         self._cache = FeatureCache(settings, on_disk=disk_cache)
         family = "+".join(source.repository.rpartition("/")[2] for source in trunk.sources) or "trunk"
         self.record = EmbedderRecord(

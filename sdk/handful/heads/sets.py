@@ -35,6 +35,8 @@ class StateWithPile(TracedState):
     """Its tensors include the critic's last fit."""
 
     pile: list[FeatureRow]
+    answers: Scores
+    """The pile's own. The last fit would take one of these images for a near-copy of itself."""
 
 
 class SetHead(KernelHead):
@@ -77,8 +79,8 @@ class SetHead(KernelHead):
     def with_pile(self, adapted: Adapted, rows: Sequence[FeatureRow], watch: Watch) -> Adapted:
         pile, state = Pile(rows), adapted.state
         sample = pile.values(pile.ordered[: self.pass_size(adapted)])
-        kept = self._read(adapted, sample, watch)[1]
-        state = StateWithPile(state.tensors | kept, state.groups, None, [HeldRow(row, None) for row in sample])
+        answers, kept = self._read(adapted, sample, watch)
+        state = StateWithPile(state.tensors | kept, state.groups, None, [HeldRow(row, None) for row in sample], answers)
         size = sample.nbytes + sum(tensor.tensor_size_in_bytes() for tensor in kept.values())
         return replace(adapted, state=state, nbytes=adapted.nbytes + size)
 
@@ -101,6 +103,12 @@ class SetHead(KernelHead):
             inputs = {"target": features, **adapted.state.tensors, **kept, **self.weights}
             outputs = self.graph(RECALL_FILE, small_only=len(part) == 1).run(inputs, watch=watch)
             yield part, self.scores_of(adapted, features, _on_host(outputs))
+        if earlier and kept is adapted.state.tensors:
+            members = [number for number, row in enumerate(earlier) if row.digest() in pile.place_of]
+            yield (
+                [pile.place_of[earlier[number].digest()] for number in members],
+                adapted.state.answers.at(np.array(members, int)),
+            )
 
     def as_onnx(self, adapted: Adapted) -> tuple["ModelProto", dict[str, np.ndarray]]:
         import onnx

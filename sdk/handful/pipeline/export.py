@@ -14,9 +14,10 @@ from handful.core.errors import TaskError
 from handful.core.files import saving
 from handful.core.records import LEVEL_OUTPUT
 from handful.core.threads import Progress, unwatched
-from handful.features.rows import columns_of, row_digest
+from handful.features.rows import columns_of, row_digest, stack
 from handful.heads.base import Adapted
 from handful.heads.scores import LEAST_PROBABILITY
+from handful.heads.sets import StateWithPile
 from handful.images.decoder import DRAFT_MARGIN, LONG_FROM, REDUCING_GAP
 from handful.inputs import Support
 from handful.inputs.support import NONE_OF_THESE
@@ -175,19 +176,26 @@ def _with_known_examples(support: np.ndarray, adapted: Adapted, *, has_unknown: 
     """As in `Head.predict`, an example itself gets its own label for certain. A few random sums recognise it."""
     classes = [adapted.known.get(row_digest(row)) for row in support]
     rows = support.reshape(len(support), -1).astype(np.float32)
+    # An image that was given two labels has a row of zeros.
+    labels, unknown = np.array([np.arange(adapted.ways) == number for number in classes]), np.zeros(len(rows))
+    if isinstance(state := adapted.state, StateWithPile):  # A kept pile's images get their answers from that pile.
+        new = np.array([row.digest() not in adapted.known for row in state.pile])
+        rows, answers = np.r_[rows, stack(state.pile)[new]], state.answers.at(new)
+        labels, unknown = np.r_[labels, answers.after], np.r_[unknown, answers.unknown]
     projection = np.random.default_rng(0).standard_normal((rows.shape[1], SKETCH_WIDTH), np.float32)
     sketches = rows @ projection
     constants = {
         "projection": projection,
         "sketches": sketches,
         "tolerances": SAME_IMAGE_WITHIN * np.linalg.norm(sketches, axis=1),
-        # An image that was given two labels has a row of zeros.
-        "example_labels": np.array([np.arange(adapted.ways) == number for number in classes], np.float32),
+        "example_labels": labels.astype(np.float32),
+        "example_unknown": unknown.astype(np.float32),
     }
     graph = parser.parse_graph(f"""known () => () {{
         middle = Constant <value_ints = [1]> ()
         last = Constant <value_ints = [-1]> ()
         one = Constant <value_float = 1.0> ()
+        half = Constant <value_float = 0.5> ()
         flat = Flatten ("head/target")
         floats = Cast <to = 1> (flat)
         sketch = MatMul (floats, projection)
@@ -200,13 +208,14 @@ def _with_known_examples(support: np.ndarray, adapted: Adapted, *, has_unknown: 
         voters = ReduceSum (votes, last)
         divisor = Max (voters, one)
         certain = Div (votes, divisor)
-        is_new = Less (voters, one)
+        is_new = Less (voters, half)
         probabilities = Where (is_new, "head/before", certain)
         {
-        '''new = Cast <to = 1> (is_new)
-        new_rows = Squeeze (new, last)
-        unknown = Mul ("head/unknown_before", new_rows)'''
+        '''new = Squeeze (is_new, last)
+        remembered = MatMul (same, example_unknown)
+        unknown = Where (new, "head/unknown_before", remembered)'''
         * has_unknown
     } }}""")
-    graph.initializer.extend(numpy_helper.from_array(values, name) for name, values in constants.items())
+    read = {name for node in graph.node for name in node.input}
+    graph.initializer.extend(numpy_helper.from_array(constants[name], name) for name in constants if name in read)
     return graph
