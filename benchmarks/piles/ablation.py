@@ -21,7 +21,7 @@ PARTS = {  # the prefixes of the weights that are zeroed
     "the networks that set the kernel, the offset and each image's weight": (
         *("backbone.settings.2", "backbone.example_weights.2", "critic.settings.2", "critic.target_weights.2"),
     ),
-    "the head's network": ("backbone.answer.of_state", "backbone.answer.of_measures"),
+    "the head's correction of the regression's scores": ("backbone.answer.of_state", "backbone.answer.of_measures"),
 }
 
 

@@ -14,9 +14,14 @@ class _BytesOnly(diskcache.Disk):
         return bytes(value) if mode == diskcache.core.MODE_RAW else None
 
 
+class _Untagged(diskcache.Cache):
+    def drop_tag_index(self) -> None:
+        """There is none. The base class drops it on opening, and fails at once if another process is writing."""
+
+
 class DiskStore:
     def __init__(self, folder: Path, max_bytes: int) -> None:
-        self._entries = diskcache.Cache(
+        self._entries = _Untagged(
             folder,
             disk=_BytesOnly,
             size_limit=max_bytes,

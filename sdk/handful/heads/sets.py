@@ -104,11 +104,8 @@ class SetHead(KernelHead):
             outputs = self.graph(RECALL_FILE, small_only=len(part) == 1).run(inputs, watch=watch)
             yield part, self.scores_of(adapted, features, _on_host(outputs))
         if earlier and kept is adapted.state.tensors:
-            members = [number for number, row in enumerate(earlier) if row.digest() in pile.place_of]
-            yield (
-                [pile.place_of[earlier[number].digest()] for number in members],
-                adapted.state.answers.at(np.array(members, int)),
-            )
+            members = {pile.place_of[row.digest()]: n for n, row in enumerate(earlier) if row.digest() in pile.place_of}
+            yield list(members), adapted.state.answers.at(np.array([*members.values()], int))
 
     def as_onnx(self, adapted: Adapted) -> tuple["ModelProto", dict[str, np.ndarray]]:
         import onnx

@@ -146,7 +146,8 @@ def test_download_bytes_counts_what_neither_cache_has(empty_hub_cache, settings,
     assert [round(download_bytes(each, settings) / 1e6) for each in (default, accurate)] == [0, 1501]
 
     shutil.rmtree(tmp_path / "hub")
+    sca = open_bundle("sca", settings)
+    assert graph_id(sca.folder, sca.manifest.trunk, cuda=False) == "427d85b0ba40e7fc2a7c25ffbecbb09e"  # As released.
     name = graph_id(accurate.folder, accurate.manifest.trunk, cuda=False)
-    assert name == "3b566f638bd4dcf4b5f5320be20ecd36"  # Where earlier releases built it.
     built_graph(settings.cache / f"trunks/{name}.onnx", lambda scratch: toy.write(scratch / "a", b"graph"), "it")
     assert download_bytes(accurate, settings) == 0 < download_bytes(accurate, settings, cuda=True)

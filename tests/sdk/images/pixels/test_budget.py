@@ -47,8 +47,8 @@ def test_the_bytes_in_flight_stay_within_the_budget(pool, monkeypatch):
     held, totals = [], []
 
     @contextmanager
-    def counted(cost, budget):
-        with reserve(cost, budget):
+    def counted(cost, budget, image):
+        with reserve(cost, budget, image):
             held.append(cost)
             totals.append(sum(held))
             yield
