@@ -36,7 +36,7 @@ MAPPING_BYTES = 160 << 20
 MOST_BYTES = 1_900_000_000
 CROWDED_BYTES = 1_400_000_000
 CHECK_SECONDS = 0.05
-IDLE_SECONDS = 1
+IDLE_SECONDS, COLLECT_SECONDS = 1, 2
 
 
 def working_memory(model: Pipeline, support: Support | None, targets: int) -> int:
@@ -90,12 +90,13 @@ class MemoryPool:
 
 def make_room_when_crowded() -> None:
     """Runs for good, in a thread. Full caches, every model and the largest tasks would not fit in 2 GB together."""
-    process, was_crowded = psutil.Process(), False
+    process, was_crowded, collected = psutil.Process(), False, 0.0
     while True:
         time.sleep(CHECK_SECONDS)
         if process.memory_info().rss > CROWDED_BYTES:
-            if not was_crowded:
+            if time.monotonic() > collected + COLLECT_SECONDS:
                 gc.collect()  # The traceback of a request that failed or was stopped holds its features in a cycle.
+                collected = time.monotonic()
             return_freed_memory()
         if is_crowded := process.memory_info().rss > CROWDED_BYTES:
             _make_room(IDLE_SECONDS)
@@ -111,6 +112,7 @@ def admit_image(requests: Callable[[], int], image: object, cost: int) -> None:
     """A large image is decoded beside all that the worker holds, which no estimate made from a form can foresee."""
     process = psutil.Process()
     if process.memory_info().rss + cost > MOST_BYTES:
+        gc.collect()
         _make_room(0)
     if process.memory_info().rss + cost > MOST_BYTES:
         lack = f"{image} needs {cost >> 20:,} MiB to decode, which the server does not have"

@@ -6,6 +6,7 @@ import random
 import shutil
 from contextlib import AsyncExitStack, nullcontext
 from functools import partial
+from itertools import count
 from types import SimpleNamespace
 
 import numpy as np
@@ -115,11 +116,21 @@ def test_a_task_needs_at_least_its_features_and_its_probabilities(toy_model, set
 def test_the_caches_make_way_when_the_worker_is_crowded(monkeypatch, resident, kept):
     cache, checks = shared_memory(1, len), iter([None])
     cache.put("image", b"features")
-    monkeypatch.setattr(memory, "time", SimpleNamespace(sleep=lambda _: next(checks)))
+    monkeypatch.setattr(memory, "time", SimpleNamespace(sleep=lambda _: next(checks), monotonic=lambda: 9))
     monkeypatch.setattr("psutil.Process.memory_info", lambda _: SimpleNamespace(rss=resident))
     with pytest.raises(StopIteration):
         memory.make_room_when_crowded()
     assert cache.get("image") == kept
+
+
+def test_a_worker_that_stays_crowded_goes_on_collecting_the_remains_of_requests(monkeypatch):
+    checks, clock, collections = iter(range(3)), count(9, memory.COLLECT_SECONDS + 1), []
+    monkeypatch.setattr(memory, "time", SimpleNamespace(sleep=lambda _: next(checks), monotonic=lambda: next(clock)))
+    monkeypatch.setattr(memory, "gc", SimpleNamespace(collect=lambda: collections.append(1)))
+    monkeypatch.setattr("psutil.Process.memory_info", lambda _: SimpleNamespace(rss=15 * 10**8))
+    with pytest.raises(StopIteration):
+        memory.make_room_when_crowded()
+    assert len(collections) == 3
 
 
 @pytest.mark.parametrize(
@@ -132,6 +143,12 @@ def test_a_large_image_is_decoded_only_if_the_worker_has_room(monkeypatch, toy_m
     large = toy.encode(np.full((2500, 2500, 3), requests + (error is None) * 2, np.uint8))
     with pytest.raises(error, match=r"target 1 needs \d+ MiB") if error else nullcontext():
         assert len(toy_model.embed([toy.png("red"), large])) == 2
+
+
+def test_a_small_image_is_decoded_however_full_the_worker_is(monkeypatch, toy_model):
+    monkeypatch.setattr("psutil.Process.memory_info", lambda _: SimpleNamespace(rss=3e9))
+    monkeypatch.setattr(budget, "admissions", [partial(memory.admit_image, lambda: 1)])
+    assert len(toy_model.embed([toy.png("red", 4321)])) == 1
 
 
 def test_a_closed_trunk_whose_file_was_deleted_is_built_again(tmp_path):

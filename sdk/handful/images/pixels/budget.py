@@ -56,7 +56,7 @@ def reserve(cost: int, budget: int, image: object = "an image") -> Iterator[None
     lane = _lanes.setdefault((os.getpid(), is_small), _Lane())
     with lane.hold(cost, budget * (SMALL_PART if is_small else 1 - SMALL_PART)):
         try:
-            for admit in admissions:
+            for admit in () if is_small else admissions:
                 admit(image, cost)
             yield
         finally:
