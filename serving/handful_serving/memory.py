@@ -34,6 +34,7 @@ BYTES_A_MAP = 32 << 10
 MAPPING_BYTES = 160 << 20
 
 MOST_BYTES = 1_900_000_000
+LARGE_NEED = 300_000_000
 CROWDED_BYTES = 1_400_000_000
 CHECK_SECONDS = 0.05
 IDLE_SECONDS, COLLECT_SECONDS = 1, 2
@@ -106,6 +107,15 @@ def make_room_when_crowded() -> None:
                     CROWDED_BYTES / 1e9,
                 )
         was_crowded = is_crowded
+
+
+def make_room_for(need: int) -> None:
+    """Before a task starts. A large one takes its memory faster than `make_room_when_crowded` could free any."""
+    if need > LARGE_NEED:
+        gc.collect()
+        return_freed_memory()
+        if psutil.Process().memory_info().rss + need > MOST_BYTES:
+            _make_room(IDLE_SECONDS)
 
 
 def admit_image(requests: Callable[[], int], image: object, cost: int) -> None:

@@ -24,7 +24,7 @@ from handful_serving.bento import SelfContainedImage
 from handful_serving.forms import AdaptForm, ClassifierFile, EmbedForm, FeaturesFile, PredictForm
 from handful_serving.gate import Gate
 from handful_serving.job import Job
-from handful_serving.memory import admit_image, make_room_when_crowded, working_memory
+from handful_serving.memory import admit_image, make_room_for, make_room_when_crowded, working_memory
 from handful_serving.metrics import IMAGES, forget_dead_workers, timed
 from handful_serving.responses import failure_response
 from handful_serving.settings import ServerSettings
@@ -72,7 +72,8 @@ class Handful:
         self.shelf.load(self.shelf.default)  # Health checks answer meanwhile.
         self._jobs: set[Job] = set()
         # CUDA's libraries alone would count as a crowd.
-        if settings.has_default_budgets and not settings.may_use_gpu:
+        self._bounds_memory = settings.has_default_budgets and not settings.may_use_gpu
+        if self._bounds_memory:
             threading.Thread(target=make_room_when_crowded, daemon=True).start()
             budget.admissions.append(partial(admit_image, lambda: len(self._jobs)))
 
@@ -172,6 +173,11 @@ class Handful:
             # A client that prepares its request for one model has settled its classes, and counts on getting them back.
             return read(TaskReader(self.settings, labels_as_sent=bool(wanted["model_id"])), model)
 
+        def work() -> Response:
+            if self._bounds_memory:
+                make_room_for(memory)
+            return answer(job, model, kept or read_task())
+
         self._jobs.add(job)
         try:
             model = await self._model(**wanted)
@@ -181,7 +187,7 @@ class Handful:
             # What was read may be a hundred times the upload's size, so a request that has to wait reads again.
             kept = task if job.traffic.has_room(size, memory) else None
             del task
-            response = await job.run(lambda: answer(job, model, kept or read_task()), size, memory)
+            response = await job.run(work, size, memory)
         except Exception as error:  # BentoML would answer in shapes of its own.
             if isinstance(error, ModelError):
                 self.shelf.load_again(wanted["model"] or self.shelf.default)

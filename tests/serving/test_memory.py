@@ -1,9 +1,12 @@
 """What keeps a worker's memory bounded. benchmarks/worst_cases.py measures it, with the shipped models."""
 
 import asyncio
+import gc
+import io
 import json
 import random
 import shutil
+import weakref
 from contextlib import AsyncExitStack, nullcontext
 from functools import partial
 from itertools import count
@@ -16,6 +19,7 @@ import handful
 from handful.bundle import read_bundle
 from handful.bundle.manifest import Trunk
 from handful.core.shared_memory import shared_memory
+from handful.features.file import open_rows
 from handful.images.pixels import budget
 from handful.inputs import Source, read_support
 from handful.onnx.graph import close_idle_sessions
@@ -145,6 +149,14 @@ def test_a_large_image_is_decoded_only_if_the_worker_has_room(monkeypatch, toy_m
         assert len(toy_model.embed([toy.png("red"), large])) == 2
 
 
+@pytest.mark.parametrize(("need", "kept"), [(10**8, b"features"), (5 * 10**8, b"features"), (10**9, None)])
+def test_the_caches_make_way_before_a_task_that_would_not_fit_beside_them(monkeypatch, need, kept):
+    (cache := shared_memory(1, len)).put("image", b"features")
+    monkeypatch.setattr("psutil.Process.memory_info", lambda _: SimpleNamespace(rss=12 * 10**8))
+    memory.make_room_for(need)
+    assert cache.get("image") == kept
+
+
 def test_a_small_image_is_decoded_however_full_the_worker_is(monkeypatch, toy_model):
     monkeypatch.setattr("psutil.Process.memory_info", lambda _: SimpleNamespace(rss=3e9))
     monkeypatch.setattr(budget, "admissions", [partial(memory.admit_image, lambda: 1)])
@@ -174,3 +186,14 @@ def test_a_decoder_stops_at_its_next_read_of_an_upload(toy_model):
     source = Source("a.png", spool.since(0, "a.png").open)
     with pytest.raises(KeyboardInterrupt):
         toy_model.pipeline.encoder.decode(source)
+
+
+def test_uploaded_features_are_freed_even_if_their_upload_refers_to_them(toy_model, tmp_path):
+    """As it does through the traceback of a request that was stopped."""
+    toy_model.embed([toy.png("red")]).save(tmp_path / "a.features")
+    upload = io.BytesIO((tmp_path / "a.features").read_bytes())
+    upload.rows = open_rows(upload, "a.features", streamed=True)[1]
+    freed = weakref.ref(upload)
+    del upload
+    gc.collect()
+    assert freed() is None

@@ -37,7 +37,7 @@ class RowFile:
         """`seal` of each row."""
         self.row_bytes = math.prod(shape) * dtype.itemsize
         self._start, self._shape, self._dtype = start, shape, dtype
-        weakref.finalize(self, file.close)
+        self._closer = weakref.finalize(self, file.close)
 
     def window(self, first: int, count: int) -> np.ndarray:
         """Read-only and not checked. One lasting map would count every page ever read as this process's memory."""
@@ -67,6 +67,7 @@ class StreamedRowFile(RowFile):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
+        self._closer.detach()  # It would keep the upload alive, and through that a stopped request and these rows.
         self._reading = threading.Lock()
 
     def window(self, first: int, count: int) -> np.ndarray:
