@@ -35,7 +35,9 @@ class Frame(NamedTuple):
     @property
     def level(self) -> np.ndarray:
         """The values of `LEVEL_OUTPUT`."""
-        black, white = self.stretched_from or (0, 0)
+        if not self.stretched_from:
+            return np.zeros(2)
+        black, white = self.stretched_from
         return np.arcsinh([black + (white - black) * self.pixels.mean() / 255, white])
 
     def as_png(self) -> bytes:

@@ -17,7 +17,7 @@ from handful_training.backbones import ridge
 from handful_training.backbones.base import Backbone
 from handful_training.backbones.ridge import RidgeFit, RidgeSettings
 from handful_training.parts.component import Layout, Section, Shapes, Tensors
-from handful_training.parts.layers import GAIN, columns, count, mlp, split_views
+from handful_training.parts.layers import GAIN, class_moments, columns, count, mlp, split_views
 from handful_training.parts.modulation import Modulation, Tuning
 
 BASE_SETTINGS = {"penalty": 0.1, "growth": 0.5, "sharpness": 8, "local weight": 0.3, "local sharpness": 2}
@@ -86,8 +86,7 @@ class KernelHead(Backbone[RidgeFit, KernelBatch]):
     @torch.no_grad()
     def calibrate(self, classes: Iterable[Tensor]) -> None:
         """Give every channel the same spread within a class. A few channels of early blocks would dominate the rest."""
-        moments = [torch.stack(torch.var_mean(rows.cpu(), 0, correction=0)) for rows in classes]
-        variance, mean = torch.stack(moments).mean(0)
+        variance, mean = class_moments(classes)
         variance = split_views(variance, self.views)
         self.mean.copy_(mean)
         self.scale.copy_((variance + VARIANCE_FLOOR * variance.mean(1, keepdim=True) + MIN_VARIANCE).rsqrt().flatten())

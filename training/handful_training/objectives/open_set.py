@@ -3,7 +3,6 @@
 from typing import Literal
 
 import numpy as np
-import torch
 from pydantic import Field, NonNegativeFloat
 from torch import Tensor
 from torch.nn import functional
@@ -11,7 +10,7 @@ from torch.nn import functional
 from handful_training.backbones.base import Backbone
 from handful_training.objectives.targets import TargetObjective
 from handful_training.parts.component import Layout, Section
-from handful_training.parts.task import Prediction, Stage, TaskTensors
+from handful_training.parts.task import Prediction, Stage, TaskTensors, target_truth
 
 BALANCED_BETWEEN = (70, 130)
 """Pile sizes between which the loss comes to count every class alike."""
@@ -39,8 +38,7 @@ class OpenSet(TargetObjective):
 
     def score(self, prediction: Prediction, task: TaskTensors, stage: Stage) -> Tensor:
         config = self.config
-        ways = torch.arange(prediction.after.shape[1], device=task.target.device)
-        truth = (task.target_labels[:, None] == ways).to(prediction.after.dtype)
+        truth = target_truth(task).to(prediction.after.dtype)
         even = truth / truth.sum().clamp(min=1)
         # Someone with a large, imbalanced pile is looking for the rare classes, which plain accuracy would give up.
         balance = np.interp(len(truth), BALANCED_BETWEEN, (config.balance, 1))

@@ -5,7 +5,6 @@ from typing import Literal
 import torch
 from pydantic import Field, NonNegativeFloat
 from torch import Tensor
-from torch.nn import functional
 
 from handful.core.errors import SettingsError
 from handful_training.backbones.base import Backbone
@@ -13,12 +12,13 @@ from handful_training.backbones.set_head import SetHead
 from handful_training.critics.base import StepLogits
 from handful_training.critics.pile import PileCritic
 from handful_training.objectives.base import LearnerParts, Objective
+from handful_training.objectives.targets import costly_misses, doubt_loss
 from handful_training.parts.component import Layout, Section, Tensors
 from handful_training.parts.task import Stage, TaskTensors, target_accuracy, target_truth
 
 LATE_EVERY, LATE_SHARE = 4, 4
 """In one task of four, a quarter of the targets arrive after the critic has read the pile."""
-MISSED_MISLABEL_COST, MISSED_STRANGER_COST = 3, 1.5
+MISSED_STRANGER_COST = 1.5
 """A false alarm costs 1."""
 
 
@@ -66,20 +66,15 @@ class PileObjective(Objective):
         def losses(answer: StepLogits) -> tuple[Tensor, Tensor]:
             assert answer.unknown is not None
             rows = len(answer.unknown)
-            flagged = _costly_misses(answer.unknown, strangers[:rows], MISSED_STRANGER_COST).mean()
+            flagged = costly_misses(answer.unknown, strangers[:rows], MISSED_STRANGER_COST).mean()
             return -(weights[:rows] * answer.classes).sum(), config.unknown * flagged
 
         (before, unknown_before), (after, unknown) = losses(StepLogits(batch.logits, batch.unknown)), losses(last)
         loss = after + unknown + config.before * (before + unknown_before)
         loss = loss + config.harm * (after - before.detach()).clamp(min=0)
         loss = loss + config.steps * sum(sum(losses(step)) for step in steps) / max(1, len(steps))
-        doubt = _costly_misses(context.doubt, task.mislabelled.to(truth.dtype), MISSED_MISLABEL_COST)
-        loss = loss + config.doubt * doubt.sum() / len(doubt) ** 0.5
+        loss = loss + config.doubt * doubt_loss(context.doubt, task) / len(context.doubt) ** 0.5
         return loss, {
             "accuracy": target_accuracy(last.classes, task),
             "accuracy_before_critic": target_accuracy(batch.logits, task),
         }
-
-
-def _costly_misses(logits: Tensor, truth: Tensor, cost: float) -> Tensor:
-    return functional.binary_cross_entropy_with_logits(logits, truth, reduction="none") * (1 + (cost - 1) * truth)

@@ -47,7 +47,7 @@ class TargetObjective(Objective):
                 loss = loss + importance * target_loss(logits, task)
         loss = learner.modulator.loss_scale(task) * loss + adapted.auxiliary_loss
         if (doubt := learner.backbone.doubt(adapted.context)) is not None:
-            loss = loss + DOUBT_WEIGHT * _doubt_loss(doubt, task)
+            loss = loss + DOUBT_WEIGHT * doubt_loss(doubt, task)
 
         metrics = {"accuracy": target_accuracy(prediction.after, task)}
         if learner.critic.steps:
@@ -63,7 +63,10 @@ class Annealed(TargetObjective):
         return share * target_loss(prediction.before, task) + (1 - share) * target_loss(prediction.after, task)
 
 
-def _doubt_loss(doubt: Tensor, task: TaskTensors) -> Tensor:
-    wrong = task.mislabelled.to(doubt.dtype)
-    losses = functional.binary_cross_entropy_with_logits(doubt, wrong, reduction="none")
-    return (losses * (1 + (MISSED_MISLABEL_COST - 1) * wrong)).sum()
+def costly_misses(logits: Tensor, truth: Tensor, cost: float) -> Tensor:
+    """Each logit's binary cross-entropy, where a miss costs `cost` and a false alarm 1."""
+    return functional.binary_cross_entropy_with_logits(logits, truth, reduction="none") * (1 + (cost - 1) * truth)
+
+
+def doubt_loss(doubt: Tensor, task: TaskTensors) -> Tensor:
+    return costly_misses(doubt, task.mislabelled.to(doubt.dtype), MISSED_MISLABEL_COST).sum()

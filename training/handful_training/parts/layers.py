@@ -1,5 +1,7 @@
 """Small pieces that the any-shape model's parts share. All of them trace with free sizes."""
 
+from collections.abc import Iterable
+
 import torch
 from torch import Tensor, nn
 
@@ -38,3 +40,8 @@ def count(rows: Tensor) -> Tensor:
 def split_views(features: Tensor, views: int) -> Tensor:
     """[..., views * width] -> [..., views, width]."""
     return features.unflatten(-1, (views, -1))
+
+
+def class_moments(classes: Iterable[Tensor]) -> Tensor:
+    """[2, D] on the CPU: each channel's variance within a class and its mean, averaged over the classes."""
+    return torch.stack([torch.stack(torch.var_mean(rows.cpu(), 0, correction=0)) for rows in classes]).mean(0)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from handful.heads.views import view_columns
-from handful_training.parts.layers import VIEW_EMBEDDING_SPREAD, count
+from handful_training.parts.layers import VIEW_EMBEDDING_SPREAD, class_moments, count
 
 VARIANCE_FLOOR = 0.05
 """Added to each channel's variance, as a share of its view's mean variance."""
@@ -41,8 +41,7 @@ class ViewReader(nn.Module):
     @torch.no_grad()
     def calibrate(self, classes: Iterable[Tensor]) -> None:
         """Give a network's channels the same spread within a class. Narrow views are measurements, and keep theirs."""
-        moments = [torch.stack(torch.var_mean(rows.cpu(), 0, correction=0)) for rows in classes]
-        variance, mean = torch.stack(moments).mean(0)[:, self.columns.cpu()]
+        variance, mean = class_moments(classes)[:, self.columns.cpu()]
         is_full = (self.scale.cpu() > 0).all(1, keepdim=True)
         scale = (variance + VARIANCE_FLOOR * variance.mean(1, keepdim=True) + ROUNDING).rsqrt()
         self.mean.copy_(mean * is_full)
