@@ -57,11 +57,12 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(scope="session", autouse=True)
 def own_environment(tmp_path_factory):
-    """Keep the developer's HANDFUL_* settings and cache out of the tests, and of the processes that they start."""
+    """Keep the developer's HANDFUL_* settings, cache and store from the tests, and the processes that they start."""
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith("HANDFUL_")]:
             patch.delenv(name)
         patch.setenv("HANDFUL_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("HANDFUL_STORE", str(tmp_path_factory.mktemp("store")))
         yield
 
 

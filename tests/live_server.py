@@ -27,9 +27,10 @@ def bentoml_command(*arguments):
 
 
 def bentoml_environment(folder, **variables):
-    """The caller's environment, with BentoML's files and all temporary files inside `folder`."""
+    """The caller's environment, with BentoML's files, the store and all temporary files inside `folder`."""
     (folder / "tmp").mkdir(parents=True, exist_ok=True)
     own = {"BENTOML_HOME": folder / "bentoml", "TMPDIR": folder / "tmp", "BENTOML_DO_NOT_TRACK": "true"}
+    own["HANDFUL_STORE"] = folder / "store"
     return os.environ | {name: str(value) for name, value in (own | variables).items()}
 
 

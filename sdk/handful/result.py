@@ -1,5 +1,6 @@
 """The answer to one task, as a user gets it: the predictions, and the ways to show them."""
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from handful.core.errors import HandfulError
@@ -11,8 +12,13 @@ if TYPE_CHECKING:
     import pandas
 
 
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Result(Predictions):
     """One row for each target, in order. A target that was skipped has the label None, and NaN for its numbers."""
+
+    classifier: str | None = None
+    """The name of the published classifier that answered, if one did."""
+    classifier_version: int | None = None
 
     def to_pandas(self) -> "pandas.DataFrame":
         """The columns of `to_records`, and `nearest`."""

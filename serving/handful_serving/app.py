@@ -1,4 +1,4 @@
-"""What the server adds to BentoML's HTTP application: `/models`, the pages, and one shape of error."""
+"""What the server adds to BentoML's HTTP application: `/models`, `/classifiers`, the pages, and one shape of error."""
 
 import os
 from typing import Any
@@ -19,6 +19,8 @@ from handful_serving.bento import bento_environment
 from handful_serving.gate import API_PATHS, HELPER_PATHS
 from handful_serving.openapi import document
 from handful_serving.pages import page_routes
+from handful_serving.published.call import Call
+from handful_serving.published.operations import OPERATIONS, find_operation
 from handful_serving.responses import failure_response, no_route_response
 
 NO_ROUTE = dict.fromkeys((404, 405), no_route_response)
@@ -36,7 +38,17 @@ def own_routes() -> Starlette:
         except Exception as error:  # Starlette would answer with a plain 500.
             return failure_response(error)
 
+    async def run_operation(request: Request) -> Response:
+        try:
+            reply = await bentoml.get_current_service().handlers[request.state.operation.name](Call(request))
+        except Exception as error:
+            return failure_response(error)
+        return (
+            reply if isinstance(reply, Response) else Response(reply.model_dump_json(), media_type="application/json")
+        )
+
     routes = [
+        *(Route(each.path, run_operation, methods=[each.method]) for each in OPERATIONS),
         Route("/models", list_models),
         Route("/docs.json", lambda _: JSONResponse(document())),
         *(Route(path, help_playground, methods=["POST"]) for path in HELPER_PATHS),
@@ -76,9 +88,16 @@ def _lightened(middleware: Any) -> Middleware:
 
 def _measured_api(app: ASGIApp, metrics: Middleware) -> ASGIApp:
     """BentoML keeps metrics for each path that is asked for, so made-up paths would fill the memory."""
-    measured = metrics.cls(app, *metrics.args, **metrics.kwargs)
+
+    async def with_own_path(scope: Scope, receive: Receive, send: Send) -> None:
+        await app(scope.get("handful.scope", scope), receive, send)
+
+    measured = metrics.cls(with_own_path, *metrics.args, **metrics.kwargs)
 
     async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
-        await (measured if scope.get("path") in API_PATHS else app)(scope, receive, send)
+        if scope["type"] == "http" and (published := find_operation(scope["method"], scope["path"])):
+            await measured({**scope, "path": published[0].path, "handful.scope": scope}, receive, send)
+        else:
+            await (measured if scope.get("path") in API_PATHS else app)(scope, receive, send)
 
     return dispatch

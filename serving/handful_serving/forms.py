@@ -5,7 +5,7 @@ BentoML's own parser would fetch a text value in a file field as a URL, so the g
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, Self, get_origin
+from typing import Annotated, Any, ClassVar, Self, get_origin
 
 from bentoml import IODescriptor
 from pydantic import Field, InstanceOf, RootModel, ValidationError, WithJsonSchema
@@ -31,6 +31,9 @@ Fingerprint = Annotated[str, Field(description="Refuse with `model_changed` unle
 
 
 class Form(IODescriptor):
+    BODY_FIELD: ClassVar[str | None] = None
+    """Under `/classifiers`, the field whose one file may be the request's whole body."""
+
     @classmethod
     async def from_http_request(cls, request: Request, serde: object) -> Self:
         form: Self = request.state.form
@@ -39,7 +42,8 @@ class Form(IODescriptor):
     @classmethod
     def from_fields(cls, fields: Fields) -> Self:
         if unknown := [name for name in fields if name not in cls.model_fields]:
-            raise TaskError(f"this request has no field called {unknown[0]!r}: use {', '.join(cls.model_fields)}")
+            advice = f"use {', '.join(cls.model_fields)}" if cls.model_fields else "it takes none"
+            raise TaskError(f"this request has no field called {unknown[0]!r:.80}: {advice}")
         values: dict[str, Any] = {}
         for name, given in fields.items():
             filled = given if name == "labels" else [value for value in given if not _is_blank(value)]

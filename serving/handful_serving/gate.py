@@ -1,16 +1,21 @@
 """The middleware in front of the API: it checks the key, opens the request's job and reads its form."""
 
-import hmac
+from contextlib import nullcontext
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from handful.core.errors import AccessError
 from handful.wire.protocol import REQUEST_ID_HEADER
+from handful.wire.published import Reference
 from handful_serving import playground
+from handful_serving.access.caller import Caller
+from handful_serving.access.keyless import keyless_caller
+from handful_serving.access.keys import Keyring
+from handful_serving.bodies import job_fields, small_fields
 from handful_serving.forms import AdaptForm, EmbedForm, Form, PredictForm
 from handful_serving.job import open_job
+from handful_serving.published.operations import Operation, find_operation
 from handful_serving.responses import failure_response, request_id
 from handful_serving.settings import ServerSettings
 from handful_serving.traffic import Traffic
@@ -24,11 +29,14 @@ HELPER_PATHS = [f"/playground/{name}" for name in playground.HELPERS]
 class Gate:
     def __init__(self, app: ASGIApp, settings: ServerSettings) -> None:
         self._app, self._settings, self._traffic = app, settings, Traffic(settings)
+        self._keys = Keyring(settings)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        path = scope.get("path")
-        is_job = scope.get("method") == "POST" and path in (*FORMS, *HELPER_PATHS)
-        if scope["type"] != "http" or not (is_job or path == "/models"):
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        path, published = scope["path"], find_operation(scope["method"], scope["path"])
+        is_job = scope["method"] == "POST" and path in (*FORMS, *HELPER_PATHS)
+        if not (published or is_job or path in ("/models", "/metrics")):
             return await self._app(scope, receive, send)
         request, has_begun = Request(scope, receive), False
 
@@ -40,8 +48,11 @@ class Gate:
             await send(message)
 
         try:
-            self._check_key(request)
-            await (self._as_job(request, reply) if is_job else self._app(scope, receive, reply))
+            request.state.caller = self._caller(request)
+            if published:
+                await self._as_operation(request, reply, *published)
+            else:
+                await (self._as_job(request, reply) if is_job else self._app(scope, receive, reply))
         except Exception as error:
             response = failure_response(error)
             if not has_begun:  # Otherwise the connection closes on a reply that is shorter than it said.
@@ -55,6 +66,16 @@ class Gate:
                 request.state.form = form.from_fields(fields)
             await self._app(request.scope, request.receive, send)
 
+    async def _as_operation(self, request: Request, send: Send, operation: Operation, name: str | None) -> None:
+        """Nothing is read from a caller who is refused."""
+        state = request.state
+        state.caller.check(name and Reference.parse(name).name, writes=operation.writes)
+        with open_job(request, self._traffic) if operation.is_job else nullcontext() as job:
+            state.job, state.operation = job, operation
+            state.fields = await (job_fields(request, job, operation.form.BODY_FIELD) if job else small_fields(request))
+            state.form = operation.form.from_fields(state.fields)
+            await self._app(request.scope, request.receive, send)
+
     def _begin_reply(self, request: Request, start: Message) -> None:
         if job := getattr(request.state, "job", None):
             job.end_work()
@@ -63,14 +84,12 @@ class Gate:
         if start["status"] != 200 and not self._is_worth_draining(request):
             headers["Connection"] = "close"
 
-    def _check_key(self, request: Request) -> None:
-        key = (self._settings.api_key or "").strip()
-        scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-        if key and not (scheme.lower() == "bearer" and hmac.compare_digest(given.encode("latin-1"), key.encode())):
-            raise AccessError(
-                f"the API key is {'wrong' if given else 'missing'}: set HANDFUL_API_KEY to the server's,"
-                " or send the header 'Authorization: Bearer KEY'"
-            )
+    def _caller(self, request: Request) -> Caller:
+        authorization = request.headers.get("Authorization", "")
+        if request.scope["path"] == "/metrics" and not (self._settings.keys and authorization):
+            # It stays open. But where teams have keys of their own, it shows each only its own classifiers.
+            return Caller(None, classifiers=() if self._settings.keys else ("*",))
+        return self._keys.caller(authorization) if self._keys.is_in_use else keyless_caller(request.headers)
 
     def _is_worth_draining(self, request: Request) -> bool:
         """Some callers read no refusal until they have sent everything, but a body of unknown size may never end."""

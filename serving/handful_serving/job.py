@@ -44,7 +44,7 @@ class Job:
     def __init__(self, request: Request, traffic: Traffic, scope: anyio.CancelScope) -> None:
         self.traffic, self.limits = traffic, traffic.settings.limits
         self.spool = Spool(SPOOL_MEMORY_BYTES, self.watch)
-        self.reply = ReplyFile(traffic.settings, self.watch)
+        self.reply = ReplyFile("the reply", traffic.settings.check_reply, self.watch)
         self.stopped_by: Exception | None = None
         self._request, self._scope = request, scope
         self._stopwatch = Stopwatch()

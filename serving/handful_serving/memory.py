@@ -14,7 +14,7 @@ from handful.core.errors import BusyError, LimitError
 from handful.core.shared_memory import empty_shared_memories
 from handful.features.mapped import MAX_BYTES_IN_MEMORY
 from handful.features.rows import FEATURE_TYPE
-from handful.heads.sets import MOST_PAIRS
+from handful.heads.sets import FEW_BESIDE_KEPT, MOST_PAIRS
 from handful.images.pixels.budget import return_freed_memory
 from handful.inputs import Support
 from handful.onnx.graph import close_idle_sessions
@@ -42,21 +42,43 @@ IDLE_SECONDS, COLLECT_SECONDS = 1, 2
 
 def working_memory(model: Pipeline, support: Support | None, targets: int) -> int:
     """About how many bytes the task takes at its peak, apart from decoding, which has a budget of its own."""
-    manifest, record = model.bundle.manifest, model.encoder.record
-    row = FEATURE_TYPE.itemsize * (record.width if record else 3 * manifest.preprocessing.size**2)
-    held = min(targets * row, MAX_BYTES_IN_MEMORY)
     if support is None:
-        return held
+        return min(targets * _row_bytes(model), MAX_BYTES_IN_MEMORY)
     examples, classes = len(support.sources), len(support.classes)
-    compared = min(examples, manifest.condensing.most_examples) if manifest.condensing else examples
+    adapting = (
+        SUPPORT_COPIES * examples * _row_bytes(model) + BYTES_A_PAIR_OF_EXAMPLES * _compared(model, examples) ** 2
+    )
+    return adapting + _head_memory(model, _compared(model, examples), classes, len(support.pile), targets)
+
+
+def labelling_memory(model: Pipeline, examples: int, classes: int, pile: int, targets: int) -> int:
+    """The same for a support that has been adapted to. A few targets are answered without reading its pile again."""
+    pairs = _compared(model, examples) * min(targets, model.bundle.manifest.accepts.targets_per_pass)
+    read_again = pile if FEW_BESIDE_KEPT * targets > pile else 0
+    return BYTES_A_PAIR_OF_EXAMPLES * pairs + _head_memory(model, 0, classes, read_again, targets)
+
+
+def _row_bytes(model: Pipeline) -> int:
+    record = model.encoder.record
+    return FEATURE_TYPE.itemsize * (record.width if record else 3 * model.bundle.manifest.preprocessing.size**2)
+
+
+def _compared(model: Pipeline, examples: int) -> int:
+    condensing = model.bundle.manifest.condensing
+    return min(examples, condensing.most_examples) if condensing else examples
+
+
+def _head_memory(model: Pipeline, compared: int, classes: int, pile: int, targets: int) -> int:
+    """`compared` is the examples that are being adapted to."""
+    manifest, row = model.bundle.manifest, _row_bytes(model)
     head = MAPPING_BYTES + BYTES_A_MAP * targets if manifest.outputs.maps else ROWS_A_CLASS * classes * row
-    pairs = BYTES_A_PAIR_OF_EXAMPLES * compared**2 + BYTES_A_PROBABILITY * classes * targets
+    pairs = BYTES_A_PROBABILITY * classes * targets
     if manifest.outputs.recall:
-        read = min(targets + len(support.pile), manifest.accepts.targets_per_pass)
+        read = min(targets + pile, manifest.accepts.targets_per_pass)
         points = max(compared, min(compared, classes + SPARE_ANCHORS) + read)
         head = POINT_COPIES * points * row + BYTES_A_PAIR_OF_POINTS * points**2
         pairs += BYTES_OF_EVIDENCE * classes * max(compared, min(read, MOST_PAIRS // classes))
-    return held + SUPPORT_COPIES * examples * row + head + pairs
+    return min(targets * row, MAX_BYTES_IN_MEMORY) + head + pairs
 
 
 class MemoryPool:

@@ -16,6 +16,9 @@ STAGE_SECONDS = Histogram(
 )
 IMAGES = Counter("handful_images", "Support and target images in answered requests", ["model"])
 ERRORS = Counter("handful_errors", "Requests that ended in an error", ["code"])
+STORE_FAILURES = Counter("handful_store_failures", "Calls to the store of classifiers that failed")
+LOADS = Counter("handful_version_loads", "Published versions that were read from the store and adapted to")
+DROPPED_VERSIONS = Counter("handful_dropped_version_series", "Versions whose series made way for another's")
 QUEUED = Gauge("handful_queued_requests", "Requests that are waiting or running", multiprocess_mode="livesum")
 UPLOADING = Gauge("handful_uploading_requests", "Requests whose body is still arriving", multiprocess_mode="livesum")
 

@@ -8,15 +8,27 @@ from pydantic.json_schema import models_json_schema
 
 from handful.wire.protocol import API_VERSION, Catalog, ErrorReply, Reply
 from handful_serving.forms import AdaptForm, EmbedForm, PredictForm
+from handful_serving.published.operations import OPERATIONS
 from handful_serving.responses import STATUSES
 
 SCHEMAS = "#/components/schemas/{model}"
 KEY_IF_SET: list[dict[str, list[str]]] = [{}, {"apiKey": []}]
+KEYS = "`HANDFUL_API_KEY`, or a key from `HANDFUL_KEYS`"
+WITH_BODY = ("PUT", "POST")
+NAME = {
+    "name": "name",
+    "in": "path",
+    "required": True,
+    "description": "Up to 64 lower-case letters, digits, `.`, `_` and `-`. `clothes@2` names a version.",
+    "schema": {"type": "string"},
+}
 
 
 def document() -> dict[str, Any]:
-    kinds = (PredictForm, AdaptForm, EmbedForm, Reply, Catalog, ErrorReply)
-    _, schemas = models_json_schema([(kind, "serialization") for kind in kinds], ref_template=SCHEMAS)
+    kinds: list[type[BaseModel]] = [PredictForm, AdaptForm, EmbedForm, Reply, Catalog, ErrorReply]
+    kinds += [each.form for each in OPERATIONS if each.method in WITH_BODY]
+    kinds += [each.reply for each in OPERATIONS if each.reply]
+    _, schemas = models_json_schema([(kind, "serialization") for kind in dict.fromkeys(kinds)], ref_template=SCHEMAS)
     labels = _response("One prediction for each target, in order.", Reply)
     classifier = _file("A classifier file.", "application/zip")
     features = _file("A features file.", "application/octet-stream")
@@ -32,6 +44,7 @@ def document() -> dict[str, Any]:
             "/adapt_and_predict": _post("adapt_and_predict", "Label the targets from the support", PredictForm, labels),
             "/adapt": _post("adapt", "Adapt once, and get a classifier for later requests", AdaptForm, classifier),
             "/embed": _post("embed", "Get the images' features, for later requests", EmbedForm, features),
+            **_published_paths(classifier),
             "/models": _get(
                 "models",
                 "List the models and the limits",
@@ -48,9 +61,26 @@ def document() -> dict[str, Any]:
         },
         "components": {
             "schemas": schemas["$defs"],
-            "securitySchemes": {"apiKey": {"type": "http", "scheme": "bearer", "description": "`HANDFUL_API_KEY`"}},
+            "securitySchemes": {"apiKey": {"type": "http", "scheme": "bearer", "description": KEYS}},
         },
     }
+
+
+def _published_paths(classifier_file: dict[str, Any]) -> dict[str, Any]:
+    paths: dict[str, Any] = defaultdict(dict)
+    for each in OPERATIONS:
+        success = _response("Done.", each.reply) if each.reply else classifier_file
+        operation = _post(each.name, each.summary, each.form, success)["post"]
+        operation["parameters"] = [NAME] if "{name}" in each.path else []
+        operation["description"] = f"It takes a key that may {'write' if each.writes else 'read'}."
+        if each.method not in WITH_BODY:
+            del operation["requestBody"]
+            operation["parameters"] += [
+                {"name": name, "in": "query", "description": field.description, "schema": {"type": "integer"}}
+                for name, field in each.form.model_fields.items()
+            ]
+        paths[each.path][each.method.lower()] = operation
+    return paths
 
 
 def _get(name: str, summary: str, responses: dict[str, Any], **more: Any) -> dict[str, Any]:

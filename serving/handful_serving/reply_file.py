@@ -1,5 +1,6 @@
 """A reply, written whole before it is sent, so that an error can still take its place. A large one lies on disk."""
 
+from collections.abc import Callable
 from functools import partial
 from tempfile import SpooledTemporaryFile, gettempdir
 from typing import Any
@@ -8,24 +9,25 @@ from starlette.responses import Response, StreamingResponse
 
 from handful.core.errors import OutputError
 from handful.core.threads import Watch
-from handful_serving.settings import ServerSettings
 
 BLOCK_BYTES = 1 << 20
 
 
 class ReplyFile(SpooledTemporaryFile[bytes]):
-    def __init__(self, settings: ServerSettings, watch: Watch) -> None:
+    """A classifier on its way to or from the store lies in one too."""
+
+    def __init__(self, subject: str, check_size: Callable[[int], None], watch: Watch) -> None:
         super().__init__(BLOCK_BYTES)
-        self._settings, self._watch = settings, watch
+        self._subject, self._check_size, self._watch = subject, check_size, watch
 
     def write(self, data: Any) -> int:
         self._watch()
-        self._settings.check_reply(self.tell() + memoryview(data).nbytes)
+        self._check_size(self.tell() + memoryview(data).nbytes)
         try:
             return super().write(data)
         except OSError as error:
             raise OutputError(
-                f"the reply cannot be kept in {gettempdir()} ({error.strerror}): free it, or set TMPDIR"
+                f"{self._subject} cannot be kept in {gettempdir()} ({error.strerror}): free it, or set TMPDIR"
             ) from error
 
     def response(self, media_type: str, filename: str | None = None) -> Response:

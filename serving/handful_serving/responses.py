@@ -17,12 +17,16 @@ STATUSES = {
     "bad_task": 400,
     "bad_image": 400,
     "unauthorized": 401,
+    "forbidden": 403,
     "unknown_model": 404,
+    "unknown_classifier": 404,
     "model_changed": 409,
     "too_large": 413,
     "bad_model": 500,
+    "damaged_classifier": 500,
     "internal": 500,
     "busy": 503,
+    "store_failed": 503,
     "deadline": 504,
 }
 EXTRA_HEADERS = {"unauthorized": {"WWW-Authenticate": "Bearer"}, "busy": {"Retry-After": "1"}}

@@ -1,38 +1,37 @@
 """The BentoML service."""
 
 import sys
-import threading
 from collections.abc import Callable
 from contextlib import closing
-from functools import partial
 
 import bentoml
 from bentoml.serving import running_inside_container
 from starlette.responses import Response
 
-from handful.core.errors import ModelError
 from handful.features.file import write_rows
 from handful.features.rows import FEATURE_TYPE
-from handful.images.pixels import budget
 from handful.pipeline.local_classifier import adapt_into
 from handful.pipeline.pipeline import Pipeline
 from handful.predictions import OnError
-from handful.wire.protocol import ModelChangedError, Reply, reply_json
+from handful.wire.protocol import Reply
 from handful.wire.spool import Upload
+from handful_serving.access.keys import Keyring
 from handful_serving.app import HandfulService, own_routes
 from handful_serving.bento import SelfContainedImage
 from handful_serving.forms import AdaptForm, ClassifierFile, EmbedForm, FeaturesFile, PredictForm
 from handful_serving.gate import Gate
 from handful_serving.job import Job
-from handful_serving.memory import admit_image, make_room_for, make_room_when_crowded, working_memory
 from handful_serving.metrics import IMAGES, forget_dead_workers, timed
+from handful_serving.published.operations import handlers
+from handful_serving.published.tally import Tally, tally_path
 from handful_serving.responses import failure_response
 from handful_serving.settings import ServerSettings
 from handful_serving.shelf import Shelf, prepare_default
 from handful_serving.startup import exit_on_error, turn_off_usage_reports
+from handful_serving.store.store import Store, open_objects
 from handful_serving.tasks import Task, TaskReader
-from handful_serving.traffic import request_size
 from handful_serving.workers import claim_gpu, list_gpus_for_workers, running_workers
+from handful_serving.workshop import Workshop, result_response
 
 # A small request needs the interpreter dozens of times. Beside a large one, it would wait 5 ms for each.
 SWITCH_SECONDS = 0.0002
@@ -60,7 +59,10 @@ class Handful:
     @staticmethod
     def prepare() -> None:
         with exit_on_error():
-            prepare_default(ServerSettings.from_environment())
+            settings = ServerSettings.from_environment()
+            Keyring(settings)  # A fault in the keys or in the store's address stops the start.
+            open_objects(settings.store)
+            prepare_default(settings)
         list_gpus_for_workers()
 
     def __init__(self) -> None:
@@ -70,12 +72,14 @@ class Handful:
         self.settings = settings.for_worker(claim_gpu(settings.device, bentoml.server_context.worker_index or 1))
         self.shelf = Shelf(self.settings)
         self.shelf.load(self.shelf.default)  # Health checks answer meanwhile.
-        self._jobs: set[Job] = set()
         # CUDA's libraries alone would count as a crowd.
-        self._bounds_memory = settings.has_default_budgets and not settings.may_use_gpu
-        if self._bounds_memory:
-            threading.Thread(target=make_room_when_crowded, daemon=True).start()
-            budget.admissions.append(partial(admit_image, lambda: len(self._jobs)))
+        bounds_memory = settings.has_default_budgets and not settings.may_use_gpu
+        self.workshop = Workshop(self.settings, self.shelf, bounds_memory=bounds_memory)
+        self._tally = Tally(tally_path(), settings.max_measured_versions)
+        self.handlers = handlers(Store(open_objects(settings.store), settings), self.workshop, self._tally)
+
+    def __metrics__(self, others: str) -> str:
+        return others + self._tally.exposition(bentoml.server_context.request.state.caller.may_use)
 
     async def __is_alive__(self) -> bool:
         """In a container BentoML replaces no worker, and leaves it to the platform to restart the whole."""
@@ -112,10 +116,7 @@ class Handful:
                 progress=job.watch,
                 timer=timed,
             )
-            with timed("reply"):
-                for piece in reply_json(result):
-                    job.reply.write(piece.encode())
-            return job.reply.response("application/json")
+            return result_response(job, result)
 
         return await self._serve(ctx, read, answer, **wanted)
 
@@ -169,41 +170,20 @@ class Handful:
     ) -> Response:
         job: Job = ctx.request.state.job
 
-        def read_task() -> Task:
-            # A client that prepares its request for one model has settled its classes, and counts on getting them back.
-            return read(TaskReader(self.settings, labels_as_sent=bool(wanted["model_id"])), model)
+        def work(task: Task) -> Response:
+            response = answer(job, model, task)
+            IMAGES.labels(model.name).inc(len(task.sources))
+            return response
 
-        def work() -> Response:
-            if self._bounds_memory:
-                make_room_for(memory)
-            return answer(job, model, kept or read_task())
-
-        self._jobs.add(job)
         try:
-            model = await self._model(**wanted)
-            task = await job.read(read_task)
-            count, size = len(task.sources), request_size(task, model.encoder.fingerprint)
-            memory = working_memory(model, task.support, len(task.targets))
-            # What was read may be a hundred times the upload's size, so a request that has to wait reads again.
-            kept = task if job.traffic.has_room(size, memory) else None
-            del task
-            response = await job.run(work, size, memory)
+            model = await self.workshop.model(**wanted)
+            # A client that prepares its request for one model has settled its classes, and counts on getting them back.
+            as_sent = bool(wanted["model_id"])
+            return await self.workshop.run(job, model, lambda reader: read(reader, model), work, labels_as_sent=as_sent)
         except Exception as error:  # BentoML would answer in shapes of its own.
-            if isinstance(error, ModelError):
-                self.shelf.load_again(wanted["model"] or self.shelf.default)
             response = failure_response(error)
             ctx.response.status_code = response.status_code
             return response
-        finally:
-            self._jobs.remove(job)
-        IMAGES.labels(model.name).inc(count)
-        return response
-
-    async def _model(self, model: str, model_id: str, embedder: str) -> Pipeline:
-        found = await self.shelf.model(model)
-        if model_id not in ("", found.model_id) or embedder not in ("", found.encoder.fingerprint):
-            raise ModelChangedError(f"the model {found.name} has changed since this request was prepared: see /models")
-        return found
 
 
 Handful.add_asgi_middleware(Gate, settings=SETTINGS)  # type: ignore[attr-defined]

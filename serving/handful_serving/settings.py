@@ -1,8 +1,11 @@
 """The server's `HANDFUL_*` variables, beside those that it shares with local calls."""
 
+import re
+from pathlib import Path
 from typing import Self
 
-from pydantic import PositiveFloat, PositiveInt
+from platformdirs import user_data_path
+from pydantic import Field, PositiveFloat, PositiveInt, field_validator
 
 from handful.bundle import DEFAULT_MODEL
 from handful.core.errors import LimitError
@@ -30,6 +33,26 @@ class ServerSettings(Settings):
     work_memory_mib: PositiveInt = 768
     """What the requests that run at one moment may need together. Small ones have a third as much to themselves."""
 
+    store: str = Field(default_factory=lambda: str(user_data_path("handful", appauthor=False) / "store"))
+    """Of published classifiers: a folder, or an s3:// URL."""
+    keys: Path | None = None
+    """A TOML file of named keys."""
+    classifier_memory_mib: PositiveInt = 512
+    """For the published versions that a worker has adapted to."""
+    max_classifiers: PositiveInt = 10_000
+    max_versions: PositiveInt = 1000
+    max_classifier_mib: PositiveInt = 1024
+    max_measured_versions: PositiveInt = 100
+
+    @field_validator("store")
+    @classmethod
+    def _folder_or_bucket(cls, place: str) -> str:
+        if re.fullmatch(r"s3://[^/@:\s]+(/.*)?", place):
+            return place
+        if re.match(r"\w\w+:/", place):
+            raise ValueError("write a folder's path, or s3://bucket/prefix")
+        return str(Path(place).expanduser().absolute())
+
     @property
     def limits(self) -> Limits:
         return Limits(images=self.max_images, body_bytes=self.max_body_mib << 20)
@@ -40,7 +63,13 @@ class ServerSettings(Settings):
 
     @property
     def has_default_budgets(self) -> bool:
-        budgets = {"memory_cache_mib", "adapted_cache_mib", "decode_memory_mib", "work_memory_mib"}
+        budgets = {
+            "memory_cache_mib",
+            "adapted_cache_mib",
+            "classifier_memory_mib",
+            "decode_memory_mib",
+            "work_memory_mib",
+        }
         return budgets.isdisjoint(self.model_fields_set)
 
     def check_reply(self, size: int) -> None:
@@ -48,6 +77,13 @@ class ServerSettings(Settings):
             raise LimitError(
                 f"the reply would be larger than {self.max_reply_mib:,} MiB, the server's limit"
                 " (HANDFUL_MAX_REPLY_MIB): send fewer images at a time"
+            )
+
+    def check_classifier(self, size: int) -> None:
+        if size > self.max_classifier_mib << 20:
+            raise LimitError(
+                f"the classifier's file would be larger than {self.max_classifier_mib:,} MiB, the server's limit"
+                " (HANDFUL_MAX_CLASSIFIER_MIB): publish fewer examples"
             )
 
     def for_worker(self, device: str) -> Self:

@@ -44,7 +44,8 @@ class Shelf:
         self._bundles = served_bundles(settings)
         self._loading: dict[str, Future[Pipeline]] = {}
         self.loaded: dict[str, Pipeline] = {}
-        self.default = next(iter(self._bundles))
+        self.names = list(self._bundles)
+        self.default = self.names[0]
 
     async def model(self, name: str) -> Pipeline:
         """`name` comes from a request, so it is a key and never a path. An empty one means the default."""
@@ -81,9 +82,9 @@ class Shelf:
             logger.info("Loaded the model %s (%s) on %s", bundle.name, model.model_id, model.device)
             loading.set_result(model)
 
-    def catalog(self) -> Catalog:
-        models = [self._describe(bundle) for bundle in self._bundles.values()]
-        return Catalog(default=self.default, models=models, limits=self._settings.limits)
+    def catalog(self, only: str | None = None) -> Catalog:
+        models = [self._describe(self._bundles[name]) for name in ([only] if only else self.names)]
+        return Catalog(default=models[0].name, models=models, limits=self._settings.limits)
 
     def _describe(self, bundle: Bundle) -> ServedModel:
         manifest, model = bundle.manifest, self.loaded.get(bundle.name)

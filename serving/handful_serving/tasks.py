@@ -7,7 +7,7 @@ from handful.core.errors import LimitError, TaskError
 from handful.features.file import HEADER_BYTES, open_rows, starts_features
 from handful.inputs import Source, Support, read_targets
 from handful.inputs.archives import SIGNATURES, open_zip
-from handful.inputs.classifier_file import classifier_support
+from handful.inputs.classifier_file import classifier_support, is_classifier, read_index
 from handful.inputs.folders import Listing, list_zip
 from handful.inputs.readers import read_zipped_support
 from handful.inputs.saved_features import embedded_pairs
@@ -37,7 +37,7 @@ class TaskReader:
         self._settings, self._labels_as_sent = settings, labels_as_sent
         self._images = self._zip_files = self._zip_growth = self._index_bytes = 0
 
-    def support(self, files: Sequence[Upload], labels: Sequence[str], classifier: Upload | None) -> Support:
+    def support(self, files: Sequence[Upload], labels: Sequence[object], classifier: Upload | None) -> Support:
         if classifier and (files or labels):
             raise TaskError("the request has both a classifier and a support: send one or the other")
         if classifier:
@@ -53,6 +53,13 @@ class TaskReader:
         self._count_images(len(support.sources))
         return support
 
+    def saved_model(self, files: Sequence[Upload], classifier: Upload | None) -> str | None:
+        """The model that made the support, if that is a classifier file."""
+        if (file := classifier or (files[0] if len(files) == 1 else None)) and _is_zip(file):
+            archive = open_zip(file.open(), file.name, self._settings)
+            return read_index(archive, file.name).model if is_classifier(archive) else None
+        return None
+
     def with_pile(self, support: Support, files: Sequence[Upload]) -> Support:
         return support.with_pile(self.targets(files)) if files else support
 
@@ -64,7 +71,7 @@ class TaskReader:
         ]
         return read_targets(sources, self._settings)
 
-    def _labelled(self, files: Sequence[Upload], labels: Sequence[str]) -> Support:
+    def _labelled(self, files: Sequence[Upload], labels: Sequence[object]) -> Support:
         if len(files) != len(labels):
             raise TaskError(
                 f"the request has {len(files)} support files and {len(labels)} labels: send one labels field for each"

@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from handful.batch.journal import Journal, sole_writer
+from handful.batch.published import Pins
 from handful.batch.readers import list_ids, read_tasks
 from handful.batch.scorer import Options, Scorer
 from handful.batch.stream import from_one_model, open_scorer
@@ -25,7 +26,7 @@ logger = logging.getLogger(__name__)
 def update_output(tasks: Path, out: Path, options: Options, settings: Settings) -> Summary:
     journal_path = _journal_path(out)
     ids = list_ids(tasks)
-    scorer = open_scorer(options, settings)
+    scorer, pins = open_scorer(options, settings), Pins(options.server)
     with writing(out):
         out.parent.mkdir(parents=True, exist_ok=True)
         with sole_writer(journal_path):
@@ -33,7 +34,7 @@ def update_output(tasks: Path, out: Path, options: Options, settings: Settings) 
             _check_method(journal, scorer.model_id, options.transductive, _shipped_name(options, settings))
             if out != journal_path:
                 check_replaceable(journal, out)
-            unchanged = _unchanged(tasks, ids, journal, settings)
+            unchanged = _unchanged(tasks, ids, journal, pins, settings)
             retired = _retired(journal, ids)
 
             # From here on OUT changes. What is out of date goes first, so that no task is ever there twice.
@@ -42,7 +43,7 @@ def update_output(tasks: Path, out: Path, options: Options, settings: Settings) 
             kept = unchanged | set(retired)
             journal.keep(task_id for task_id in journal.entries if task_id in kept)
             if pending := set(ids) - unchanged:
-                _score(tasks, pending, scorer, journal)
+                _score(tasks, pending, scorer, journal, pins)
 
             journal.keep([*ids, *retired])
             if out != journal_path:
@@ -64,9 +65,10 @@ def _shipped_name(options: Options, settings: Settings) -> str:
 
 def _check_method(journal: Journal, model_id: str, transductive: bool, shipped_name: str) -> None:
     for earlier_name, earlier_id, earlier_transductive in journal.methods:
-        if earlier_id != model_id and earlier_name == shipped_name:
+        is_other_model = earlier_id not in (model_id, None)
+        if is_other_model and earlier_name == shipped_name:
             logger.warning("%s keeps the answers of an earlier %s model (%s)", journal.path, shipped_name, earlier_id)
-        elif earlier_id != model_id:
+        elif is_other_model:
             raise OutputError(
                 f"{journal.path} holds answers of the model_id {earlier_id}, and this model's is {model_id}:"
                 " use the same model, or choose another OUT"
@@ -78,14 +80,14 @@ def _check_method(journal: Journal, model_id: str, transductive: bool, shipped_n
             )
 
 
-def _unchanged(tasks: Path, ids: list[str], journal: Journal, settings: Settings) -> set[str]:
+def _unchanged(tasks: Path, ids: list[str], journal: Journal, pins: Pins, settings: Settings) -> set[str]:
     """The finished tasks whose images and labels are still the same."""
     finished = {task_id for task_id in ids if (entry := journal.entries.get(task_id)) and entry.fingerprint}
     total = len(finished)
     unchanged = set()
     unreadable, first_error = 0, None
     with progress_bar("Checking finished tasks") as progress:
-        for done, task in enumerate(_only(tasks, finished), start=1):
+        for done, task in enumerate(pins.pinned(_only(tasks, finished)), start=1):
             try:
                 if task.read(settings).fingerprint() == journal.entries[task.id].fingerprint:
                     unchanged.add(task.id)
@@ -99,9 +101,9 @@ def _unchanged(tasks: Path, ids: list[str], journal: Journal, settings: Settings
     return unchanged
 
 
-def _score(tasks: Path, pending: set[str], scorer: Scorer, journal: Journal) -> None:
-    total = len(pending)
-    with closing(from_one_model(scorer, _only(tasks, pending))) as records, progress_bar("Scoring") as progress:
+def _score(tasks: Path, pending: set[str], scorer: Scorer, journal: Journal, pins: Pins) -> None:
+    total, wanted = len(pending), pins.pinned(_only(tasks, pending))
+    with closing(from_one_model(scorer, wanted)) as records, progress_bar("Scoring") as progress:
         progress(0, total)
         for done, record in enumerate(records, start=1):
             journal.append(record)

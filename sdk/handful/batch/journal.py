@@ -34,8 +34,11 @@ class Journal:
         self.path = path
         self.entries: dict[str, JournalEntry] = {}
         """By task id, in the order of the file."""
-        self.methods: set[tuple[str | None, str, bool]] = set()
-        """The `model`, `model_id` and `transductive` of the answers that were there at the start."""
+        self.methods: set[tuple[str | None, str | None, bool]] = set()
+        """The `model`, `model_id` and `transductive` of the answers that were there at the start.
+
+        A published classifier has its own model, so its answers have no `model_id` here.
+        """
         if path.exists():
             self._scan()
 
@@ -88,7 +91,8 @@ class Journal:
                 if record and line.endswith(b"\n"):
                     self._index(record, file.tell() - len(line), len(line))
                     if record.model_id:
-                        self.methods.add((record.model, record.model_id, record.transductive))
+                        model_id = None if record.classifier else record.model_id
+                        self.methods.add((record.model, model_id, record.transductive))
 
     def _parse(self, line: bytes, number: int) -> StoredRecord | None:
         """None for a line that is blank, or that a crash cut short."""

@@ -36,7 +36,7 @@ def task_from_fields(fields: object, place: str, folder: Path) -> Task:
             raise TaskError("a task is an object with an id, a support and a target")
         given = {str(key).strip().lower(): value for key, value in fields.items()}
         task.id = _text(given.get("id"), "the id")
-        task.support = _support(given.get("support"))
+        task.support = _support(given.get("support", given.get("classifier")))
         target = given.get("target")
         task.target = _paths(target, "the target") if _is_list(target) else _path(target, "the target")
         task.truth = _truth(given.get("truth"))

@@ -13,6 +13,7 @@ from handful.batch.task import Contents, Task
 from handful.bundle import DEFAULT_MODEL, open_bundle
 from handful.core.settings import Settings
 from handful.core.threads import Progress, unwatched
+from handful.inputs import Support
 from handful.onnx.device import worker_devices
 from handful.pipeline.pipeline import Pipeline
 from handful.result import Result
@@ -30,6 +31,7 @@ class Worker:
         return score_task(self._predict, self._pipeline.settings, self._transductive, task)
 
     def _predict(self, task: Contents) -> Result:
+        assert isinstance(task.support, Support)
         return self._pipeline.run(
             task.support, task.targets, transductive=self._transductive, on_error="skip", progress=self._progress
         )

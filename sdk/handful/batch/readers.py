@@ -100,7 +100,7 @@ def _table_tasks(path: Path) -> Iterator[Task]:
 
 
 def _task_from_rows(task_id: str, rows: list[TableRow], path: Path) -> Task:
-    support, target, truth, faults = [], [], [], []
+    support, classifiers, target, truth, faults = [], [], [], [], []
     for row in rows:
         role, image, label = row.cells["role"], row.cells["image"], row.cells["label"]
         if not image:
@@ -109,11 +109,16 @@ def _task_from_rows(task_id: str, rows: list[TableRow], path: Path) -> Task:
             target.append(image)
             if label:
                 truth.append((image, label))
+        elif role.lower() == "classifier":
+            classifiers.append(image)
         elif role.lower() != "support":
-            faults.append(f"line {row.line}: the role is {role!r}; write support or target")
+            faults.append(f"line {row.line}: the role is {role!r}; write support or target, or classifier")
         elif label:
             support.append((image, label))
         else:
             faults.append(f"line {row.line}: the label is empty; a support image needs one")
-    fault = faults[0] if faults else None
-    return Task(task_id, f"line {rows[0].line}", path.parent.absolute(), support, target, truth, fault)
+    place = f"line {rows[0].line}"
+    if classifiers and (support or len(classifiers) > 1):
+        faults.append(f"{place}: a task with a classifier has no other support; keep one")
+    examples = classifiers[0] if classifiers else support
+    return Task(task_id, place, path.parent.absolute(), examples, target, truth, faults[0] if faults else None)

@@ -76,6 +76,7 @@ class StoredRecord(BaseModel):
     error: Fault | None = None
     model: str | None = None
     model_id: str | None = None
+    classifier: str | None = None
     transductive: bool = True
     fingerprint: str | None = None
     classes: list[str] = []

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
 from functools import partial
 from threading import Lock
 
@@ -16,6 +16,7 @@ from handful.core.errors import AccessError, BusyError, DeadlineError, ServerErr
 from handful.core.settings import Settings
 from handful.result import Result
 from handful.wire.protocol import unknown_model
+from handful.wire.published import DamagedError, Reference
 
 logger = logging.getLogger(__name__)
 
@@ -43,13 +44,17 @@ class RemoteScorer:
             yield from in_threads(work, tasks, self._options.workers or REQUESTS_AT_ONCE)
 
     def _predict(self, client: Client, task: Contents) -> Result:
-        ask = partial(client.adapt_and_predict, model=self._name, transductive=self._options.transductive)
+        ask: Callable[..., Result]
+        if isinstance(task.support, Reference):
+            ask = client.classifier(str(task.support)).predict
+        else:
+            ask = partial(client.adapt_and_predict, task.support, model=self._name)
         give_up_at = time.monotonic() + PATIENCE_SECONDS
         failures = 0
         while True:
             try:
-                return ask(task.support, task.targets, on_error="skip")
-            except (AccessError, DeadlineError):
+                return ask(task.targets, transductive=self._options.transductive, on_error="skip")
+            except (AccessError, DamagedError, DeadlineError):
                 raise
             except BusyError as error:  # The client has already paused between its tries.
                 if time.monotonic() > give_up_at:

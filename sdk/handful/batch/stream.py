@@ -6,6 +6,7 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from importlib.util import find_spec
 
+from handful.batch.published import Pins
 from handful.batch.readers import TasksLike, read_tasks
 from handful.batch.records import TaskRecord
 from handful.batch.scorer import Options, Scorer
@@ -41,7 +42,7 @@ def run_batch(
     """
     name = None if model is None else os.fspath(model)
     options = Options(name, server, ray, device, transductive, workers, cache)
-    return _in_order(open_scorer(options, Settings.from_environment()), tasks)
+    return _in_order(open_scorer(options, Settings.from_environment()), tasks, Pins(server))
 
 
 def open_scorer(options: Options, settings: Settings) -> Scorer:
@@ -67,10 +68,10 @@ def open_scorer(options: Options, settings: Settings) -> Scorer:
 
 
 def from_one_model(scorer: Scorer, tasks: Iterable[Task]) -> Generator[TaskRecord]:
-    """A server may come back with another model, and a cluster's nodes may differ."""
+    """A server may return with another model, and a cluster's nodes may differ. Published classifiers are exempt."""
     with closing(scorer.score(tasks)) as records:
         for record in records:
-            if record.get("model_id", scorer.model_id) != scorer.model_id:
+            if "classifier" not in record and record.get("model_id", scorer.model_id) != scorer.model_id:
                 raise ModelError(
                     f"the batch began with the model {scorer.model_id}, and task {record['id']} was answered by"
                     f" {record['model_id']}: put the first one back everywhere"
@@ -78,13 +79,13 @@ def from_one_model(scorer: Scorer, tasks: Iterable[Task]) -> Generator[TaskRecor
             yield record
 
 
-def _in_order(scorer: Scorer, tasks: TasksLike) -> Generator[TaskRecord]:
+def _in_order(scorer: Scorer, tasks: TasksLike, pins: Pins) -> Generator[TaskRecord]:
     awaited: deque[str] = deque()
     early: dict[str, TaskRecord] = {}
 
     def noted() -> Iterator[Task]:
         task = None
-        for task in read_tasks(tasks):
+        for task in pins.pinned(read_tasks(tasks)):
             awaited.append(task.id)
             yield task
         if task is None and isinstance(tasks, str | os.PathLike):

@@ -4,13 +4,14 @@ import hashlib
 import json
 import unicodedata
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 from handful.core.errors import ImageError, TaskError
 from handful.core.settings import Settings
-from handful.inputs import Source, Support, read_support, read_targets
+from handful.inputs import Label, Source, Support, read_support, read_targets
 from handful.inputs.class_names import class_key
 from handful.inputs.columns import IMAGE_COLUMNS, LABEL_COLUMNS
 from handful.inputs.folders import Keep, list_folder
@@ -19,13 +20,14 @@ from handful.inputs.readers import KEPT_BY_COMMANDS, list_targets
 from handful.inputs.saved_features import holds_features, list_features
 from handful.inputs.source import SUPPORT, TARGET
 from handful.inputs.table import read_table, resolve_path
+from handful.wire.published import Reference
 
 
 @dataclass(frozen=True)
 class Contents:
     """A task whose images are listed, and not yet decoded."""
 
-    support: Support
+    support: Support | Reference
     targets: list[Source]
     truth: dict[str, str]
     """True labels by target name."""
@@ -34,10 +36,10 @@ class Contents:
 
     def fingerprint(self) -> str:
         """A hash of the images, their names and their labels. It survives copying the files elsewhere."""
-        support = [
-            (source.name, str(label), _digest(source))
-            for source, label in zip(self.support.sources, self.support.labels, strict=True)
-        ]
+        support: object = str(self.support)  # A published version never changes.
+        if isinstance(self.support, Support):
+            pairs = zip(self.support.sources, self.support.labels, strict=True)
+            support = [(source.name, str(label), _digest(source)) for source, label in pairs]
         targets = [(source.name, self.truth.get(source.name), _digest_if_readable(source)) for source in self.targets]
         inputs = json.dumps([support, targets, self.unmatched_truth])
         return hashlib.sha256(inputs.encode()).hexdigest()[:32]
@@ -51,18 +53,23 @@ class Task:
     place: str
     """Where it is written, for messages."""
     folder: Path
-    support: str | list[tuple[str, str]] = field(default_factory=list)
-    """One path, or (path, label) pairs."""
+    support: str | list[tuple[str, str]] | Reference = field(default_factory=list)
+    """One path, (path, label) pairs, or a version on the server."""
     target: str | list[str] = field(default_factory=list)
     truth: str | list[tuple[str, str]] = field(default_factory=list)
     """The path of a table, or (target name, label) pairs."""
     fault: str | None = None
     """Why it could not be read. It becomes an error record."""
+    classes: Sequence[str] = ()
+    """Of a support that is on the server."""
 
     def read(self, settings: Settings) -> Contents:
         if self.fault:
             raise TaskError(self.fault)
-        if isinstance(self.support, str):
+        support: Support | Reference
+        if isinstance(self.support, Reference):
+            support = self.support
+        elif isinstance(self.support, str):
             support = read_support(resolve_path(self.support, self.folder), settings)
         else:
             pairs = ((source, label) for path, label in self.support for source in self._sources(path, SUPPORT))
@@ -71,7 +78,8 @@ class Task:
             targets = list_targets(resolve_path(self.target, self.folder), settings, KEPT_BY_COMMANDS)
         else:
             targets = read_targets([source for path in self.target for source in self._sources(path, TARGET)], settings)
-        return Contents(support, targets, *self._match_truth(support, targets))
+        classes = support.classes if isinstance(support, Support) else self.classes
+        return Contents(support, targets, *self._match_truth(classes, targets))
 
     def _sources(self, written: str, role: str) -> list[Source]:
         """An image or a folder of them, named as written so that the output joins with the user's own table."""
@@ -84,7 +92,7 @@ class Task:
             raise TaskError(f"the folder {path} holds no images: add some, or leave it out")
         return [replace(image, name=_as_name(f"{name}/{image.name}")) for image in images]
 
-    def _match_truth(self, support: Support, targets: list[Source]) -> tuple[dict[str, str], list[str]]:
+    def _match_truth(self, labels: Sequence[Label], targets: list[Source]) -> tuple[dict[str, str], list[str]]:
         pairs = self.truth
         if isinstance(pairs, str):
             rows = read_table(resolve_path(pairs, self.folder), [IMAGE_COLUMNS, LABEL_COLUMNS])
@@ -92,7 +100,7 @@ class Task:
         if not pairs:
             return {}, []
         names = self._aliases([target.name for target in targets])
-        classes = _unambiguous({str(label): _folded(str(label)) for label in support.classes})
+        classes = _unambiguous({str(label): _folded(str(label)) for label in labels})
         truth: dict[str, str] = {}
         unmatched = []
         for written, typed_label in pairs:

@@ -28,6 +28,7 @@ from handful.inputs import LabelsLike, SupportLike, TargetLike, read_support, re
 from handful.predictions import OnError, check_on_error
 from handful.result import Result
 from handful.wire.protocol import Catalog, ModelChangedError
+from handful.wire.published import Reference
 
 logger = logging.getLogger(__name__)
 
@@ -35,6 +36,7 @@ logger = logging.getLogger(__name__)
 DEFAULT_TIMEOUT_SECONDS = 16 * 60
 # Far inside the server's deadline, and little is lost when a request has to be sent again.
 IMAGES_A_REQUEST = 256
+MODELS_REMEMBERED = 4096
 
 Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
 
@@ -61,6 +63,7 @@ class BaseClient(ABC, Generic[Http]):
         self._shrinker = Shrinker(self.settings)
         self._retries = retries
         self._catalog: Catalog | None = None
+        self._published_models: dict[Reference, Catalog] = {}
         self._connection = Connection(parse_url(url), (api_key or self.settings.api_key or "").strip(), timeout)
         self.url = str(self._connection.url.copy_with(userinfo=b""))
         self._arguments = (url, api_key, timeout, retries)
@@ -146,17 +149,21 @@ class BaseClient(ABC, Generic[Http]):
         spare_images, forms = True, ExitStack()
 
         def pack(form: Form, catalog: Catalog) -> tuple[Packer, httpx.Request]:
-            return Packer(call, form, catalog, self._shrinker, spare_images), form.request(self._http, call.route)
+            packer = Packer(call, form, catalog, self._shrinker, spare_images)
+            return packer, form.request(self._http, call.method, call.route, call.headers)
 
         async def attempt() -> tuple[Packer, bytes]:
             nonlocal packed, spare_images
             try:
                 if packed is None:
-                    catalog = await self._catalog_for(call.model)
+                    catalog = await (
+                        self._model_of(call.published) if call.published else self._catalog_for(call.model)
+                    )
                     packed = await self._blocking(pack, forms.enter_context(closing(Form())), catalog)
                 return packed[0], await self._reply_to(packed[1])
             except (ModelChangedError, UnknownModelError, LimitError):
                 self._catalog = packed = None
+                self._published_models.clear()
                 spare_images = False  # Images suit whichever replica answers next, and features may not.
                 forms.close()
                 raise
@@ -172,6 +179,17 @@ class BaseClient(ABC, Generic[Http]):
         if (catalog := self._catalog) and (served := catalog.find(model)) and served.device:
             return catalog
         return await self._fetch_catalog()
+
+    async def _model_of(self, published: Reference) -> Catalog:
+        """A catalog of that one model."""
+        if (catalog := self._published_models.get(published)) is None:
+            reply = await self._reply_to(self._http.build_request("GET", f"classifiers/{published}/model"))
+            with expecting_handful(self.url):
+                catalog = Catalog.model_validate_json(reply)
+            if len(self._published_models) >= MODELS_REMEMBERED:
+                self._published_models.clear()
+            self._published_models[published] = catalog
+        return catalog
 
     async def _fetch_catalog(self) -> Catalog:
         reply = await self._reply_to(self._http.build_request("GET", "models"))

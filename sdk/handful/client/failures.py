@@ -63,7 +63,7 @@ def _refusal(response: httpx.Response, address: Connection) -> HandfulError:
 
 
 def retrying(retries: int, sleep: Callable[[float], Awaitable[None]]) -> AsyncRetrying:
-    """A request changes nothing on the server, so it is safe to send again."""
+    """A request is safe to send again: it changes nothing, or has a key by which the server makes its change once."""
     return AsyncRetrying(sleep, stop_after_attempt(retries + 1), _pause, retry_if_exception(_may_pass), reraise=True)
 
 

@@ -1,6 +1,7 @@
 """The fields and files of a request, kept so that httpx can encode them as often as they are sent."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import httpx
@@ -42,8 +43,12 @@ class Form:
         self._files.append((field, (upload.name, UploadReader(upload), "application/octet-stream")))
         self.size += PART_BYTES + len(upload.name.encode()) + len(data)
 
-    def request(self, http: httpx.Client | httpx.AsyncClient, route: str) -> httpx.Request:
-        request = http.build_request("POST", route, data=self._texts, files=self._files)
+    def request(
+        self, http: httpx.Client | httpx.AsyncClient, method: str, route: str, headers: Mapping[str, str]
+    ) -> httpx.Request:
+        # As parts without a file name, so that a form of text alone is multipart too.
+        texts = [(field, (None, value)) for field, values in self._texts.items() for value in values]
+        request = http.build_request(method, route, files=[*texts, *self._files], headers=headers)
         if self.size <= MEMORY_BYTES:
             request.read()  # It then goes out in one write, not in four for each part.
         return request

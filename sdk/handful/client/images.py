@@ -26,8 +26,8 @@ class Shrinker:
         recent = cached(LRUCache(CACHE_BYTES, attrgetter("pixels.nbytes")), _by_content, threading.Lock())
         self._decode_once = recent(frame)
 
-    def file_for(self, source: Source, model: ServedModel, room: int) -> bytes:
-        """`room` is this image's share of the request, in bytes."""
+    def file_for(self, source: Source, model: ServedModel, room: int) -> tuple[bytes, bool]:
+        """And whether it was shrunk, and so suits this model alone. `room` is its share of the request, in bytes."""
         size, long_frames = model.preprocessing.size, model.long_frames
         raw_bytes = 3 * size * size
         if isinstance(source.content, np.ndarray | Image.Image):
@@ -38,16 +38,17 @@ class Shrinker:
                 start = file.read(most + 1)
             # The server would take a ZIP or a features file for the images inside.
             if len(start) <= most and not (start.startswith(SIGNATURES) or starts_features(start)):
-                return start
+                return start, False
             shrunk = self._decode_once(source, size, self.settings, long_frames)
-        if shrunk.stretched_from:
-            return shrunk.as_png()
-        pixels = shrunk.pixels
-        if raw_bytes <= room:
-            return b"P6 %d %d 255\n%b" % (pixels.shape[1], pixels.shape[0], pixels.tobytes())
-        webp = io.BytesIO()
-        Image.fromarray(pixels).save(webp, "WEBP", lossless=True, method=1, quality=0)
-        return webp.getvalue()
+        return shrunk.as_png() if shrunk.stretched_from else _lossless(shrunk.pixels, raw_bytes > room), True
+
+
+def _lossless(pixels: np.ndarray, is_compressed: bool) -> bytes:
+    if not is_compressed:
+        return b"P6 %d %d 255\n%b" % (pixels.shape[1], pixels.shape[0], pixels.tobytes())
+    webp = io.BytesIO()
+    Image.fromarray(pixels).save(webp, "WEBP", lossless=True, method=1, quality=0)
+    return webp.getvalue()
 
 
 def _by_content(source: Source, size: int, _: Settings, long_frames: bool) -> tuple[bytes, int, bool]:

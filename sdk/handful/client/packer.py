@@ -1,9 +1,10 @@
 """What a request carries for each source: its image, or its features."""
 
 import io
+import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from itertools import groupby
 
 from handful.client.form import Form, name_on_server
@@ -14,8 +15,9 @@ from handful.core.threads import map_in_threads
 from handful.features.file import write_rows
 from handful.features.rows import FEATURE_TYPE, EmbedderRecord, FeatureRow, stack
 from handful.inputs import Source, Support
-from handful.inputs.classifier_file import Example, Index, write_classifier
+from handful.inputs.classifier_file import Example, Index, file_digest, stored_image, write_classifier
 from handful.wire.protocol import Catalog, Limits, support_names
+from handful.wire.published import Reference
 
 PART_HEADER_BYTES = 512
 ROWS_A_PART = 256
@@ -30,6 +32,13 @@ class Call:
     options: Mapping[str, object]
     support: Support | None
     targets: Sequence[Source] = ()
+    _: KW_ONLY
+    method: str = "POST"
+    headers: Mapping[str, str] = field(default_factory=dict)
+    is_stored: bool = False
+    """The server keeps the support, so it gets every image, and labels of their own type."""
+    published: Reference | None = None
+    """The classifier whose model it is packed for."""
 
 
 @dataclass(frozen=True)
@@ -59,12 +68,19 @@ class Packer:
         self._own_names: dict[str, str] = {}
         count = len(call.targets) + (len(call.support.sources) + len(call.support.pile) if call.support else 0)
         catalog.limits.check_images(count)
-        for field, value in {"model": self.served.name, "model_id": self.served.model_id, **call.options}.items():
-            form.add_text(field, value)
+        self._has_shrunk = False
+        if not call.published:
+            form.add_text("model", self.served.name)
+        for option, value in call.options.items():
+            for each in value if isinstance(value, list) else [value]:
+                form.add_text(option, each)
         parts = self._add_support(call.support, spare_images) if call.support else []
-        for field, sources in {"pile": call.support.pile if call.support else (), "target": call.targets}.items():
-            parts += self._runs(field, sources, [""] * len(sources))
+        for role, sources in {"pile": call.support.pile if call.support else (), "target": call.targets}.items():
+            parts += self._runs(role, sources, [""] * len(sources))
         self._write(parts, count, catalog.limits)
+        # Files that go as they are suit whichever version of a published classifier answers.
+        if self._has_shrunk or call.support or not call.published:
+            form.add_text("model_id", self.served.model_id)
 
     def own_names(self, names: Iterable[str]) -> list[str]:
         """From the server's names for examples to the caller's."""
@@ -78,13 +94,19 @@ class Packer:
             row and row.embedder and row.embedder.fingerprint == self.served.embedder for row in bare
         ):
             self.spared = {source for source in support.sources if self._can_spare_image(source)}
+        is_stored = self.call.is_stored
+        if is_stored and not all(each.content is None or each in self.spared for each in support.sources):
+            self.spared = set()  # Only a classifier file carries an example's image beside its features.
         if self.spared:
             self.form.add_text("embedder", self.served.embedder)
-        parts = list(self._runs("support", support.sources, map(str, support.labels)))
+        as_json = is_stored and not all(isinstance(label, str) for label in support.classes)
+        parts = list(self._runs("support", support.sources, map(json.dumps if as_json else str, support.labels)))
         embedder = parts[0].embedder
         if embedder and all(part.embedder == embedder for part in parts):
             self._write_classifier(support, embedder)
             return []
+        if as_json:
+            self.form.add_text("json_labels", True)
         names = support_names([part.name for part in parts], [part.label for part in parts])
         for part, name in zip(parts, names, strict=True):
             self.form.add_text("labels", part.label)
@@ -104,12 +126,15 @@ class Packer:
             if part.embedder:
                 return _features_file(part.sources, part.embedder)
             try:
-                return self.shrinker.file_for(part.sources[0], self.served, room)
+                data, is_shrunk = self.shrinker.file_for(part.sources[0], self.served, room)
             except TaskError as error:
-                if part.field != "target" or self.call.options["on_error"] != "skip":
+                if part.field != "target" or self.call.options.get("on_error") != "skip":
                     raise
                 self.skipped[part.sources[0]] = str(error)
                 return b""  # The server skips it in turn, which keeps its row.
+            if is_shrunk:
+                self._has_shrunk = True
+            return data
 
         with closing(map_in_threads(file_for, parts, self.shrinker.settings.threads)) as files:
             for part, data in zip(parts, files, strict=True):
@@ -137,16 +162,25 @@ class Packer:
     def _write_classifier(self, support: Support, embedder: EmbedderRecord) -> None:
         """A support of features alone goes as one classifier file, not as a file for each run of one label."""
         pairs = zip(support.sources, support.labels, strict=True)
+        digest = file_digest if self.call.is_stored else lambda _: None
         index = Index(
             model=self.served.name,
             model_id=self.served.model_id,
             embedder=embedder.fingerprint,
             embedder_record=embedder,
             doubtful_support=[],
-            examples=[Example(name=name_on_server(source.name), label=label) for source, label in pairs],
+            examples=[
+                Example(name=name_on_server(source.name), label=label, digest=digest(source)) for source, label in pairs
+            ],
         )
         self._own_names = _by_wire_name(support.sources)
-        self.form.add_file("classifier", "the classifier", write_classifier(index, [], stack(_rows(support.sources))))
+        images = map(self.image_to_store, support.sources if self.call.is_stored else ())
+        features = stack(_rows(support.sources))
+        self.form.add_file("classifier", "the classifier", write_classifier(index, images, features))
+
+    def image_to_store(self, source: Source) -> bytes | None:
+        served, settings = self.served, self.shrinker.settings
+        return stored_image(source, served.preprocessing.size, served.embedder, settings, served.long_frames)
 
 
 def _features_file(sources: Sequence[Source], embedder: EmbedderRecord) -> bytes:

@@ -13,35 +13,45 @@ from handful.features.file import open_rows
 from handful.features.mapped import RowSpool
 from handful.features.rows import EmbedderRecord
 from handful.features.value import Features
-from handful.inputs.classifier_file import examples_of, restored, stored_image
+from handful.inputs.classifier_file import examples_of, restored
 from handful.result import Result
-from handful.wire.protocol import from_reply
+from handful.wire.protocol import from_reply, with_classes
 
 
 def read_result(packer: Packer, reply: bytes) -> Result:
-    result, support, targets = from_reply(json.loads(reply)), packer.call.support, packer.call.targets
+    result, support = _with_own_targets(packer, reply), packer.call.support
     assert support
-    own_labels = dict(zip(result.classes, support.real_classes, strict=True))
+    return replace(
+        with_classes(result, support.real_classes),
+        doubtful_support=packer.own_names(result.doubtful_support),
+        nearest=[packer.own_names(names) for names in result.nearest],
+    )
+
+
+def read_published_result(packer: Packer, reply: bytes) -> Result:
+    if (result := _with_own_targets(packer, reply)).classifier is None:
+        raise ValueError("the reply names no classifier")
+    return result
+
+
+def _with_own_targets(packer: Packer, reply: bytes) -> Result:
+    result, targets = from_reply(json.loads(reply)), packer.call.targets
     # Where every target was skipped, the reply cannot show which outputs there are.
     lacks_unknown = packer.served.outputs.unknown and result.unknown is None
     return replace(
         result,
-        classes=support.real_classes,
         names=[target.name for target in targets],
         unknown=np.full(len(result), np.nan) if lacks_unknown else result.unknown,
-        labels_before_critic=[None if label is None else own_labels[label] for label in result.labels_before_critic],
-        doubtful_support=packer.own_names(result.doubtful_support),
-        nearest=[packer.own_names(names) for names in result.nearest],
         row_errors=[packer.skipped.get(*pair) for pair in zip(targets, result.row_errors, strict=True)],
         sources=targets,
     )
 
 
 def read_classifier_file(packer: Packer, reply: bytes) -> bytes:
-    support, served, settings = packer.call.support, packer.served, packer.shrinker.settings
+    support = packer.call.support
     assert support
     unsent_images = {
-        number: stored_image(source, served.preprocessing.size, served.embedder, settings, served.long_frames)
+        number: packer.image_to_store(source)
         for number, source in enumerate(support.sources)
         if source in packer.spared
     }

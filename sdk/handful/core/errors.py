@@ -27,6 +27,12 @@ class LimitError(TaskError):
     code = "too_large"
 
 
+class UnknownClassifierError(TaskError):
+    """The server has no classifier of that name, or no such version of it."""
+
+    code = "unknown_classifier"
+
+
 class ModelError(HandfulError):
     """A model cannot be loaded or run here: it is damaged or too new, or its trunk or device is missing."""
 
@@ -67,6 +73,12 @@ class BusyError(ServerError):
     """The server's queue is full, or it is starting or stopping. Try again later."""
 
     code = "busy"
+
+
+class StoreError(ServerError):
+    """The server's store of classifiers cannot be read or written."""
+
+    code = "store_failed"
 
 
 class DeadlineError(ServerError):

@@ -3,16 +3,19 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, StrictBool, StrictInt, StrictStr
 
 from handful.bundle.manifest import Accepts, Outputs, Preprocessing
 from handful.core import errors
 from handful.core.errors import HandfulError, LimitError, ServerError, UnknownModelError
+from handful.inputs import Label
 from handful.result import Result
+from handful.wire.published import DamagedError, ForbiddenError
 
 API_VERSION = 2
 MAP_DECIMALS = 5
@@ -29,7 +32,7 @@ class ModelChangedError(ServerError):
 
 ERROR_CLASSES: dict[str, type[HandfulError]] = {
     kind.code: kind
-    for kind in (*vars(errors).values(), ModelChangedError)
+    for kind in (*vars(errors).values(), ModelChangedError, ForbiddenError, DamagedError)
     if isinstance(kind, type) and issubclass(kind, HandfulError)
 }
 
@@ -59,6 +62,16 @@ class Reply(BaseModel):
     classes: list[str]
     doubtful_support: list[str] = Field(description="The names of support images that look mislabelled.")
     predictions: list[MappedRow | Row]
+
+
+class PublishedReply(Reply):
+    """A key that may only read gets no example's name: `doubtful_support` is empty, and `nearest` is null."""
+
+    classifier: str
+    classifier_version: int
+    class_values: list[StrictStr | StrictInt | StrictBool] | None = Field(
+        description="`classes` as they were published, if any was not text."
+    )
 
 
 class Fault(BaseModel):
@@ -137,24 +150,34 @@ def support_names(names: Sequence[str], labels: Sequence[object]) -> list[str]:
 
 
 def to_reply(result: Result) -> dict[str, Any]:
-    return _without_rows(result).model_dump() | {"predictions": [row.model_dump() for row in _rows(result)]}
+    return _without_rows(result).model_dump(exclude={"predictions"}) | {
+        "predictions": [row.model_dump() for row in _rows(result)]
+    }
 
 
 def reply_json(result: Result) -> Iterator[str]:
     """The same reply as text, a row at a time: as Python objects, a large one would take gigabytes."""
-    yield _without_rows(result).model_dump_json().removesuffix("]}")
+    yield _without_rows(result).model_dump_json(exclude={"predictions"}).removesuffix("}") + ',"predictions":['
     for number, row in enumerate(_rows(result)):
         yield ("," if number else "") + row.model_dump_json()
     yield "]}"
 
 
 def _without_rows(result: Result) -> Reply:
-    return Reply(
+    reply = Reply(
         model=result.model,
         model_id=result.model_id,
         classes=[str(label) for label in result.classes],
         doubtful_support=result.doubtful_support,
         predictions=[],
+    )
+    if result.classifier is None or result.classifier_version is None:
+        return reply
+    return PublishedReply(
+        **vars(reply),
+        classifier=result.classifier,
+        classifier_version=result.classifier_version,
+        class_values=None if all(isinstance(label, str) for label in result.classes) else result.classes,
     )
 
 
@@ -179,11 +202,11 @@ def _maps_of(rows: Sequence[Row]) -> np.ndarray | None:
 
 
 def from_reply(fields: dict[str, Any]) -> Result:
-    reply = Reply.model_validate(fields)
+    reply = (PublishedReply if "classifier" in fields else Reply).model_validate(fields)
     rows = reply.predictions
     skipped = [np.nan] * len(reply.classes)
     has_unknown = any(row.unknown is not None for row in rows)
-    return Result(
+    result = Result(
         model=reply.model,
         model_id=reply.model_id,
         classes=list(reply.classes),
@@ -196,6 +219,20 @@ def from_reply(fields: dict[str, Any]) -> Result:
         maps=_maps_of(rows),
         row_errors=[row.error for row in rows],
     )
+    if not isinstance(reply, PublishedReply):
+        return result
+    return replace(
+        with_classes(result, reply.class_values or result.classes),
+        classifier=reply.classifier,
+        classifier_version=reply.classifier_version,
+    )
+
+
+def with_classes(result: Result, classes: Sequence[Label]) -> Result:
+    """From labels as text to the values that they stand for."""
+    own = dict(zip(result.classes, classes, strict=True))
+    before = [None if label is None else own[label] for label in result.labels_before_critic]
+    return replace(result, classes=list(classes), labels_before_critic=before)
 
 
 def to_error(error: HandfulError, request_id: str | None = None) -> dict[str, Any]:

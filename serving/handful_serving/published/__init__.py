@@ -1,0 +1,1 @@
+"""The routes under `/classifiers`: named, versioned classifiers that live in the store."""
