@@ -79,7 +79,8 @@ class Handful:
         self.handlers = handlers(Store(open_objects(settings.store), settings), self.workshop, self._tally)
 
     def __metrics__(self, others: str) -> str:
-        return others + self._tally.exposition(bentoml.server_context.request.state.caller.may_use)
+        caller = Handful.context.request.state.caller  # type: ignore[attr-defined]
+        return others + self._tally.exposition(caller.may_use)
 
     async def __is_alive__(self) -> bool:
         """In a container BentoML replaces no worker, and leaves it to the platform to restart the whole."""

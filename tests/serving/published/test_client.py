@@ -14,7 +14,7 @@ import handful
 from handful.core.errors import UnknownClassifierError
 from handful.pipeline.check import check_support
 from tests import toy
-from tests.sdk.client.tools import assert_same, sent
+from tests.sdk.client.tools import assert_same, error_of, sent
 
 TARGETS = toy.targets()[0]
 OTHERS = toy.support(("yellow", "purple"))
@@ -121,8 +121,8 @@ def test_targets_may_be_features_arrays_or_unreadable(client, name, toy_model):
         )
     with pytest.raises(handful.ImageError):
         client.classifier(name).predict(b"not an image")
-    with pytest.raises(handful.TaskError, match="features of another embedder"):
-        client.classifier(name).predict(handful.Features.from_array(np.ones((2, 5)), embedder="mine"))
+    foreign = handful.Features.from_array(np.ones((2, 5)), embedder="mine")
+    assert error_of(client.classifier(name).predict, foreign) == error_of(local.predict, foreign)
 
 
 def test_a_shrunk_image_follows_a_change_of_model(client, server, name, toy_models):
