@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from handful.core.errors import TaskError
 from handful.core.intervals import Accuracy, accuracy
-from handful.core.threads import Progress
+from handful.core.threads import Progress, Watch, unwatched
 from handful.features.rows import row_digest
 from handful.heads.base import Head
 from handful.inputs import Support
@@ -51,7 +52,7 @@ class Report:
     """The most doubtful first."""
 
 
-def check_support(pipeline: Pipeline, support: Support, progress: Progress | None = None) -> Report:
+def check_support(pipeline: Pipeline, support: Support, progress: Progress = unwatched) -> Report:
     if shots := pipeline.bundle.manifest.accepts.shots:
         raise TaskError(
             f"the model {pipeline.name} takes exactly {shots} a class, so none can be held out: use the default"
@@ -64,7 +65,8 @@ def check_support(pipeline: Pipeline, support: Support, progress: Progress | Non
     pipeline.head.check_shape(support.class_numbers)
     pipeline = pipeline.suited_to(support.sources)
     features = pipeline.encoder.embed(support.sources, progress, pipeline.head.outputs)
-    guesses = _held_out_guesses(pipeline.head, features, support.class_numbers)
+    watch = partial(progress, len(features), len(features))
+    guesses = _held_out_guesses(pipeline.head, features, support.class_numbers, watch)
     if not guesses:
         raise TaskError("no class has two different images, so none can be held out: add a second to each class")
 
@@ -90,19 +92,19 @@ def check_support(pipeline: Pipeline, support: Support, progress: Progress | Non
         accuracy=accuracy(sum(map(sum, marks.values())), len(guesses)),
         classes=[ClassScore(label, numbers.count(number), scores.get(number)) for number, label in enumerate(classes)],
         confusions=sorted((Confusion(*pair) for pair in mistakes.items()), key=lambda pair: -len(pair.images)),
-        doubtful_support=[finding(row) for row in pipeline.head.adapt(features, numbers).doubtful],
+        doubtful_support=[finding(row) for row in pipeline.head.adapt(features, numbers, watch).doubtful],
     )
 
 
-def _held_out_guesses(head: Head, features: np.ndarray, class_numbers: Sequence[int]) -> dict[int, int]:
+def _held_out_guesses(head: Head, features: np.ndarray, class_numbers: Sequence[int], watch: Watch) -> dict[int, int]:
     """The class given to each distinct row by a model adapted without it, and without learning from other targets."""
     numbers = np.array(class_numbers)
     guesses: dict[int, int] = {}
     for fold in _folds(features, class_numbers):
         staying = np.delete(np.arange(len(features)), [row for copies in fold for row in copies])
-        adapted = head.adapt(features[staying], numbers[staying].tolist())
+        adapted = head.adapt(features[staying], numbers[staying].tolist(), watch)
         rows = [copies[0] for copies in fold]
-        scores = head.predict(adapted, features[rows], transductive=False)
+        scores = head.predict(adapted, features[rows], transductive=False, watch=watch)
         guesses.update(zip(rows, scores.before.argmax(axis=1).tolist(), strict=True))
     return guesses
 
