@@ -4,12 +4,13 @@ import hashlib
 import json
 import logging
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from handful.bundle.manifest import TrunkSource
-from handful.core.built import file_checksum
+from handful.core.built import BLOCK_BYTES, file_checksum
 from handful.core.errors import ModelError
 
 logger = logging.getLogger(__name__)
@@ -24,11 +25,11 @@ LENGTH_BYTES = 8
 """A safetensors file starts with the length of its JSON header, and pads that to a multiple of this."""
 
 
-def fetch_weights(source: TrunkSource) -> Path:
-    """The verified weights file, from the Hugging Face cache or else downloaded into it."""
-    path = _download(source, damaged=None)
+def fetch_weights(source: TrunkSource, what: str = "the trunk") -> Path:
+    """The verified file, from the Hugging Face cache or else downloaded into it. Messages call it `what`."""
+    path = _download(source, what, damaged=None)
     if _checksum(path, source.tensors) != source.sha256:
-        path = _download(source, damaged=path)
+        path = _download(source, what, damaged=path)
         if _checksum(path, source.tensors) != source.sha256:
             raise ModelError(
                 f"{path} does not match its checksum, even when downloaded again: check the disk, any proxy, and"
@@ -36,6 +37,15 @@ def fetch_weights(source: TrunkSource) -> Path:
             )
         logger.warning("the trunk's weights %s were damaged, and have been downloaded again", path)
     return path
+
+
+def mapped_tensors(path: Path, prefix: str) -> dict[str, np.ndarray]:
+    """The float32 tensors with that prefix, as read-only views of the file. Only pages that are read take memory."""
+    content, (body, listed) = np.memmap(path, mode="r"), _header(path, prefix)
+    return {
+        name: np.ndarray(tensor["shape"], "<f4", content, body + tensor["data_offsets"][0])
+        for name, tensor in listed.items()
+    }
 
 
 def missing_bytes(source: TrunkSource) -> int:
@@ -46,7 +56,7 @@ def missing_bytes(source: TrunkSource) -> int:
     return 0 if isinstance(cached, str) else FILE_BYTES.get(source.repository, 1)
 
 
-def _download(source: TrunkSource, damaged: Path | None) -> Path:
+def _download(source: TrunkSource, what: str, damaged: Path | None) -> Path:
     from huggingface_hub import constants, hf_hub_download
 
     try:
@@ -64,7 +74,7 @@ def _download(source: TrunkSource, damaged: Path | None) -> Path:
             )
         subject = f"{damaged} is damaged, and handful " if damaged else ""
         cause = " ".join(str(error.__cause__ or error).split())
-        raise ModelError(f"{subject}cannot download the trunk {source.repository} ({cause}): {fix}") from error
+        raise ModelError(f"{subject}cannot download {what} {source.repository} ({cause}): {fix}") from error
 
 
 def _checksum(path: Path, prefix: str) -> str | None:
@@ -75,10 +85,7 @@ def _checksum(path: Path, prefix: str) -> str | None:
         safe_open(path, "numpy")  # Checks the header, and that the file is as long as the header says.
     except SafetensorError:
         return None
-    content = np.memmap(path, mode="r")
-    body = LENGTH_BYTES + int.from_bytes(content[:LENGTH_BYTES].tobytes(), "little")
-    listed = json.loads(content[LENGTH_BYTES:body].tobytes())
-    used = {name: tensor for name, tensor in listed.items() if name.startswith(prefix)}
+    body, used = _header(path, prefix)
     offsets = [offset for tensor in used.values() for offset in tensor["data_offsets"]]
     start, end = min(offsets, default=0), max(offsets, default=0)
     for tensor in used.values():
@@ -86,5 +93,16 @@ def _checksum(path: Path, prefix: str) -> str | None:
     header = json.dumps(used, sort_keys=True).encode()
     header += b" " * (-len(header) % LENGTH_BYTES)
     digest = hashlib.sha256(len(header).to_bytes(LENGTH_BYTES, "little") + header)
-    digest.update(content[body + start : body + end].data)
+    with path.open("rb") as file:  # In blocks, since a map of it all would count as this process's memory.
+        file.seek(body + start)
+        for place in range(start, end, BLOCK_BYTES):
+            digest.update(file.read(min(BLOCK_BYTES, end - place)))
     return digest.hexdigest()
+
+
+def _header(path: Path, prefix: str) -> tuple[int, dict[str, Any]]:
+    """Where the tensors start, and the entries of those with that prefix."""
+    with path.open("rb") as file:
+        length = int.from_bytes(file.read(LENGTH_BYTES), "little")
+        listed = json.loads(file.read(length))
+    return LENGTH_BYTES + length, {name: tensor for name, tensor in listed.items() if name.startswith(prefix)}

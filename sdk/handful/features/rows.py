@@ -143,6 +143,11 @@ def vector_columns(outputs: Sequence[TrunkOutput]) -> tuple[np.ndarray, list[int
     return np.flatnonzero(is_chosen), [output.width for output in chosen]
 
 
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """Scaled to length 1 along the last axis. Zeros stay zeros."""
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=np.finfo(np.float32).tiny)
+
+
 def row_digest(values: np.ndarray) -> bytes:
     return hashlib.sha256(np.ascontiguousarray(values).data).digest()
 
