@@ -14,7 +14,9 @@ from handful.core.errors import (
     OutputError,
     ServerError,
     SettingsError,
+    StoreError,
     TaskError,
+    UnknownClassifierError,
     UnknownModelError,
 )
 
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from handful.classifier import Classifier
     from handful.client import AsyncClient, Client
     from handful.features.value import Features
+    from handful.inputs.text import Text
     from handful.model import Model, load
     from handful.predictions import Prediction
     from handful.project import Project
@@ -38,6 +41,7 @@ _MODULE_OF = {
     "Prediction": "predictions",
     "Project": "project",
     "Result": "result",
+    "Text": "inputs.text",
     "load": "model",
     "run_batch": "batch",
 }
@@ -61,7 +65,10 @@ __all__ = [
     "Result",
     "ServerError",
     "SettingsError",
+    "StoreError",
     "TaskError",
+    "Text",
+    "UnknownClassifierError",
     "UnknownModelError",
     "load",
     "run_batch",

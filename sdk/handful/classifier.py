@@ -6,13 +6,12 @@ from collections.abc import Iterable
 from typing import Any, Generic, Protocol, TypeVar
 from zipfile import ZipFile
 
-from handful.core.errors import TaskError
 from handful.core.files import saving
 from handful.core.settings import Settings
-from handful.inputs import Label, LabelsLike, Source, Support, SupportLike, TargetLike, read_support
-from handful.inputs.class_names import class_key
-from handful.inputs.classifier_file import SIGNATURE, file_digest, read_index, without_images
+from handful.inputs import Label, LabelsLike, Support, SupportLike, TargetLike, read_support
+from handful.inputs.classifier_file import SIGNATURE, read_index, without_images
 from handful.inputs.support import NONE_OF_THESE
+from handful.inputs.support_edits import with_examples, without_examples
 from handful.predictions import OnError
 
 Answer = TypeVar("Answer", covariant=True)
@@ -74,33 +73,13 @@ class Classifier(Generic[Answer]):
         """
         settings = self._engine.settings
         old, new = read_support(self._data, settings), read_support(support, settings, labels)
-        # A new spelling joins the class that it looks like, and classes that were stored apart stay apart.
-        spelling = {(type(label), class_key(str(label))): label for label in old.classes}
-        joined = [
-            label if label in old.classes else spelling.get((type(label), class_key(str(label))), label)
-            for label in new.labels
-        ]
-        added = list(zip(new.sources, joined, strict=True))
-        latest = {content: label for source, label in added for content in _contents(source)}
-        pairs = [
-            (source, label)
-            for source, label in zip(old.sources, old.labels, strict=True)
-            if all(latest.get(content, label) == label for content in _contents(source))
-        ]
-        return self._engine.adapt(Support.from_pairs(pairs + added, settings, as_stored=True).with_pile(old.pile))
+        return self._engine.adapt(with_examples(old, new, settings))
 
     def remove(self, names: str | Iterable[str]) -> "Classifier[Answer]":
         """A new classifier without the examples of those names. A class goes with its last example."""
         settings = self._engine.settings
         old = read_support(self._data, settings)
-        unwanted = {names} if isinstance(names, str) else set(names)
-        if missing := sorted(unwanted - {source.name for source in old.sources}, key=str):
-            raise TaskError(
-                f"the classifier has no example called {missing[0]!r}: its `examples` has the names,"
-                f" such as {old.sources[0].name!r}"
-            )
-        kept = [pair for pair in zip(old.sources, old.labels, strict=True) if pair[0].name not in unwanted]
-        return self._engine.adapt(Support.from_pairs(kept, settings, as_stored=True).with_pile(old.pile))
+        return self._engine.adapt(without_examples(old, [names] if isinstance(names, str) else names, settings))
 
     def save(self, path: str | os.PathLike[str], *, images: bool = True) -> None:
         """Write its file, whole or not at all. An earlier classifier is replaced, and no other file is.
@@ -113,8 +92,3 @@ class Classifier(Generic[Answer]):
     def export_onnx(self, path: str | os.PathLike[str]) -> None:
         """Write one ONNX file, from pixels to the answers of `transductive=False`, that runs without handful."""
         self._engine.export_onnx(path)
-
-
-def _contents(source: Source) -> set[object]:
-    """What two examples share if they are one picture."""
-    return set(filter(None, [file_digest(source), source.features and source.features.digest()]))

@@ -11,7 +11,9 @@ from handful.features.value import Features
 from handful.inputs import LabelsLike, SupportLike, TargetLike, read_support, read_targets
 from handful.pipeline.local_classifier import make_classifier
 from handful.pipeline.pipeline import Pipeline
+from handful.pipeline.search import Matches, QueryLike, search_features, search_sources
 from handful.predictions import OnError, check_on_error
+from handful.render.advice import warn_of_weak_words
 from handful.result import Result
 
 logger = logging.getLogger(__name__)
@@ -54,7 +56,7 @@ class Model:
 
         Args:
             support: a folder or ZIP of class folders, `{label: [images]}`, `[(image, label)]`, a CSV of
-                `image,label`, or a classifier or its file.
+                `image,label`, or a classifier or its file. With `accurate`, a `handful.Text` may stand for an image.
             target: a folder or ZIP, one image or a list. An image is a path, bytes, an open binary file, a PIL image
                 or a NumPy array. Features stand for their images.
             labels: one for each image of the support, which is then whatever a target may be.
@@ -63,7 +65,9 @@ class Model:
         """
         settings = self.pipeline.settings
         examples, targets = read_support(support, settings, labels), read_targets(target, settings, on_error)
-        return self.pipeline.run(examples, targets, transductive=transductive, on_error=on_error)
+        result = self.pipeline.run(examples, targets, transductive=transductive, on_error=on_error)
+        warn_of_weak_words(result, examples.classes_without_images)
+        return result
 
     def adapt(
         self, support: SupportLike, *, labels: LabelsLike | None = None, pile: TargetLike | None = None
@@ -80,6 +84,25 @@ class Model:
         sources, errors = read_targets(images, self.pipeline.settings, on_error), dict[str, str]()
         pipeline = self.pipeline.suited_to(sources)
         kept = list(pipeline.named_rows(sources, errors if on_error == "skip" else None))
-        if errors:
-            logger.warning("left out %s: %s", counted(len(errors), "image"), some(errors.values(), most=3))
+        _warn_of(errors)
         return Features(pipeline.embedder_record(), [name for name, _ in kept], [row for _, row in kept], errors)
+
+    def search(self, query: QueryLike, images: TargetLike, count: int = 20, *, on_error: OnError = "raise") -> Matches:
+        """The `count` images that are most like the query, as `(name, score)`, the best first.
+
+        Args:
+            query: a `handful.Text`, which needs `accurate`, or an image. For a list of either, scores are averaged.
+            images: whatever a target may be. `Features` are the quickest, above all from their second search on.
+        """
+        check_on_error(on_error)
+        if isinstance(images, Features):
+            return search_features(self.pipeline, query, images, count)
+        sources, errors = read_targets(images, self.pipeline.settings, on_error), dict[str, str]()
+        found = search_sources(self.pipeline, query, sources, count, errors if on_error == "skip" else None)
+        _warn_of(errors)
+        return found
+
+
+def _warn_of(errors: dict[str, str]) -> None:
+    if errors:
+        logger.warning("left out %s: %s", counted(len(errors), "image"), some(errors.values(), most=3))

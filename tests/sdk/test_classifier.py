@@ -90,8 +90,8 @@ def test_forged_features_reach_no_other_call(toy_model, classifier):
 
 
 def test_a_newer_format_is_refused_by_name(toy_model, classifier):
-    newer = with_members(classifier, {"classifier.json": lambda data: json.dumps({"format_version": 3})})
-    with pytest.raises(handful.TaskError, match=r"format version 3.*upgrade handful"):
+    newer = with_members(classifier, {"classifier.json": lambda data: json.dumps({"format_version": 4})})
+    with pytest.raises(handful.TaskError, match=r"format version 4.*upgrade handful"):
         toy_model.adapt(newer)
 
 

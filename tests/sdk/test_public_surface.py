@@ -22,6 +22,8 @@ ERROR_CODES = {
     "AccessError": "unauthorized",
     "BusyError": "busy",
     "DeadlineError": "deadline",
+    "StoreError": "store_failed",
+    "UnknownClassifierError": "unknown_classifier",
 }
 OTHER_NAMES = [
     "AsyncClient",
@@ -32,6 +34,7 @@ OTHER_NAMES = [
     "Prediction",
     "Project",
     "Result",
+    "Text",
     "load",
     "run_batch",
 ]

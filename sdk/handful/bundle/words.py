@@ -1,16 +1,17 @@
 """What lets a model read words: a text tower, and the graphs that weigh words against images.
 
-They belong to the image network whose space the tower shares, so every model that reads that network's outputs has them.
+They belong to the image network whose space the tower shares, so every model that reads its outputs has them.
 """
 
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from handful.bundle.catalog import SHIPPED
+from handful.bundle.catalog import SHIPPED, Bundle
 from handful.bundle.manifest import TrunkSource
 from handful.core.built import file_checksum
 from handful.core.errors import ModelError, TaskError
@@ -60,10 +61,25 @@ class WordsBundle:
         return path
 
     def suits(self, outputs: Sequence[TrunkOutput]) -> bool:
-        return {(each.name, each.width) for each in outputs} >= {(each.name, each.width) for each in self.manifest.reads}
+        return {(each.name, each.width) for each in outputs} >= {
+            (each.name, each.width) for each in self.manifest.reads
+        }
 
 
-def read_words(folder: Path = WORDS_FOLDER) -> WordsBundle:
+def reads_words(bundle: Bundle) -> bool:
+    """From its manifest alone."""
+    manifest = bundle.manifest
+    outputs = manifest.trunk.outputs if manifest.trunk and manifest.head.kind == "sets" else ()
+    read = [output for output in outputs if output.name in manifest.head.reads or not manifest.head.reads]
+    return bool(read) and shipped_words().suits(read)
+
+
+@cache
+def shipped_words() -> WordsBundle:
+    return read_words(WORDS_FOLDER)
+
+
+def read_words(folder: Path) -> WordsBundle:
     try:
         fields = json.loads((folder / MANIFEST_FILE).read_bytes())
         if (version := fields["format_version"]) > FORMAT_VERSION:

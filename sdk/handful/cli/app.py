@@ -1,7 +1,7 @@
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
 
 import handful
 from handful.cli.batch import batch
@@ -10,6 +10,8 @@ from handful.cli.embed import embed
 from handful.cli.export import export
 from handful.cli.models import models
 from handful.cli.predict import predict
+from handful.cli.publish import classifiers, promote, publish, unpublish
+from handful.cli.search import search
 
 PLAIN: dict[str, Any] = {"add_completion": False, "pretty_exceptions_enable": False, "rich_markup_mode": None}
 
@@ -28,6 +30,15 @@ class _Commands(TyperGroup):
         return typer.main.get_command(alone)
 
 
+class _TakesClasses(TyperCommand):
+    """`--classes` stands in place of the first argument, SUPPORT."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        options = args[: args.index("--")] if "--" in args else args
+        has_classes = any(each.partition("=")[0] == "--classes" for each in options)
+        return super().parse_args(ctx, ["", *args] if has_classes else args)
+
+
 def _entry_points() -> Any:
     from importlib.metadata import entry_points
 
@@ -35,8 +46,8 @@ def _entry_points() -> Any:
 
 
 app = typer.Typer(cls=_Commands, no_args_is_help=True, **PLAIN)
-for command in (predict, batch, check, embed, export, models):
-    app.command()(command)
+for command in (predict, search, batch, check, embed, export, models, publish, classifiers, promote, unpublish):
+    app.command(cls=_TakesClasses if command in (predict, export) else None)(command)
 
 
 def _show_version(wanted: bool) -> None:

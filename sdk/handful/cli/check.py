@@ -8,10 +8,19 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from handful.cli.options import CacheOption, DeviceOption, ModelOption, SupportArgument, load_model, say_classes
+from handful.cli.options import (
+    CacheOption,
+    DeviceOption,
+    ModelOption,
+    SupportArgument,
+    load_model,
+    model_for,
+    say_classes,
+)
+from handful.core.errors import TaskError
 from handful.core.intervals import describe
 from handful.core.settings import Settings
-from handful.core.terminal import progress_bar
+from handful.core.terminal import progress_bar, say
 from handful.inputs import read_support
 from handful.render.text import aligned, counted
 
@@ -41,7 +50,11 @@ def check(
 
     settings = Settings.from_environment()
     examples = read_support(support, settings)
-    local = load_model(model, device, cache, settings)
+    local = load_model(model_for(examples, model), device, cache, settings)
+    if examples.has_words:
+        if len((examples := examples.without_words()).classes) < 2:
+            raise TaskError("only images can be held out, and fewer than two classes have any: add example images")
+        say("warning: the words are left out of the check")
     say_classes(examples)
     with progress_bar("Checking") as progress:
         report = check_support(local, examples, progress)

@@ -5,7 +5,16 @@ from typing import Annotated
 
 import typer
 
-from handful.cli.options import CacheOption, ModelOption, SupportArgument, load_model, say_classes
+from handful.cli.options import (
+    CacheOption,
+    ClassesOption,
+    ModelOption,
+    SupportArgument,
+    class_words,
+    load_model,
+    model_for,
+    say_classes,
+)
 from handful.core.settings import Settings
 from handful.core.terminal import progress_bar, say
 from handful.core.wording import counted
@@ -18,6 +27,7 @@ def export(
     pile: Annotated[
         Path | None, typer.Option(help="Unlabelled images like those that will come, to learn from.")
     ] = None,
+    classes: ClassesOption = None,
     model: ModelOption = None,
     cache: CacheOption = True,
 ) -> None:
@@ -25,12 +35,12 @@ def export(
     from handful.pipeline.export import export_onnx
 
     settings = Settings.from_environment()
-    examples = read_support(support, settings, pile=pile)
-    local = load_model(model, "cpu", cache, settings)  # The file holds the CPU's trunk.
+    examples = read_support(class_words(classes) if classes else support, settings, pile=pile)
+    local = load_model(model_for(examples, model), "cpu", cache, settings)  # The file holds the CPU's trunk.
     say_classes(examples)
     with progress_bar("Exporting") as progress:
         adaptation, (height, width) = export_onnx(local, examples, out, progress)
     for name in adaptation.doubtful_support:
         say(f"warning: support image {name} looks mislabelled: check it")
-    classes = counted(len(examples.real_classes), "class")
-    say(f"Wrote {out}: from uint8 pixels (n, {height}, {width}, 3) to the probabilities of {classes}")
+    ways = counted(len(examples.real_classes), "class")
+    say(f"Wrote {out}: from uint8 pixels (n, {height}, {width}, 3) to the probabilities of {ways}")

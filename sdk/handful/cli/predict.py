@@ -12,14 +12,17 @@ import typer
 
 from handful.cli.options import (
     CacheOption,
+    ClassesOption,
     DeviceOption,
     ModelOption,
     ServerOption,
-    SupportArgument,
     TransductiveOption,
+    class_words,
     load_model,
+    model_for,
     say_classes,
 )
+from handful.cli.publish import ask_published, is_published
 from handful.core.errors import TaskError
 from handful.core.settings import Settings
 from handful.core.terminal import FAILED, progress_bar, say
@@ -27,6 +30,7 @@ from handful.inputs import read_support
 from handful.inputs.readers import read_target_paths
 from handful.predictions import UNLIKE_ABOVE
 from handful.render import sorting
+from handful.render.advice import warn_of_weak_words
 from handful.render.maps import write_maps
 from handful.render.review import Review, mark_for_review
 from handful.render.spreadsheet import csv_text, excel_mark
@@ -43,8 +47,16 @@ def _probability(value: float | None) -> float | None:
 
 
 def predict(
-    support: SupportArgument,
+    support: Annotated[
+        str,
+        typer.Argument(
+            metavar="SUPPORT",
+            help="The examples: a data set as a folder or ZIP, a table of image,label, features, or a classifier. With"
+            " --server, also a published NAME or NAME@2. With --classes, leave it out.",
+        ),
+    ],
     target: Annotated[list[str], typer.Argument(metavar="TARGET", help="Images, folders, ZIPs or features.")],
+    classes: ClassesOption = None,
     model: ModelOption = None,
     server: ServerOption = None,
     device: DeviceOption = "auto",
@@ -68,7 +80,7 @@ def predict(
     ] = None,
     cache: CacheOption = True,
 ) -> None:
-    """Label images from a few examples of each class.
+    """Label images from a few examples of each class, or from the classes' names.
 
     With one class, such as good parts, the column unknown says how unlike the examples each target is.
 
@@ -80,12 +92,12 @@ def predict(
         raise typer.BadParameter("give it another folder than --sort-into", param_hint="--maps")
     if server and device != "auto":
         raise typer.BadParameter("the server chooses its own", param_hint="--device")
-    settings = Settings.from_environment()
-    examples, targets = read_support(support, settings), read_target_paths(target, settings)
-    inputs = [Path(path) for path in (support, *target)]
+    settings, examples = Settings.from_environment(), None
+    if classes or not is_published(support, server):
+        examples = read_support(class_words(classes) if classes else support, settings)
+        model = model_for(examples, model)
+    targets, inputs = read_target_paths(target, settings), [Path(path) for path in (support, *target) if path]
     if sort_into is not None:
-        if max_unknown is None and len(examples.real_classes) == 1:
-            max_unknown = UNLIKE_ABOVE
         sorting.check_targets(targets, "sort", "--sort-into")
         sorting.check_destination(sort_into, inputs)
     if maps is not None:
@@ -95,15 +107,19 @@ def predict(
     if server:
         from handful.client import Client
 
-        say_classes(examples)
-        with Client(server) as client, progress_bar(f"Asking {server}"):
-            result = client.adapt_and_predict(
-                examples, targets, model=model, transductive=transductive, on_error="skip"
-            )
+        if examples is None:
+            result = ask_published(support, targets, server, model, transductive)
+        else:
+            say_classes(examples)
+            with Client(server) as client, progress_bar(f"Asking {server}"):
+                result = client.adapt_and_predict(
+                    examples, targets, model=model, transductive=transductive, on_error="skip"
+                )
         result, place = replace(result, sources=targets), server
         if maps is not None and result.maps is None and not all(result.row_errors):
             raise _no_maps(result.model)
     else:
+        assert examples
         local = load_model(model, device, cache, settings)
         if maps is not None and not local.bundle.manifest.outputs.maps:
             raise _no_maps(local.name)
@@ -111,7 +127,10 @@ def predict(
         with progress_bar("Labelling") as progress:
             result = local.run(examples, targets, transductive=transductive, on_error="skip", progress=progress)
         place = local.device
+        warn_of_weak_words(result, examples.classes_without_images)
 
+    if sort_into is not None and max_unknown is None and result.has_one_class:
+        max_unknown = UNLIKE_ABOVE
     marks = mark_for_review(result, min_confidence, max_unknown)
     is_cut_off = False
     try:

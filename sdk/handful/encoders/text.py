@@ -11,7 +11,7 @@ from handful.core.errors import LimitError
 from handful.core.settings import Settings
 from handful.encoders.cache import FeatureCache
 from handful.features.rows import unit
-from handful.inputs.text import Text, shortened
+from handful.inputs.text import Text, TextSource, shortened
 from handful.onnx.graph import Graph
 
 
@@ -24,6 +24,13 @@ class TextEncoder:
         """Names all that decides the vector of given words. Stored classifiers hold it."""
         self._words, self._threads = words, settings.threads
         self._cache = FeatureCache(settings, on_disk=disk_cache)
+
+    def vector_of(self, source: TextSource) -> np.ndarray:
+        """A classifier's file has it already, so using one loads no text encoder."""
+        row, outputs = source.features, (self.tower.output,)
+        record = row.embedder if row and source.encoder == self.fingerprint else None
+        is_saved = record and record.has(outputs) and row and row.fits(record.outputs)
+        return row.select(outputs).values() if row and is_saved else self.vector(source.text)
 
     def vector(self, text: Text) -> np.ndarray:
         """The words are read as they are: on the validation sets, "this is a photo of ..." adds nothing."""

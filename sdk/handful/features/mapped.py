@@ -6,6 +6,7 @@ import shutil
 import threading
 import weakref
 import zlib
+from collections import defaultdict
 from collections.abc import Sequence
 from tempfile import TemporaryFile, gettempdir
 from typing import IO, Any
@@ -13,9 +14,10 @@ from typing import IO, Any
 import numpy as np
 
 from handful.core.errors import OutputError, TaskError
-from handful.features.rows import EmbedderRecord, FeatureRow, HeldRow, are_plausible, row_digest
+from handful.features.rows import FEATURE_TYPE, EmbedderRecord, FeatureRow, HeldRow, are_plausible, row_digest
 
 MAX_BYTES_IN_MEMORY = 64 << 20
+WINDOW_BYTES = 32 << 20
 DIGEST_BYTES = 32
 SEAL_BYTES = DIGEST_BYTES + 4
 
@@ -144,6 +146,26 @@ def shared_window(rows: Sequence[FeatureRow]) -> np.ndarray | None:
             row.values()  # Checks its seal, which a map cannot do as it is read.
         return first.file.window(first.number, len(rows))
     return None
+
+
+def unchecked_columns(rows: Sequence[FeatureRow], columns: slice) -> np.ndarray:
+    """[rows, columns]. Of a file's row only those are read, so its seal is not checked."""
+    values = np.empty((len(rows), columns.stop - columns.start), FEATURE_TYPE)
+    places: dict[RowFile, list[int]] = defaultdict(list)
+    numbers = np.empty(len(rows), int)
+    for place, row in enumerate(rows):
+        if type(row) is FileRow:
+            places[row.file].append(place)
+            numbers[place] = row.number
+        else:
+            values[place] = row.values()[columns]
+    for file, own in places.items():
+        ordered = np.array(own)[np.argsort(numbers[own], kind="stable")]
+        windows = numbers[ordered] // max(1, WINDOW_BYTES // file.row_bytes)
+        for part in np.split(ordered, np.flatnonzero(np.diff(windows)) + 1):
+            first, last = numbers[part[[0, -1]]].tolist()
+            values[part] = file.window(first, last - first + 1)[numbers[part] - first, columns]
+    return values
 
 
 def damaged(name: str) -> TaskError:

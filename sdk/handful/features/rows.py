@@ -136,9 +136,14 @@ def width_of(outputs: TrunkOutputs) -> int:
     return sum(output.width for output in outputs)
 
 
+def vector_outputs(outputs: Sequence[TrunkOutput]) -> TrunkOutputs:
+    """Those that make a row's vector."""
+    return tuple([output for output in outputs if output.in_vectors] or outputs)
+
+
 def vector_columns(outputs: Sequence[TrunkOutput]) -> tuple[np.ndarray, list[int]]:
     """The columns that make a row's vector, and the widths of its parts."""
-    chosen = [output for output in outputs if output.in_vectors] or outputs
+    chosen = vector_outputs(outputs)
     is_chosen = np.repeat([output in chosen for output in outputs], [output.width for output in outputs])
     return np.flatnonzero(is_chosen), [output.width for output in chosen]
 

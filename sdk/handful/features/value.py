@@ -14,7 +14,7 @@ from handful.core.files import expand_home
 from handful.core.records import TrunkOutput
 from handful.core.wording import counted
 from handful.features.file import open_rows, save_rows
-from handful.features.mapped import shared_window
+from handful.features.mapped import shared_window, unchecked_columns
 from handful.features.rows import (
     FEATURE_TYPE,
     MAX_FEATURE_VALUE,
@@ -22,6 +22,7 @@ from handful.features.rows import (
     FeatureRow,
     HeldRow,
     are_plausible,
+    columns_of,
     stack,
     vector_columns,
 )
@@ -46,6 +47,7 @@ class Features:
         self.errors = dict(errors or {})
         """Why each image that `on_error="skip"` left out was left out, by name."""
         self.record, self.rows = record, rows  # Internal.
+        self._searched: dict[str, tuple[np.ndarray, np.ndarray]] = {}
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Features":
@@ -159,6 +161,17 @@ class Features:
         for part in [*np.split(vectors, np.cumsum(widths[:-1], dtype=int), 1), vectors]:
             part /= np.sqrt(np.einsum("ij,ij->i", part, part)).clip(min=np.finfo(np.float32).tiny)[:, None]
         return vectors
+
+    def products(self, output: TrunkOutput, direction: np.ndarray) -> np.ndarray:
+        """Internal: of `direction` with each image's output, at unit length. The output stays in memory after this."""
+        if output.name not in self._searched:
+            columns = columns_of((output,), self.record.outputs)
+            assert columns is not None
+            values = unchecked_columns(self.rows, slice(columns[0], columns[-1] + 1))
+            lengths = np.sqrt(np.einsum("ij,ij->i", values, values)).clip(min=np.finfo(np.float32).tiny)
+            self._searched[output.name] = values, lengths
+        values, lengths = self._searched[output.name]
+        return values @ direction / lengths
 
     def __repr__(self) -> str:
         return f"<handful.Features of {counted(len(self), 'image')} by {self.embedder}>"

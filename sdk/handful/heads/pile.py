@@ -12,7 +12,7 @@ class Pile:
     """Each distinct row counts once, in the place of its last copy."""
 
     def __init__(self, rows: Sequence[FeatureRow]) -> None:
-        self._rows = rows
+        self.rows = rows
         self.place_of: dict[bytes, int] = {row.digest(): place for place, row in enumerate(rows)}
         self.places = np.array([self.place_of[row.digest()] for row in rows], int)
         """For each row, the place that stands for it."""
@@ -20,7 +20,7 @@ class Pile:
         """By digest, so any run of them is a fair sample, whatever the order of the rows."""
 
     def values(self, places: Sequence[int]) -> np.ndarray:
-        return stack([self._rows[place] for place in places])
+        return stack([self.rows[place] for place in places])
 
     def passes(self, size: int) -> Iterator[tuple[list[int], np.ndarray]]:
         """Places and their values, in passes of even size."""

@@ -6,6 +6,7 @@ from handful.inputs.layouts import list_classes
 from handful.inputs.readers import SupportLike, TargetLike, read_support, read_targets
 from handful.inputs.source import Source
 from handful.inputs.support import Support
+from handful.inputs.text import Text
 
 __all__ = [
     "ImageLike",
@@ -15,6 +16,7 @@ __all__ = [
     "Support",
     "SupportLike",
     "TargetLike",
+    "Text",
     "list_classes",
     "read_support",
     "read_targets",

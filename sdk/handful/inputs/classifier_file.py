@@ -19,10 +19,11 @@ from handful.features.mapped import damaged
 from handful.features.rows import FEATURE_TYPE, EmbedderRecord, FeatureRow, TrunkOutputs, are_plausible, width_of
 from handful.images.decoder import frame
 from handful.inputs.source import SUPPORT, TARGET, Source
-from handful.inputs.support import MOST_IN_PILE, Support
+from handful.inputs.support import MOST_IN_PILE, Pair, Support
+from handful.inputs.text import Text, TextSource
 
-FORMAT_VERSION = 2
-"""It adds the pile. A file without one is written as version 1, which earlier releases read."""
+FORMAT_VERSION = 3
+"""Version 2 adds the pile, and 3 words. A file is written in the lowest version that holds it."""
 INDEX_FILE = "classifier.json"
 FEATURES_FILE = "features.f32"
 SIGNATURE = re.compile(rb"PK.{28}" + re.escape(INDEX_FILE.encode()), re.DOTALL)
@@ -36,6 +37,8 @@ class Example(BaseModel):
     label: StrictStr | StrictInt | StrictBool
     digest: str | None = None
     """Of the file that the example was, which tells its picture from another of the same name."""
+    text: StrictStr | None = None
+    """The words of an example that is no image."""
 
 
 class Index(BaseModel):
@@ -51,6 +54,12 @@ class Index(BaseModel):
     """Example `n` is the file `images/n.png`, and row `n` of the features."""
     pile: int = Field(default=0, ge=0, le=MOST_IN_PILE)
     """How many more rows the features have, for unlabelled images."""
+    text_encoder: str | None = None
+    """The fingerprint of the one that made the rows of the texts."""
+
+    @property
+    def lowest_version(self) -> int:
+        return 3 if any(example.text is not None for example in self.examples) else 2 if self.pile else 1
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -69,8 +78,12 @@ def file_digest(source: Source) -> str | None:
 
 
 def examples_of(support: Support) -> list[Example]:
-    pairs = zip(support.sources, support.labels, strict=True)
-    return [Example(name=source.name, label=label, digest=file_digest(source)) for source, label in pairs]
+    return [
+        Example(name=source.name, label=label, text=source.text.words)
+        if isinstance(source, TextSource)
+        else Example(name=source.name, label=label, digest=file_digest(source))
+        for source, label in zip(support.sources, support.labels, strict=True)
+    ]
 
 
 class _SavedFeatures:
@@ -124,6 +137,7 @@ def stream_classifier(
     file: IO[bytes], index: Index, images: Iterable[bytes | None], features: np.ndarray | None
 ) -> None:
     """An example whose image is None, or past the end of `images`, is stored as its features alone."""
+    index = index.model_copy(update={"format_version": max(index.format_version, index.lowest_version)})
     with ZipFile(file, "w") as archive:
         # Stored and undated: quick to open, and the same support gives the same bytes.
         archive.writestr(ZipInfo(INDEX_FILE), index.model_dump_json(indent=1))
@@ -186,11 +200,14 @@ def classifier_support(archive: ZipFile, name: str, settings: Settings) -> Suppo
     """Read the labels. Images and features are read on demand, so the archive's file has to stay open."""
     index = read_index(archive, name)
     members, saved = set(archive.namelist()), _SavedFeatures(archive, name, index)
-    pairs = []
+    pairs: list[Pair] = []
     for number, example in enumerate(index.examples):
         image = partial(archive.open, _image_file(number)) if _image_file(number) in members else None
         row = _SavedRow(saved, number) if index.embedder else None
-        pairs.append((_SavedSource(example.name, image, SUPPORT, row, example.digest), example.label))
+        if example.text is None:
+            pairs.append((_SavedSource(example.name, image, SUPPORT, row, example.digest), example.label))
+        else:
+            pairs.append((TextSource.of(Text(example.text), example.name, row, index.text_encoder), example.label))
     pile = [Source(f"pile/{n}", None, TARGET, _SavedRow(saved, len(pairs) + n)) for n in range(index.pile)]
     return Support.from_pairs(pairs, settings, as_stored=True).with_pile(pile)
 

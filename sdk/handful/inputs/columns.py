@@ -17,6 +17,7 @@ PATH_COLUMNS = ("image_path", "path", "file_path", "img_path", "file_paths", "im
 ID_COLUMNS = ("image_id", "img_id", "id_code", "id")
 IMAGE_COLUMNS = ("image", "img", *PATH_COLUMNS, *FILE_NAME_COLUMNS, "pixel_values", *ID_COLUMNS)
 LABEL_COLUMNS = ("label", "labels", "class", "class_name", "category", "target", "choice", "species", "class_id")
+TEXT_COLUMNS = ("text",)
 FOLDER_COLUMNS = ("relative_path", "folder", "subfolder", "directory", "dir")
 # Timelapse's column is always part of the path. The others may be only a remark.
 OWN_FOLDER_KEY = "relativepath"

@@ -24,7 +24,8 @@ from handful.inputs.folders import Keep, Listing, list_folder, list_zip
 from handful.inputs.labels import is_missing
 from handful.inputs.paths import as_path, exists, is_folder, path_names
 from handful.inputs.saved_features import holds_features, list_features
-from handful.inputs.source import Source, Stored
+from handful.inputs.source import TARGET, Source, Stored
+from handful.inputs.text import Text, TextSource, shortened
 from handful.inputs.torch_data import is_batch, is_torch_stream
 
 IMAGE_FORMS = "a path, bytes, an open binary file, a PIL image, an array or a tensor"
@@ -32,7 +33,7 @@ IMAGE_FORMS = "a path, bytes, an open binary file, a PIL image, an array or a te
 
 def is_one_item(value: object) -> bool:
     """It may be iterable, and is still no list of images."""
-    kinds = str | os.PathLike | bytes | bytearray | memoryview | Image.Image | Source
+    kinds = str | os.PathLike | bytes | bytearray | memoryview | Image.Image | Source | Text
     return isinstance(value, kinds) or hasattr(value, "read") or isinstance(value, Features) or is_stored_file(value)
 
 
@@ -79,6 +80,12 @@ class ItemReader:
     def _sources(self, item: Any, name: str) -> list[Source]:
         if isinstance(item, Source):
             return [item]
+        if isinstance(item, Text):
+            if self._role == TARGET:
+                raise TaskError(
+                    f"the text {shortened(item.words)} is no image: words go in the support, or in a search"
+                )
+            return [TextSource.of(item)]
         if isinstance(item, Features):
             return [Source(name, None, self._role, row) for name, row in zip(item.names, item.rows, strict=True)]
         if isinstance(item, Stored):

@@ -16,6 +16,7 @@ from handful.inputs.folder_names import split_kind
 from handful.inputs.items import ItemReader, as_items, is_one_item
 from handful.inputs.labels import label_list, unboxed
 from handful.inputs.paths import existing
+from handful.inputs.source import Source
 from handful.inputs.support import Pair
 from handful.inputs.torch_data import is_batch
 
@@ -118,9 +119,13 @@ def _named_by_class(pairs: Sequence[Pair]) -> list[Pair]:
     """Features of images in memory are named by index. As examples they get the names that those images would."""
     places = _places(label for _, label in pairs)
     return [
-        (replace(source, name=place) if source.content is None and source.name.isdecimal() else source, label)
+        (replace(source, name=place) if _is_numbered(source) else source, label)
         for (source, label), place in zip(pairs, places, strict=True)
     ]
+
+
+def _is_numbered(source: Source) -> bool:
+    return source.content is None and source.features is not None and source.name.isdecimal()
 
 
 def _places(labels: Iterable[object]) -> Iterator[str]:

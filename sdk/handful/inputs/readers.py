@@ -22,12 +22,14 @@ from handful.inputs.layouts import read_entries, read_listing, support_pairs
 from handful.inputs.pairs import SUPPORT_FORMS, held_pairs, labelled_pairs
 from handful.inputs.paths import as_path, existing, exists, hint_for_missing
 from handful.inputs.saved_features import embedded_pairs, holds_features, list_features
-from handful.inputs.source import SUPPORT, TARGET, Source
+from handful.inputs.source import QUERY, SUPPORT, TARGET, Source
 from handful.inputs.support import Pair, Support
+from handful.inputs.text import Text, TextSource
 
 TargetLike: TypeAlias = ImageLike | Features | Iterable[ImageLike | Features | Source]
+ExamplesLike: TypeAlias = TargetLike | Text | Iterable[ImageLike | Features | Text]
 SupportLike: TypeAlias = (
-    TargetLike | Mapping[Any, TargetLike] | Iterable[tuple[TargetLike, Label]] | SupportsBytes | Support
+    ExamplesLike | Mapping[Any, ExamplesLike] | Iterable[tuple[ExamplesLike, Label]] | SupportsBytes | Support
 )
 
 # A command's rows and exit status are about its images: a video among them gets only a warning.
@@ -77,6 +79,16 @@ def list_targets(target: TargetLike, settings: Settings, keep: Keep) -> list[Sou
     if not (targets := reader.every(as_items(target))):
         raise TaskError("there are no targets: pass at least one image to label")
     return targets
+
+
+def read_query(query: object, settings: Settings) -> list[Source]:
+    """What a search looks for: one or more texts, or one or more images."""
+    if isinstance(query, str) and not exists(as_path(query)):
+        raise ImageError(f"the query {query[:200]} does not exist: a string is a path, so pass words as handful.Text")
+    sources = ItemReader(QUERY, settings).every(as_items(query))
+    if len({isinstance(source, TextSource) for source in sources}) != 1:
+        raise TaskError("the query must be words or images, and not both or neither: pass a handful.Text, or images")
+    return sources
 
 
 def read_target_paths(paths: Sequence[str], settings: Settings) -> list[Source]:

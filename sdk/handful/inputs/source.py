@@ -9,6 +9,7 @@ from handful.images.source import ImageSource
 
 SUPPORT = "support image"
 TARGET = "target"
+QUERY = "query image"
 
 
 @dataclass(frozen=True, eq=False, slots=True)

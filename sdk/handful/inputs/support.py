@@ -12,6 +12,7 @@ from handful.core.settings import Settings
 from handful.inputs.class_names import number_classes
 from handful.inputs.labels import Label, checked_label
 from handful.inputs.source import Source
+from handful.inputs.text import TextSource, without_repeated_texts
 
 Pair: TypeAlias = tuple[Source, object]
 """An example with its label as it was given, not checked yet."""
@@ -35,7 +36,7 @@ class Support:
     @classmethod
     def from_pairs(cls, pairs: Iterable[Pair], settings: Settings, *, as_stored: bool = False) -> Self:
         """Spellings that nobody could tell apart are one class, unless the labels are `as_stored` in a classifier."""
-        examples = [(source, checked_label(label, source)) for source, label in pairs]
+        examples = without_repeated_texts((source, checked_label(label, source)) for source, label in pairs)
         sources = list(_named_apart([source for source, _ in examples]))
         classes, class_numbers = number_classes([label for _, label in examples], as_stored=as_stored)
         if classes == [NONE_OF_THESE]:
@@ -50,6 +51,25 @@ class Support:
         """The critic reads only so many, so the rest are never embedded. The names choose, whatever their order."""
         by_chance = sorted(pile, key=lambda source: zlib.crc32(source.name.encode(errors="replace")))
         return replace(self, pile=by_chance[:MOST_IN_PILE])
+
+    def without_words(self) -> Self:
+        """Its images alone, and the classes that have any. It may be empty."""
+        rows = [row for row, source in enumerate(self.sources) if not isinstance(source, TextSource)]
+        kept = {old: new for new, old in enumerate(dict.fromkeys(self.class_numbers[row] for row in rows))}
+        return replace(
+            self,
+            classes=[self.classes[number] for number in kept],
+            sources=[self.sources[row] for row in rows],
+            class_numbers=[kept[self.class_numbers[row]] for row in rows],
+        )
+
+    @property
+    def has_words(self) -> bool:
+        return any(isinstance(source, TextSource) for source in self.sources)
+
+    @property
+    def classes_without_images(self) -> set[Label]:
+        return set(self.classes) - set(self.without_words().classes) if self.has_words else set()
 
     @property
     def labels(self) -> list[Label]:

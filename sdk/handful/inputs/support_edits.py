@@ -8,6 +8,7 @@ from handful.inputs.class_names import class_key
 from handful.inputs.classifier_file import file_digest
 from handful.inputs.source import Source
 from handful.inputs.support import Support
+from handful.inputs.text import TextSource
 
 
 def with_examples(old: Support, new: Support, settings: Settings) -> Support:
@@ -41,5 +42,7 @@ def without_examples(old: Support, names: Iterable[str], settings: Settings) -> 
 
 
 def _contents(source: Source) -> set[object]:
-    """What two examples share if they are one picture."""
+    """What two examples share if they are one picture. Words never move: their class may have nothing else."""
+    if isinstance(source, TextSource):
+        return set()
     return set(filter(None, [file_digest(source), source.features and source.features.digest()]))

@@ -31,7 +31,9 @@ class Text:
                 " use a few words"
             )
         if NOT_TEXT.search(self.words):
-            raise TaskError(f"the text {shortened(self.words)} is not valid Unicode: type it again, or save it as UTF-8")
+            raise TaskError(
+                f"the text {shortened(self.words)} is not valid Unicode: type it again, or save it as UTF-8"
+            )
         if not class_key(self.words):
             raise TaskError("a text is empty: write what the images show, such as 'a straw hat'")
 

@@ -75,7 +75,9 @@ class Adaptation:
         )
 
 
-def adapt_once(head: Head, support: Support, features: np.ndarray, pile: list[FeatureRow], watch: Watch) -> Adaptation:
+def adapt_once(
+    head: Head, support: Support, features: np.ndarray, pile: list[FeatureRow], watch: Watch, *, remember: bool = True
+) -> Adaptation:
     """If `watch` stops the call that is adapting, one that was waiting for it takes over."""
 
     def adapt() -> Adapted:
@@ -84,7 +86,7 @@ def adapt_once(head: Head, support: Support, features: np.ndarray, pile: list[Fe
 
     if len(support.classes) == 1 and (features == features[0]).all():
         logger.warning("one example cannot show how its class varies, so unknown only ranks the targets: add more")
-    if len(features) + len(pile) < REMEMBERED_FROM:
+    if not remember or len(features) + len(pile) < REMEMBERED_FROM:
         adapted = adapt()
     else:
         # The key is made of the values themselves, so no caller can pass one support off as another.

@@ -18,6 +18,7 @@ from handful.features.rows import columns_of, row_digest, stack
 from handful.heads.base import Adapted
 from handful.heads.scores import LEAST_PROBABILITY
 from handful.heads.sets import StateWithPile
+from handful.heads.words import WordsState
 from handful.images.decoder import DRAFT_MARGIN, LONG_FROM, REDUCING_GAP
 from handful.inputs import Support
 from handful.inputs.support import NONE_OF_THESE
@@ -73,7 +74,7 @@ def _usual_frame(pipeline: Pipeline, features: np.ndarray) -> tuple[int, int]:
 
 def _compose(pipeline: Pipeline, support: np.ndarray, adaptation: Adaptation, frame: tuple[int, int]) -> ModelProto:
     adapted = adaptation.adapted
-    predict, constants = pipeline.head_for(adapted.ways).as_onnx(adapted)
+    predict, constants = pipeline.head_of(adapted).as_onnx(adapted)
     outputs = [output.name for output in predict.graph.output if output.name in OUTPUTS]
     parts = [pruned(predict, outputs)]
     if record := pipeline.encoder.record:
@@ -178,7 +179,8 @@ def _with_known_examples(support: np.ndarray, adapted: Adapted, *, has_unknown: 
     rows = support.reshape(len(support), -1).astype(np.float32)
     # An image that was given two labels has a row of zeros.
     labels, unknown = np.array([np.arange(adapted.ways) == number for number in classes]), np.zeros(len(rows))
-    if isinstance(state := adapted.state, StateWithPile):  # A kept pile's images get their answers from that pile.
+    # A kept pile's images get their answers from that pile.
+    if isinstance(state := adapted.state, StateWithPile | WordsState) and state.answers:
         new = np.array([row.digest() not in adapted.known for row in state.pile])
         rows, answers = np.r_[rows, stack(state.pile)[new]], state.answers.at(new)
         labels, unknown = np.r_[labels, answers.after], np.r_[unknown, answers.unknown]

@@ -3,7 +3,7 @@
 import io
 import os
 from contextlib import closing, nullcontext
-from functools import partial
+from functools import cached_property, partial
 from typing import IO
 
 import numpy as np
@@ -11,11 +11,12 @@ import numpy as np
 from handful.classifier import Classifier
 from handful.core.threads import Progress, map_in_threads, unwatched
 from handful.features.rows import stack
-from handful.inputs import Support, TargetLike, read_support, read_targets
-from handful.inputs.classifier_file import FORMAT_VERSION, Index, examples_of, stored_image, stream_classifier
+from handful.inputs import Label, Source, Support, TargetLike, read_support, read_targets
+from handful.inputs.classifier_file import Index, examples_of, stored_image, stream_classifier
 from handful.pipeline.adaptation import Adaptation
 from handful.pipeline.pipeline import Pipeline, Timer
 from handful.predictions import OnError
+from handful.render.advice import warn_of_weak_words
 from handful.result import Result
 
 
@@ -29,7 +30,16 @@ class LocalEngine:
         return LocalEngine, (self._pipeline, self._data)
 
     def predict(self, target: TargetLike, *, transductive: bool, on_error: OnError) -> Result:
-        targets = read_targets(target, self.settings, on_error)
+        result = self._label(read_targets(target, self.settings, on_error), transductive, on_error)
+        if warn_of_weak_words(result, self._by_words):
+            self._by_words = set()  # Once is enough, for a camera's frames too.
+        return result
+
+    @cached_property
+    def _by_words(self) -> set[Label]:
+        return self._support().classes_without_images
+
+    def _label(self, targets: list[Source], transductive: bool, on_error: OnError) -> Result:
         if self._adaptation is None:
             support = self._support()
             self._pipeline = self._pipeline.suited_to(support.sources)
@@ -57,11 +67,17 @@ def make_classifier(pipeline: Pipeline, support: Support) -> Classifier[Result]:
 
 
 def adapt_into(
-    file: IO[bytes], pipeline: Pipeline, support: Support, progress: Progress = unwatched, timer: Timer = nullcontext
+    file: IO[bytes],
+    pipeline: Pipeline,
+    support: Support,
+    progress: Progress = unwatched,
+    timer: Timer = nullcontext,
+    *,
+    remember: bool = True,
 ) -> Adaptation:
     """Write the classifier's file. Only a few images are in memory at a time."""
     pipeline = pipeline.suited_to(support.sources)
-    features, adaptation = pipeline.adapt(support, progress, timer)
+    features, adaptation = pipeline.adapt(support, progress, timer, remember=remember)
     encoder = pipeline.encoder
     small = partial(
         stored_image,
@@ -77,9 +93,10 @@ def adapt_into(
         embedder_record=encoder.record and encoder.record.narrowed(pipeline.head.outputs),
         doubtful_support=adaptation.doubtful_support,
         examples=examples_of(support),
+        text_encoder=pipeline.text_encoder().fingerprint if support.has_words else None,
     )
     if adaptation.pile and index.embedder:
-        index.format_version, index.pile = FORMAT_VERSION, len(adaptation.pile)
+        index.pile = len(adaptation.pile)
         features = np.concatenate([features, stack(adaptation.pile)])
     with closing(map_in_threads(small, support.sources, pipeline.settings.threads)) as images:
         stream_classifier(file, index, images, features if index.embedder else None)

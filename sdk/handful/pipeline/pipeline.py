@@ -11,18 +11,22 @@ from typing import TypeAlias
 import numpy as np
 
 from handful.bundle import Bundle, open_bundle, read_bundle
+from handful.bundle.words import reads_no_words, reads_words, shipped_words
 from handful.core.errors import ModelError, TaskError
 from handful.core.settings import Settings
 from handful.core.threads import Progress, Watch, unwatched
 from handful.encoders.given import GivenEncoder
 from handful.encoders.image import ImageEncoder
 from handful.encoders.shipped import shipped_encoders
-from handful.features.rows import EmbedderRecord, FeatureRow
+from handful.encoders.text import TextEncoder
+from handful.features.rows import EmbedderRecord, FeatureRow, width_of
 from handful.heads import open_head
-from handful.heads.base import Head
+from handful.heads.base import Adapted, Head
 from handful.heads.one_class import OneClassHead
 from handful.heads.scores import Scores
+from handful.heads.words import WordsHead, WordsState
 from handful.inputs import Source, Support
+from handful.inputs.text import TextSource
 from handful.pipeline.adaptation import Adaptation, adapt_once
 from handful.predictions import OnError, check_on_error
 from handful.result import Result
@@ -62,7 +66,8 @@ class Pipeline:
 
         One encoder reads a whole task: accuracy falls if examples and targets were read at different sizes.
         """
-        rows = (each.features for each in sources if each.features and each.content is None)
+        bare = (each for each in sources if each.content is None and not isinstance(each, TextSource))
+        rows = (each.features for each in bare if each.features)
         records = list({id(row.embedder): row.embedder for row in rows if row.embedder}.values())
         if not records or not records[0].outputs or not (own := self._loaded.encoder.record):
             return self
@@ -83,11 +88,32 @@ class Pipeline:
         suited = object.__new__(Pipeline)
         vars(suited).update(vars(self), encoder=encoder, head=head)
         vars(suited).pop("_one_class_head", None)
+        vars(suited).pop("_words_head", None)
         return suited
 
-    def head_for(self, ways: int) -> Head:
+    def head_for(self, ways: int, *, words: bool = False) -> Head:
         """A head that can only compare classes leaves a support of one class to `OneClassHead`."""
-        return self._one_class_head if ways < self.head.least_ways and self.head.outputs else self.head
+        head = self.words_head() if words else self.head
+        return self._one_class_head if ways < head.least_ways and head.outputs else head
+
+    def head_of(self, adapted: Adapted) -> Head:
+        return self.head_for(adapted.ways, words=isinstance(adapted.state, WordsState))
+
+    @property
+    def reads_words(self) -> bool:
+        return reads_words(self.bundle)
+
+    def text_encoder(self) -> TextEncoder:
+        if not self.reads_words:
+            raise reads_no_words(self.name)
+        return self._loaded._text_encoder
+
+    def words_head(self) -> WordsHead:
+        if not self.reads_words:
+            raise reads_no_words(self.name)
+        if not shipped_words().suits(self.head.outputs):
+            raise lacks_words(self.embedder_record().name, self.name)
+        return self._words_head
 
     def embedder_record(self) -> EmbedderRecord:
         if self.encoder.record is None:
@@ -143,17 +169,48 @@ class Pipeline:
         )
 
     def adapt(
-        self, support: Support, progress: Progress = unwatched, timer: Timer = nullcontext
+        self, support: Support, progress: Progress = unwatched, timer: Timer = nullcontext, *, remember: bool = True
     ) -> tuple[np.ndarray, Adaptation]:
-        """Also gives the support's features. `progress` is called during a long adaptation too, which it may stop."""
-        head = self.head_for(len(support.classes))
+        """Also gives the support's features. `progress` is called during a long adaptation too, which it may stop.
+
+        Without `remember`, a large support's adaptation is not kept for later calls.
+        """
+        head = self.head_for(len(support.classes), words=support.has_words)
         head.check_shape(support.class_numbers)
         watch = partial(progress, len(support.sources), len(support.sources))
+        if (is_lone := support.has_words and len(support.classes) == 1) and support.classes_without_images:
+            raise TaskError(
+                f"the support has only the class {support.classes[0]!r}, and words can only tell classes apart: add"
+                " another class or example images, or search for the words"
+            )
         with timer("embed"):
-            features = self.encoder.embed(support.sources, progress, head.outputs)
+            features = self.support_features(support.sources, progress)
             pile = self.pile_rows(support, watch)
+        used = features
+        if is_lone:
+            logger.warning("the words are not used, since there is no other class to tell them from")
+            used = features[[not isinstance(source, TextSource) for source in support.sources]]
+            support = support.without_words()
         with timer("adapt"):
-            return features, adapt_once(head, support, features, pile, watch)
+            return features, adapt_once(head, support, used, pile, watch, remember=remember)
+
+    def support_features(self, sources: Sequence[Source], progress: Progress = unwatched) -> np.ndarray:
+        """The words come first, so that a fault in them is found before the wait for the images."""
+        texts = {}
+        for place, source in enumerate(sources):
+            if isinstance(source, TextSource):
+                texts[place] = self.words_head().row_of(self.text_encoder().vector_of(source))
+                progress(len(texts), len(sources))
+        if not texts:
+            return self.encoder.embed(sources, progress, self.head.outputs)
+        features = np.empty((len(sources), width_of(self.head.outputs)), np.float32)
+        features[list(texts)] = list(texts.values())
+        if places := [place for place in range(len(sources)) if place not in texts]:
+            images = [sources[place] for place in places]
+            features[places] = self.encoder.embed(
+                images, lambda done, _: progress(len(texts) + done, len(sources)), self.head.outputs
+            )
+        return features
 
     def pile_rows(self, support: Support, watch: Watch = unwatched) -> list[FeatureRow]:
         """A classifier keeps its pile as features alone, which a model with another encoder has to do without."""
@@ -184,7 +241,7 @@ class Pipeline:
     ) -> Result:
         self.check_options(transductive, on_error)
         adapted, row_errors = adaptation.adapted, list[str | None]()
-        head = self.head_for(adapted.ways)
+        head = self.head_of(adapted)
 
         def watch() -> None:
             progress(len(row_errors), len(targets))
@@ -223,6 +280,18 @@ class Pipeline:
     @cached_property
     def _one_class_head(self) -> Head:
         return OneClassHead(self.bundle, self.device, self.settings, self.head.outputs)
+
+    @cached_property
+    def _words_head(self) -> WordsHead:
+        return WordsHead(self.head, shipped_words())
+
+    @cached_property
+    def _text_encoder(self) -> TextEncoder:
+        return TextEncoder(shipped_words(), self.settings, disk_cache=self._asked_for[1])
+
+
+def lacks_words(embedder: str, model: str) -> TaskError:
+    return TaskError(f"features of the embedder {embedder} cannot be matched with words: embed the images with {model}")
 
 
 def shared_pipeline(name_or_path: str | os.PathLike[str], device: str, cache: bool) -> Pipeline:

@@ -97,7 +97,7 @@ def _claims(work: Workspace, path: Path) -> Iterator[Claim]:
     if not starts_with(path, SIGNATURE):
         yield from claims_of(read_entries(path, work.model.pipeline.settings, without=work.folder).entries)
         return
-    support = read_support(path, work.model.pipeline.settings)
+    support = read_support(path, work.model.pipeline.settings).without_words()
     for source, given in zip(support.sources, support.labels, strict=True):
         label, digest = None if given == NONE_OF_THESE else given, file_digest(source)
         check = RowCheck(picture_key(bytes.fromhex(digest)) if digest else None, label, by_model=False)

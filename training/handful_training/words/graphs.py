@@ -66,7 +66,9 @@ class WordsModel(nn.Module):
 
     def _images(self, features: Tensor, points: Tensor, texts: Tensor, inputs: Tensors) -> Images:
         matches = self.reader.matches(self.reader.directions(features), texts)
-        return Images(distances(self.reader.points(features), points), matches, inputs["head"].T, inputs["head_unknown"])
+        return Images(
+            distances(self.reader.points(features), points), matches, inputs["head"].T, inputs["head_unknown"]
+        )
 
 
 def _outputs(answer: Answer, images: Images, context: Context) -> Tensors:
@@ -86,7 +88,9 @@ def write_graphs(model: WordsModel, folder: Path) -> float:
     for shape in CHECKED_SHAPES:
         for file, function, inputs in _calls(model, *shape):
             expected, outputs = function(inputs), graphs[file].run({name: x.numpy() for name, x in inputs.items()})
-            gaps += [np.abs(outputs[name].numpy() - expected[name].numpy()).max() for name in ("probabilities", "unknown")]
+            gaps += [
+                np.abs(outputs[name].numpy() - expected[name].numpy()).max() for name in ("probabilities", "unknown")
+            ]
     if not (difference := float(np.max(gaps))) <= TOLERANCE:
         raise ModelError(f"the graphs in {folder} differ from PyTorch by {difference:.2g}: do not use them")
     return difference

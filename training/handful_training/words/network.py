@@ -92,7 +92,9 @@ class WordsNetwork(nn.Module):
         self.strangeness = mlp(2 * WIDTH, WIDTH, 1)
         nn.init.zeros_(self.score.weight)
 
-    def fit(self, rows: Images, present: Tensor, labels: Tensor, names: Names) -> tuple[list[Answer], Context, Weighing]:
+    def fit(
+        self, rows: Images, present: Tensor, labels: Tensor, names: Names
+    ) -> tuple[list[Answer], Context, Weighing]:
         """Each step's answers for the rows, and what `recall` needs. No row's own soft label is evidence on it."""
         context = self._context(rows, present, labels, names)
         is_example = labels.sum(-2, keepdim=True)

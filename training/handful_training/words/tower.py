@@ -35,7 +35,7 @@ TOWER = Tower(
 
 
 class TextTower(nn.Module):
-    """Its blocks are those of the image tower. Padding is attended to, and the last token is read, as in pretraining."""
+    """Its blocks are those of the image tower. As in pretraining, it attends to padding, and reads the last token."""
 
     network = replace(SIGLIP2_BASE.network, has_outliers=False)  # It is not quantized.
 

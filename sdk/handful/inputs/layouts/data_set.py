@@ -24,6 +24,8 @@ class Entry:
     """What stood in place of a label, such as NA."""
     paths: tuple[str, ...] = ()
     """Where a row says that its file is, from the table's folder. A second leaves out a column of folders."""
+    text: str = ""
+    """The cell of a column called text. A row may have that and no image."""
 
 
 @dataclass
@@ -34,3 +36,7 @@ class DataSet:
     """Class folders without an image, each with what it holds instead."""
     table: Path | None = None
     """The file, if it was given alone. Its images may then lie elsewhere."""
+    words: list[Entry] = field(default_factory=list)
+    """The rows whose text describes their class."""
+    classes: list[Label | None] = field(default_factory=list)
+    """In the order in which a table first names them, in either kind of row."""

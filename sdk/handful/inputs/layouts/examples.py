@@ -18,11 +18,27 @@ from handful.inputs.layouts.lone_table import Nearby
 from handful.inputs.layouts.provenance import persons_entries
 from handful.inputs.layouts.row_check import RowCheck, picture_of
 from handful.inputs.support import Pair
+from handful.inputs.text import Text, TextSource
 
 logger = logging.getLogger(__name__)
 
 
 def support_pairs(data_set: DataSet, settings: Settings) -> list[Pair]:
+    pairs = [*map(_words_pair, data_set.words), *_image_pairs(data_set, settings)]
+    order = {str(label): place for place, label in enumerate(data_set.classes)}
+    return sorted(pairs, key=lambda pair: order.get(str(pair[1]), len(order))) if data_set.words else pairs
+
+
+def _words_pair(entry: Entry) -> Pair:
+    if entry.label is None:
+        raise TaskError(f"{entry.where}: the text has no label; name its class, or remove the row")
+    try:
+        return TextSource.of(Text(entry.text)), entry.label
+    except TaskError as error:
+        raise type(error)(f"{entry.where}: {error}") from error
+
+
+def _image_pairs(data_set: DataSet, settings: Settings) -> list[Pair]:
     entries = _labelled(persons_entries(data_set.entries), data_set.name)
     for label, instead in data_set.empty_classes.items():
         but = f" but {instead}" if instead else ""

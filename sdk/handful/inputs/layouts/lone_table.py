@@ -14,7 +14,7 @@ from handful.core.wording import some
 from handful.inputs.archives import is_named_zip, open_zip
 from handful.inputs.folder_names import is_container
 from handful.inputs.folders import Keep, is_clutter, list_folder, list_zip
-from handful.inputs.layouts.data_set import DataSet
+from handful.inputs.layouts.data_set import DataSet, Entry
 from handful.inputs.layouts.matching import FileIndex
 from handful.inputs.layouts.tables import Budget, read_rows
 from handful.inputs.paths import exists, path_text
@@ -29,7 +29,8 @@ PROBES = 5
 
 def read(table: Path, settings: Settings) -> DataSet:
     nearby, home = Nearby(table, settings), table.parent
-    rows = read_rows(Source(str(table), table), Budget(is_packed=False))
+    every = read_rows(Source(str(table), table), Budget(is_packed=False), with_words=True)
+    rows = [row for row in every if row.name or not row.text]
     rows = [replace(row, image=row.image or nearby.file(row.paths[0], home, row.name)) for row in rows]
     # The names in our own tables start from whatever folder was labelled, which only a support looks for.
     is_ours = all(row.cells.get("name") == row.paths[0] and "." in row.paths[0] for row in rows)
@@ -38,7 +39,15 @@ def read(table: Path, settings: Settings) -> DataSet:
         paths = [folder / name for folder, _, names in walk for name in names]
         files = [Source(path_text(path.relative_to(home).as_posix()), path, SUPPORT) for path in paths]
         rows = FileIndex(files).matched(rows, table.name)
-    return DataSet(str(table), rows, table=table)
+    classes = list(dict.fromkeys(row.label for row in every))
+    return DataSet(str(table), rows, table=table, words=_words(every), classes=classes)
+
+
+def _words(rows: list[Entry]) -> list[Entry]:
+    """Texts beside images are captions, and are left out, if they differ within a class."""
+    beside = {(row.label, row.text) for row in rows if row.name and row.text}
+    are_captions = len(beside) > len({label for label, _ in beside})
+    return [row for row in rows if row.text and not (row.name and (are_captions or row.label is None))]
 
 
 class Nearby:

@@ -16,8 +16,11 @@ UNREAD_ENDINGS = (*SPREADSHEETS, ".xml", ".mat", ".rds", ".feather", ".arrow")
 ENDINGS = {*TEXT_ENDINGS, *UNREAD_ENDINGS, ".parquet"}
 
 
-def read_rows(table: Source, budget: Budget, *, only_named: bool = False) -> list[Entry]:
-    """Their files are not looked for yet. With `only_named`, no column is the label just because there is no other."""
+def read_rows(table: Source, budget: Budget, *, only_named: bool = False, with_words: bool = False) -> list[Entry]:
+    """Their files are not looked for yet. With `only_named`, no column is the label just because there is no other.
+
+    `with_words` lets a row have a text in place of an image.
+    """
     if (ending := PurePosixPath(table.name).suffix.lower()) in UNREAD_ENDINGS:
         kind = "a spreadsheet" if ending in SPREADSHEETS else "in a format that handful does not read"
         raise UnknownTableError(f"{table.name} is {kind}: save its labels as 'CSV UTF-8', with the columns image,label")
@@ -25,9 +28,9 @@ def read_rows(table: Source, budget: Budget, *, only_named: bool = False) -> lis
         found = parquet_file.records(table, budget)
     else:
         budget.spend(TEXT_BYTES * (file_size(table.content) or 0), table)
-        found = json_file.records(table) if ending in JSON_ENDINGS else csv_file.records(table)
+        found = json_file.records(table) if ending in JSON_ENDINGS else csv_file.records(table, with_words)
     records = []
     for record in found:
         budget.spend(CELL_BYTES * max(len(record[1]), LEAST_CELLS), table)
         records.append(record)
-    return as_entries(records, table.name, only_named) if records else []
+    return as_entries(records, table.name, only_named, with_words) if records else []

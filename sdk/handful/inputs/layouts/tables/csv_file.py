@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 from contextlib import suppress
 
-from handful.inputs.columns import IMAGE_COLUMNS, LABEL_COLUMNS, other_columns, usual_column
+from handful.inputs.columns import IMAGE_COLUMNS, LABEL_COLUMNS, TEXT_COLUMNS, other_columns, usual_column
 from handful.inputs.layouts.tables.records import Missing, RawRow
 from handful.inputs.source import Source
 from handful.inputs.table import PROBABILITY, TableRow, read_columns
@@ -14,13 +14,14 @@ MISSING = frozenset({"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "
 MAX_LIST_LETTERS = 1000
 
 
-def records(table: Source) -> Iterator[RawRow]:
+def records(table: Source, with_words: bool = False) -> Iterator[RawRow]:
     """A header that names its label column is preferred, since a title line may look like one that does not."""
 
     def named(header: list[str]) -> list[str]:
         unread = {column for column in other_columns(header) if not column.startswith(PROBABILITY)}
-        label = usual_column(header, LABEL_COLUMNS)
-        return [column for column in unnamed(header) if column == label or column not in unread] if label else []
+        label, text = usual_column(header, LABEL_COLUMNS), usual_column(header, TEXT_COLUMNS) if with_words else None
+        columns = header if text else unnamed(header)
+        return [column for column in columns if column in (label, text) or column not in unread] if label else []
 
     def unnamed(header: list[str]) -> list[str]:
         return header if usual_column(header, IMAGE_COLUMNS) and other_columns(header) else []

@@ -31,10 +31,12 @@ class Missing(str):
     """Text that a tool writes for a missing value, such as R's NA."""
 
 
-def as_entries(records: Sequence[RawRow], table: str, only_named: bool) -> list[Entry]:
+def as_entries(records: Sequence[RawRow], table: str, only_named: bool, with_words: bool = False) -> list[Entry]:
     header = list(dict.fromkeys(column for _, values in records for column in values))
     pictures = [column for column, value in records[0][1].items() if is_stored_file(value)]
-    if (images := pictures[0] if len(pictures) == 1 else usual_column(header, names.IMAGE_COLUMNS)) is None:
+    images = pictures[0] if len(pictures) == 1 else usual_column(header, names.IMAGE_COLUMNS)
+    words = usual_column(header, names.TEXT_COLUMNS) if with_words else None
+    if images is None and words is None:
         raise UnknownTableError(f"{table} has the columns {some(header)}: call the one that names the images image")
     if usual_column(header, names.BOX_COLUMNS) and not usual_column(header, ["label"]):
         raise refusal(table, "boxes")
@@ -51,7 +53,7 @@ def as_entries(records: Sequence[RawRow], table: str, only_named: bool) -> list[
             [(_likeliest(row), cell_text(label) or None) for row, label in zip(rows, labels, strict=True)]
         )
     columns = {key: usual_column(header, [key]) for key in (*KEPT_COLUMNS, "annotation_id")}
-    columns |= {"image": images, "folder": usual_column(header, names.FOLDER_COLUMNS)}
+    columns |= {"image": images, "text": words, "folder": usual_column(header, names.FOLDER_COLUMNS)}
     if usual_column([images], names.PATH_COLUMNS):
         columns["file"] = usual_column(header, names.FILE_NAME_COLUMNS)
     labels = [label[0] if isinstance(label, list) and len(label) == 1 else label for label in labels]
@@ -71,7 +73,8 @@ def _likeliest(row: Mapping[str, Any]) -> str | None:
 
 def _entry(where: str, values: Mapping[str, Any], columns: Mapping[str, Any], label: object) -> Entry:
     given: dict[str, Any] = {key: values.get(column) for key, column in columns.items() if column is not None}
-    image, embedded = given.pop("image"), None
+    image, embedded, words = given.pop("image", None), None, given.pop("text", None)
+    words = "" if isinstance(words, Missing) else cell_text(words)
     if is_stored_file(image):
         image, embedded = image["path"], image["bytes"]
     elif isinstance(image, bytes):
@@ -83,10 +86,11 @@ def _entry(where: str, values: Mapping[str, Any], columns: Mapping[str, Any], la
     name = name or (where.rpartition("/")[2] if embedded else "")
     is_mark = isinstance(label, Missing) and "check" not in cells
     checked = None if is_mark else _one_label(str(label) if isinstance(label, str) else label, f"{name} ({where})")
-    if not name and checked is not None:
-        raise TaskError(f"{where}: the image is empty; fill it in or remove the row")
+    if not name and not words and checked is not None:
+        empty = " and ".join(f"the {key}" for key in ("image", "text") if columns[key] is not None)
+        raise TaskError(f"{where}: {empty} {'are' if ' and ' in empty else 'is'} empty; fill it in or remove the row")
     source = Source(name, embedded, SUPPORT) if embedded else None
-    return Entry(name, source, checked, where, cells, cell_text(label) if is_mark else "", paths)
+    return Entry(name, source, checked, where, cells, cell_text(label) if is_mark else "", paths, words)
 
 
 def _name_and_paths(path: str, cells: dict[str, str], columns: Mapping[str, Any]) -> tuple[str, tuple[str, ...]]:
