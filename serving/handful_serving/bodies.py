@@ -32,7 +32,8 @@ async def small_fields(request: Request) -> Fields:
         async for chunk in request.stream():
             if (received := received + len(chunk)) > SMALL_BODY.body_bytes:
                 raise LimitError("this request takes no files, and only a few short fields")
-            yield chunk
+            if chunk:
+                yield chunk
 
     try:
         async with asyncio.timeout(STALL_SECONDS):

@@ -3,7 +3,6 @@
 import asyncio
 import pickle
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from zipfile import ZipFile
 
 import httpx
@@ -14,14 +13,8 @@ import handful
 from handful.core.errors import UnknownClassifierError
 from handful.pipeline.check import check_support
 from tests import toy
-from tests.sdk.client.tools import assert_same, error_of, sent
-
-TARGETS = toy.targets()[0]
-OTHERS = toy.support(("yellow", "purple"))
-
-
-def assert_as_local(remote, local):
-    assert_same(replace(remote, classifier=None, classifier_version=None), local)
+from tests.sdk.client.tools import error_of, sent
+from tests.serving.published.tools import OTHERS, TARGETS, assert_as_local
 
 
 def state(client, name):

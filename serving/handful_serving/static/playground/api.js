@@ -1,4 +1,4 @@
-// The playground's calls to the server, which keeps nothing between them.
+// The playground's calls to the server, which keeps only what is published.
 
 import { ask } from "../ui/dialogs.js";
 import { call } from "../ui/http.js";
@@ -38,11 +38,18 @@ async function readKey() {
 /** Whether the request failed before the server could consider it. */
 export const isCutOff = ({ code }) => code === "unreachable" || code === "no_key";
 
-export const post = (path, body, signal) => callWithKey(path, { method: "POST", body, signal });
+export const send = (method, path, body, signal) => callWithKey(path, { method, body, signal });
+
+export const post = (path, body, signal) => send("POST", path, body, signal);
+
+export const getJson = async (path) => (await callWithKey(path)).json();
+
+/** Whether another key might be allowed what was refused. */
+export const wantsOtherKey = ({ code }) => code === "forbidden" && Boolean(key);
 
 /** What a model would still download changes, so it can be asked for `afresh`. */
 export async function listModels({ afresh = false } = {}) {
-  if (afresh || !catalogue) catalogue = await (await callWithKey("models")).json();
+  if (afresh || !catalogue) catalogue = await getJson("models");
   return catalogue;
 }
 

@@ -3,16 +3,18 @@
 import { confirm } from "../ui/dialogs.js";
 import { count, h, single } from "../ui/dom.js";
 import { toolButton } from "../ui/icons.js";
-import { attempt, LASTING, say, withdraw } from "../ui/notices.js";
+import { attempt, complain, LASTING, say, withdraw } from "../ui/notices.js";
 import { commonPlaces, describePlace, isCommonPlace } from "../ui/places.js";
 import { working } from "../ui/shell.js";
 import { Workbench } from "../ui/workbench.js";
-import { isCutOff, listModels } from "./api.js";
+import { askForKey, isCutOff, listModels, wantsOtherKey } from "./api.js";
 import { downloadCsv } from "./csv.js";
 import { choose } from "./files.js";
 import { Intake } from "./intake.js";
-import { askModel, megabytes, pickModel } from "./model.js";
+import { askModel, hasExamples, megabytes, pickModel } from "./model.js";
+import { askForNames, askForWords, modelForWords } from "./names.js";
 import { picture } from "./pictures.js";
+import { askWhereToPublish, pickPublished, publish } from "./published.js";
 import { button, groupsAt, tally, welcome } from "./screens.js";
 import { State } from "./state.js";
 import { onChangeElsewhere } from "./storage.js";
@@ -25,6 +27,7 @@ class Playground {
   intake = new Intake(this.bench);
   #download = 0; // the bytes that the server has to fetch before the model in use can answer
   #running = null;
+  #isPublishing = false;
   #onScreen = [];
 
   picture = ({ key, name }, { large } = {}) => picture(this.state.files.get(key), name, large);
@@ -35,7 +38,11 @@ class Playground {
     return { nearest: nearest.flatMap(onScreen), map };
   };
 
-  classChoices = ({ name }) => [{ words: "Add examples", run: () => this.intake.take(choose(), name) }];
+  classChoices = ({ name, text }) => [
+    { words: "Add examples", run: () => this.intake.take(choose(), name) },
+    { words: "Describe in words", detail: text, run: () => this.#useWords(askForWords({ name, text })) },
+    text && { words: "Take its words off", run: () => this.bench.act({ do: "describe", name }) },
+  ];
 
   async start() {
     await this.state.load();
@@ -60,11 +67,15 @@ class Playground {
       progress,
       undo: steps.length > 1 && present,
       places: commonPlaces(totals, place),
-      activity: this.#running && totals.all > 0 && working(this.#download ? `Downloading ${megabytes(this.#download)}` : "Labelling"),
+      activity: this.#activity(totals),
       extras: [{ key: "D", words: "Remove", help: "Remove the image from the playground", run: discard }],
       tools: [
         toolButton("plus", "Add images", { onclick: () => this.intake.offer() }),
         toolButton("export", "Download CSV", saving),
+        toolButton("import", "Publish", {
+          disabled: this.#isPublishing || !hasExamples(present.work),
+          onclick: single(() => this.#publish()),
+        }),
       ],
       footer: this.#footer(totals),
       lead:
@@ -86,14 +97,31 @@ class Playground {
   }
 
   #guidance(totals, classes) {
-    if (!totals.all) return { title: "Playground", hint: "", empty: welcome(this.intake, classes.length > 0) };
-    return classes.some(({ person }) => person) || { hint: "Pick an image and press L to name its class." };
+    const { work } = this.state.present;
+    const startFromNames = () => this.#useWords(askForNames());
+    if (!totals.all) {
+      return { title: "Playground", hint: "", empty: welcome(this.intake, classes.length > 0, startFromNames) };
+    }
+    if (work.trying) return { hint: `Labelled by ${this.state.answerer}. Correct some, and publish them.` };
+    return hasExamples(work) || { hint: "Pick an image and press L to name its class, or type class names." };
+  }
+
+  #activity(totals) {
+    if (this.#isPublishing) return working("Publishing");
+    const words = this.#download ? `Downloading ${megabytes(this.#download)}` : "Labelling";
+    return this.#running && totals.all > 0 && working(words);
   }
 
   #footer(totals) {
     const choosing = { type: "button", "data-key": "model", onclick: single(() => this.#chooseModel()) };
     return [
-      h("button.model-menu", choosing, h("span", {}, "Model"), h("b.words", {}, this.state.model || "Choose…")),
+      h("button.model-menu", choosing, h("span", {}, "Model"), h("b.words", {}, this.state.answerer || "Choose…")),
+      h(
+        "div.buttons",
+        {},
+        button(".quiet", "Class names", () => this.#useWords(askForNames())),
+        button(".quiet", "Published", () => this.#tryPublished()),
+      ),
       h(
         "div.buttons",
         {},
@@ -121,8 +149,39 @@ class Playground {
     if (!catalogue) return;
     const chosen = await pickModel(catalogue.models, this.state.model || catalogue.default);
     if (chosen) await this.state.set({ model: chosen.name });
+    if (chosen && this.state.present.work.trying) await this.bench.act({ do: "stopTrying" });
     this.#run();
     await this.bench.refresh();
+    this.bench.grid.focus();
+  }
+
+  /** `asked` resolves to the action, or to nothing if the person thinks better of it. */
+  async #useWords(asked) {
+    const action = await asked;
+    const model = action && (await attempt(() => modelForWords(this.state.model), { topic: "models" }));
+    if (model) await this.state.set({ model });
+    if (model) await this.bench.act(action);
+    this.bench.grid.focus();
+  }
+
+  async #tryPublished() {
+    const chosen = await attempt(pickPublished, { topic: "published" });
+    if (chosen) await this.bench.act({ do: "try", ...chosen });
+    this.bench.grid.focus();
+  }
+
+  async #publish(place) {
+    place ??= await attempt(() => askWhereToPublish(this.state.present.work), { topic: "publish" });
+    if (!place) return this.bench.grid.focus();
+    await this.bench.refresh(() => (this.#isPublishing = true));
+    try {
+      await publish(place, this.state);
+    } catch (error) {
+      const withOtherKey = () => attempt(() => askForKey().then(() => this.#publish(place)));
+      const retry = wantsOtherKey(error) && withOtherKey;
+      complain(`Not published: ${error.message}`, { topic: "publish", seconds: LASTING, retry });
+    }
+    await this.bench.refresh(() => (this.#isPublishing = false));
     this.bench.grid.focus();
   }
 
@@ -142,11 +201,13 @@ class Playground {
     if (!models.some(({ name }) => name === state.model)) state.model = fallback;
     if (state.isAnswered) return withdraw("model");
     const served = models.find(({ name }) => name === state.model);
-    this.#download = served.download_bytes;
+    const { trying, classes } = state.present.work;
+    const hasWords = classes.some(({ text }) => text);
+    this.#download = trying ? 0 : served.download_bytes + (hasWords ? served.words_download_bytes : 0);
     if (this.#download) this.bench.refresh();
     await new Promise((resolve) => setTimeout(resolve, 1000 * PAUSE_SECONDS));
     signal.throwIfAborted();
-    const { present, files, model } = state;
+    const { present, files, model, answerer } = state;
     const byKey = await askModel(present.work, files, model, signal).catch(async (error) => {
       // What the model said of an earlier task is no answer to one that it refuses.
       if (!signal.aborted && !isCutOff(error)) await state.dropAnswers();
@@ -154,10 +215,11 @@ class Playground {
     });
     signal.throwIfAborted();
     withdraw("model");
-    await state.set({ answers: { byKey, model, stamp: present.stamp } });
+    await state.set({ answers: { byKey, model: answerer, stamp: present.stamp } });
     const labelled = [...byKey.values()].filter(({ confidence }) => confidence != null).length;
     if (!labelled) return;
-    served.download_bytes = 0;
+    if (!trying) served.download_bytes = 0;
+    if (!trying && hasWords) served.words_download_bytes = 0;
     say(`The model labelled ${count(labelled, "image")}`);
   }
 }

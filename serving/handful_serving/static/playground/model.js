@@ -24,37 +24,72 @@ export function pickModel(models, inUse) {
   return menu("Choose a model", models.map(choice)).then((chosen) => chosen?.model);
 }
 
-/** Resolves to the answers by key. Originals are sent, for the command's own answer, until they grow too large. */
-export async function askModel({ classes, pictures }, files, model, signal) {
-  const examples = classes.flatMap(({ id }) => pictures.filter(({ classId }) => classId === id));
-  const targets = pictures.filter(({ classId }) => classId === undefined);
-  if (!examples.length || !targets.length) return new Map();
+const pileOf = ({ pictures }) => pictures.filter(({ classId }) => classId === undefined);
 
-  const { limits, models } = await listModels();
+export const hasExamples = ({ classes, pictures }) =>
+  classes.some(({ id, text }) => text || pictures.some(({ classId }) => classId === id));
+
+/** The person's labelled pictures, under names that differ. */
+async function examplesOf({ classes, pictures }, model) {
+  const examples = classes.flatMap(({ id }) => pictures.filter(({ classId }) => classId === id));
   // "None of these" is learned as one more class, which a model with a fixed number of them has no room for.
-  const { ways } = models.find(({ name }) => name === model).accepts;
-  if (!ways) examples.push(...pictures.filter(({ classId }) => classId === null));
-  const sent = [...examples, ...targets];
+  const { ways } = (await listModels()).models.find(({ name }) => name === model).accepts;
+  return namedApart([], ways ? examples : [...examples, ...pictures.filter(({ classId }) => classId === null)]);
+}
+
+/** `pictures` are lists by field. Originals are sent, for the command's own answer, until they grow too large. */
+async function formOf(pictures, files, signal) {
+  const { limits } = await listModels();
+  const sent = Object.values(pictures).flat();
   if (sent.length > limits.images) {
     throw new Error(`This server takes ${limits.images} images at a time, and these are ${sent.length}.`);
   }
   const bytes = sent.reduce((sum, { key }) => sum + files.get(key).size, 0);
   const shrinks = bytes > Math.min(ORIGINALS_BYTES, limits.body_bytes / 2);
-  const names = new Map([...namedApart([], examples), ...targets].map(({ key, name }) => [key, name]));
   const form = new FormData();
-  for (const { key, classId } of sent) {
-    signal.throwIfAborted();
-    const file = shrinks ? await smallCopy(files.get(key)) : files.get(key);
-    form.append(classId === undefined ? "target" : "support", file, names.get(key));
+  for (const [field, members] of Object.entries(pictures)) {
+    for (const { key, name } of members) {
+      signal?.throwIfAborted();
+      form.append(field, shrinks ? await smallCopy(files.get(key)) : files.get(key), name);
+    }
   }
+  return form;
+}
+
+/** `others` are the form's unlabelled pictures. */
+async function taskForm({ classes }, examples, others, files, model, signal) {
+  const form = await formOf({ support: examples, ...others }, files, signal);
   const labelOf = new Map(classes.map(({ id, name }) => [id, name]));
   for (const { classId } of examples) form.append("labels", labelOf.get(classId) ?? NONE_OF_THESE);
+  for (const { name, text } of classes.filter(({ text }) => text)) {
+    form.append("support", `text:${text}`);
+    form.append("labels", name);
+  }
   form.append("model", model);
-  form.append("on_error", "skip");
-  const reply = await (await post("adapt_and_predict", form, signal)).json();
+  return form;
+}
 
+/** What there is to publish. A picture that could not be read is left out of the pile. */
+export async function supportForm({ present: { work }, files, model, answers }, { withPile }) {
+  const readable = pileOf(work).filter(({ key }) => !answers.byKey.get(key)?.error);
+  return taskForm(work, await examplesOf(work, model), { pile: withPile ? readable : [] }, files, model);
+}
+
+/** Resolves to the answers by key: those of the published version that is being tried, or else of the model. */
+export async function askModel(work, files, model, signal) {
+  const { trying } = work;
+  const target = pileOf(work);
+  if (!target.length || !(trying || hasExamples(work))) return new Map();
+  const examples = trying ? [] : await examplesOf(work, model);
+  const form = await (trying ? formOf({ target }, files, signal) : taskForm(work, examples, { target }, files, model, signal));
+  form.append("on_error", "skip");
+  const route = trying ? `classifiers/${trying.classifier}@${trying.version}/predict` : "adapt_and_predict";
+  return answersOf(await (await post(route, form, signal)).json(), work, examples, target);
+}
+
+function answersOf(reply, { classes }, examples, targets) {
   const idOf = new Map(classes.map(({ id, name }) => [name, id]));
-  const exampleNamed = new Map(examples.map((example) => [names.get(example.key), example]));
+  const exampleNamed = new Map(examples.map((example) => [example.name, example]));
   const known = (named) => (named ?? []).map((name) => exampleNamed.get(name)).filter(Boolean);
   const answer = ({ label, label_before_critic: before, confidence, unknown, nearest, map, error }) => ({
     classId: idOf.get(label),

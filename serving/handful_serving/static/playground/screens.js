@@ -58,7 +58,7 @@ export function groupsAt(place, rows, classes, { shown, seen }) {
 }
 
 /** What stands where the pile will be. */
-export function welcome(intake, hasClasses) {
+export function welcome(intake, hasClasses, startFromNames) {
   const zone = (name, symbol, title, words, ...buttons) =>
     h(
       "div.zone",
@@ -76,6 +76,7 @@ export function welcome(intake, hasClasses) {
       ? "Drop more class folders here."
       : "Drop a folder of class folders. Five images a class are a good start.",
     button("", "Choose class folders", () => intake.toClasses(choose({ folder: true }))),
+    button("", "Type class names", startFromNames),
   );
   const pile = zone(
     "pile",
@@ -90,7 +91,7 @@ export function welcome(intake, hasClasses) {
     : emptyState(
         null,
         "Label a pile of images from a few examples",
-        "They go to this server only, and it keeps none of them.",
+        "They go to this server only, and it keeps none unless you publish them.",
         button(".primary", "Load the example", () => intake.takeExample()),
       );
   element.append(h("div.zones", {}, examples, pile));

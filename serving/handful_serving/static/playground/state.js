@@ -14,7 +14,7 @@ export class State {
   /** Each is { work, words, stamp }, and the last is the present. */
   steps = [START];
   files = new Map();
-  /** `stamp` names the step that they answer, and `model` the model that gave them. */
+  /** `stamp` names the step that they answer, and `model` the `answerer` that gave them. */
   answers = { byKey: new Map() };
   model = "";
 
@@ -24,11 +24,17 @@ export class State {
 
   get rows() {
     const { byKey, model } = this.answers;
-    return rowsOf(this.present.work, model === (this.model || model) ? byKey : new Map());
+    return rowsOf(this.present.work, model === (this.answerer || model) ? byKey : new Map());
+  }
+
+  /** The published version that is being tried, or else the model. */
+  get answerer() {
+    const { trying } = this.present.work;
+    return trying ? `${trying.classifier}@${trying.version}` : this.model;
   }
 
   get isAnswered() {
-    return this.answers.stamp === this.present.stamp && this.answers.model === this.model;
+    return this.answers.stamp === this.present.stamp && this.answers.model === this.answerer;
   }
 
   async load() {

@@ -1,6 +1,8 @@
 // The playground's work, as a value that each action replaces. Undo keeps the old ones.
 //
-// work     { classes: [{ id, slot, name }], pictures: [{ key, path, name, inPile, classId }], nextId }
+// work     { classes: [{ id, slot, name, text }], pictures: [{ key, path, name, inPile, classId }], nextId, trying }
+// text     the words that describe a class, if it has any.
+// trying   the published { classifier, version, classes } that labels the pile, in place of the person's examples.
 // classId  the person's label: a class's id, null for "none of these", and undefined for no label.
 // A picture that is not in the pile is an example only, and joins the pile when its label goes.
 
@@ -8,6 +10,7 @@ import { freeSlot } from "../ui/bar.js";
 import { NONE } from "../ui/cards.js";
 import { count } from "../ui/dom.js";
 
+export const MOST_LETTERS = 500;
 export const NO_WORK = { classes: [], pictures: [], nextId: 0 };
 
 /** `newcomers`, under names that differ from each other's and from those of `pictures`. */
@@ -59,6 +62,24 @@ function checkIsFree({ classes }, name) {
     throw refusal(`There is a class “${name}” already. You can merge into it.`);
 }
 
+function checkIsOwn({ trying }, name) {
+  if (trying?.classes.includes(name))
+    throw refusal(`“${name}” is a class of ${trying.classifier}. Choose a model first, to go back to your own examples.`);
+}
+
+/** `texts` has the new words of some classes, by name. The model then answers, and no published classifier. */
+function described(work, texts) {
+  const classes = work.classes.map((each) => (texts.has(each.name) ? { ...each, text: texts.get(each.name) } : each));
+  const owners = new Map();
+  for (const { name, text } of classes.filter(({ text }) => text)) {
+    const other = owners.get(text.toLowerCase());
+    if (other) throw refusal(`“${other}” and “${name}” would have the same words. Give each its own.`);
+    if (text.length > MOST_LETTERS) throw refusal(`A name has ${text.length} letters, and the limit is ${MOST_LETTERS}.`);
+    owners.set(text.toLowerCase(), name);
+  }
+  return { ...work, classes, trying: undefined };
+}
+
 function withClasses(work, names) {
   let { classes, nextId } = work;
   for (const name of new Set(names)) {
@@ -81,6 +102,7 @@ function relabelled(work, classIds) {
 }
 
 function moved(work, from, to) {
+  checkIsOwn(work, work.classes.find(({ id }) => id === from).name);
   const members = work.pictures.filter(({ classId }) => classId === from);
   return withoutClass(relabelled(work, new Map(members.map(({ key }) => [key, to]))), from);
 }
@@ -111,10 +133,26 @@ export const ACTIONS = {
   },
   rename(work, { name, to }) {
     checkIsFree(work, to);
+    checkIsOwn(work, name);
     const id = idOf(work, name);
-    const classes = work.classes.map((each) => (each.id === id ? { ...each, name: to } : each));
+    const renamed = (each) => ({ ...each, name: to, text: each.text === name ? to : each.text });
+    const classes = work.classes.map((each) => (each.id === id ? renamed(each) : each));
     return [{ ...work, classes }, `Renamed ${name} to ${to}`];
   },
+  name(work, { names }) {
+    if (!names.length) throw refusal("There is no name in that.");
+    const texts = new Map(names.map((name) => [name, name]));
+    return [described(withClasses(work, names), texts), `Named ${count(texts.size, "class", "classes")}`];
+  },
+  describe: (work, { name, text }) => [
+    described(work, new Map([[name, text]])),
+    text ? `Described ${name} as “${text}”` : `Took the words off ${name}`,
+  ],
+  try: (work, { classifier, version, classes }) => [
+    { ...withClasses(work, classes), trying: { classifier, version, classes } },
+    `Trying ${classifier}@${version}`,
+  ],
+  stopTrying: (work) => [{ ...work, trying: undefined }, "Went back to your own examples"],
   merge: (work, { name, to }) => [moved(work, idOf(work, name), idOf(work, to)), `Merged ${name} into ${to}`],
   remove: (work, { name }) => [moved(work, idOf(work, name), undefined), `Removed the class ${name}`],
   /** `found` are { key, path, label }. Those with a label are examples, and the others join the pile. */
