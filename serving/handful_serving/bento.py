@@ -15,6 +15,7 @@ import handful
 from handful.bundle import Bundle
 from handful.bundle.catalog import SHIPPED
 from handful.bundle.trunk import embed_graph
+from handful.bundle.words import WORDS_FOLDER
 from handful.core.built import checksum_file
 from handful.encoders.shipped import ENCODERS_FOLDER
 from handful.heads import open_head
@@ -47,6 +48,7 @@ def _pack(source: Path, settings: ServerSettings) -> None:
         shutil.copytree(package, source / package.name, ignore=left_out)
     shutil.copytree(EXAMPLE, source / PACKAGE.name / "example")
     shutil.copytree(SHIPPED / ENCODERS_FOLDER, source / "handful" / "models" / ENCODERS_FOLDER)
+    shutil.copytree(WORDS_FOLDER, source / "handful" / "models" / WORDS_FOLDER.relative_to(SHIPPED))
     default, *others = served_bundles(settings).values()
     (source / DEFAULT_MODEL_FILE).write_text(default.name, encoding="utf-8")
     for bundle in (default, *filterfalse(_is_shipped_and_large, others)):

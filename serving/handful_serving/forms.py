@@ -15,14 +15,16 @@ from starlette.requests import Request
 
 from handful.core.errors import TaskError
 from handful.predictions import OnError
+from handful.wire.protocol import TEXT_PREFIX
 from handful.wire.spool import Upload
 from handful_serving.uploads import Fields
 
-File = Annotated[
-    InstanceOf[Upload],
+FILE_SCHEMAS = (
     WithJsonSchema({"type": "file", "format": "binary"}, mode="validation"),  # For BentoML's client.
     WithJsonSchema({"type": "string", "format": "binary"}, mode="serialization"),  # For OpenAPI.
-]
+)
+File = Annotated[InstanceOf[Upload], *FILE_SCHEMAS]
+FileOrWords = Annotated[InstanceOf[Upload] | str, *FILE_SCHEMAS]
 FILE_FIELDS = ("support", "target", "classifier", "pile")
 
 ModelName = Annotated[str, Field(description="A name from `/models`.")]
@@ -64,10 +66,11 @@ class Form(IODescriptor):
 
 
 class AdaptForm(Form):
-    support: list[File] = Field(
+    support: list[FileOrWords] = Field(
         default_factory=list,
         description="The examples: images, or ZIPs or features files of one class each."
-        " Or one ZIP of class folders, or its features, and no `labels`.",
+        " Or one ZIP of class folders, or its features, and no `labels`."
+        " With a model that reads words, also text such as `text:a straw hat`.",
     )
     labels: list[str] = Field(default_factory=list, description="The class of each `support` file, in the same order.")
     classifier: File | SkipJsonSchema[None] = Field(
@@ -107,11 +110,14 @@ def _is_blank(value: str | Upload) -> bool:
 
 
 def _check_kind(name: str, values: list[str | Upload]) -> None:
-    if name in FILE_FIELDS and not all(isinstance(value, Upload) for value in values):
+    texts = [value for value in values if isinstance(value, str)]
+    if name in FILE_FIELDS and not all(name == "support" and text.startswith(TEXT_PREFIX) for text in texts):
+        words = f", or words after {TEXT_PREFIX!r}" if name == "support" else ""
         raise TaskError(
-            f"{name} must be an uploaded file, as in curl -F {name}=@FILE: the server opens no path and fetches no URL"
+            f"{name} must be an uploaded file, as in curl -F {name}=@FILE{words}: the server opens no path and fetches"
+            " no URL"
         )
-    if name not in FILE_FIELDS and not all(isinstance(value, str) for value in values):
+    if name not in FILE_FIELDS and len(texts) < len(values):
         raise TaskError(f"{name} must be text, not a file")
 
 

@@ -93,7 +93,7 @@ class Handful:
     async def adapt_and_predict(
         self,
         ctx: bentoml.Context,
-        support: list[Upload],
+        support: list[Upload | str],
         labels: list[str],
         classifier: Upload | None,
         pile: list[Upload],
@@ -125,7 +125,7 @@ class Handful:
     async def adapt(
         self,
         ctx: bentoml.Context,
-        support: list[Upload],
+        support: list[Upload | str],
         labels: list[str],
         classifier: Upload | None,
         pile: list[Upload],

@@ -7,6 +7,8 @@ from concurrent.futures import Future
 
 from handful.bundle import Bundle, find_bundles, open_bundle, read_bundle
 from handful.bundle.trunk import download_bytes
+from handful.bundle.weights import missing_bytes
+from handful.bundle.words import reads_words, shipped_words
 from handful.core.errors import ModelError
 from handful.features.rows import FEATURE_TYPE
 from handful.pipeline.pipeline import Pipeline
@@ -46,6 +48,7 @@ class Shelf:
         self.loaded: dict[str, Pipeline] = {}
         self.names = list(self._bundles)
         self.default = self.names[0]
+        self.for_words = next((name for name, each in self._bundles.items() if reads_words(each)), self.default)
 
     async def model(self, name: str) -> Pipeline:
         """`name` comes from a request, so it is a key and never a path. An empty one means the default."""
@@ -90,6 +93,9 @@ class Shelf:
         manifest, model = bundle.manifest, self.loaded.get(bundle.name)
         width = sum(output.width for output in manifest.trunk.outputs) if manifest.trunk else 0
         in_a_reply = (self._settings.max_reply_mib << 20) // (FEATURE_TYPE.itemsize * width + NAME_BYTES)
+        download = 0 if model else download_bytes(bundle, self._settings, cuda=self._settings.may_use_gpu)
+        # The text encoder is in the same file as the trunk.
+        for_words = missing_bytes(shipped_words().manifest.tower.weights) if reads_words(bundle) and not download else 0
         return ServedModel(
             name=bundle.name,
             model_id=bundle.model_id,
@@ -101,6 +107,8 @@ class Shelf:
             outputs=manifest.outputs,
             device=model.device if model else None,
             embedder=model.encoder.fingerprint if model else None,
-            download_bytes=0 if model else download_bytes(bundle, self._settings, cuda=self._settings.may_use_gpu),
+            download_bytes=download,
+            words=reads_words(bundle),
+            words_download_bytes=for_words,
             embed_images=min(self._settings.max_images, in_a_reply),
         )

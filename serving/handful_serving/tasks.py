@@ -12,7 +12,9 @@ from handful.inputs.folders import Listing, list_zip
 from handful.inputs.readers import read_zipped_support
 from handful.inputs.saved_features import embedded_pairs
 from handful.inputs.source import SUPPORT, TARGET
-from handful.wire.protocol import support_names
+from handful.inputs.support import Pair
+from handful.inputs.text import Text, TextSource, named_classes
+from handful.wire.protocol import TEXT_PREFIX, support_names
 from handful.wire.spool import Upload
 from handful_serving.settings import ServerSettings
 
@@ -37,25 +39,26 @@ class TaskReader:
         self._settings, self._labels_as_sent = settings, labels_as_sent
         self._images = self._zip_files = self._zip_growth = self._index_bytes = 0
 
-    def support(self, files: Sequence[Upload], labels: Sequence[object], classifier: Upload | None) -> Support:
+    def support(self, files: Sequence[Upload | str], labels: Sequence[object], classifier: Upload | None) -> Support:
         if classifier and (files or labels):
             raise TaskError("the request has both a classifier and a support: send one or the other")
+        lone = files[0] if len(files) == 1 and not labels and isinstance(files[0], Upload) else None
         if classifier:
             archive = open_zip(classifier.open(), classifier.name, self._settings)
             support = classifier_support(archive, classifier.name, self._settings)
-        elif len(files) == 1 and not labels and _is_zip(files[0]):
-            support = read_zipped_support(files[0].open(), files[0].name, self._settings)
-        elif len(files) == 1 and not labels and _is_features(files[0]):
-            listing = Listing(files[0].name, self._features(files[0], SUPPORT))
+        elif lone and _is_zip(lone):
+            support = read_zipped_support(lone.open(), lone.name, self._settings)
+        elif lone and _is_features(lone):
+            listing = Listing(lone.name, self._features(lone, SUPPORT))
             return Support.from_pairs(embedded_pairs(listing, self._settings), self._settings)
         else:
             return self._labelled(files, labels)
         self._count_images(len(support.sources))
         return support
 
-    def saved_model(self, files: Sequence[Upload], classifier: Upload | None) -> str | None:
+    def saved_model(self, files: Sequence[Upload | str], classifier: Upload | None) -> str | None:
         """The model that made the support, if that is a classifier file."""
-        if (file := classifier or (files[0] if len(files) == 1 else None)) and _is_zip(file):
+        if isinstance(file := classifier or (files[0] if len(files) == 1 else None), Upload) and _is_zip(file):
             archive = open_zip(file.open(), file.name, self._settings)
             return read_index(archive, file.name).model if is_classifier(archive) else None
         return None
@@ -71,15 +74,23 @@ class TaskReader:
         ]
         return read_targets(sources, self._settings)
 
-    def _labelled(self, files: Sequence[Upload], labels: Sequence[object]) -> Support:
+    def _labelled(self, given: Sequence[Upload | str], labels: Sequence[object]) -> Support:
+        """Words alone need no labels: each then names its class."""
+        texts = [each.removeprefix(TEXT_PREFIX) for each in given if isinstance(each, str)]
+        self._count_images(len(texts))
+        if not labels and len(texts) == len(given):
+            labels = list(named_classes(texts))
+        files = [each if isinstance(each, Upload) else TextSource.of(Text(each[len(TEXT_PREFIX) :])) for each in given]
         if len(files) != len(labels):
             raise TaskError(
                 f"the request has {len(files)} support files and {len(labels)} labels: send one labels field for each"
                 " file, in the same order, or one ZIP of class folders and no labels"
             )
-        pairs = []
+        pairs: list[Pair] = []
         for file, name, label in zip(files, support_names([file.name for file in files], labels), labels, strict=True):
-            if not (sources := self._sources(file, name, SUPPORT, prefixed=True)):
+            if isinstance(file, TextSource):
+                sources: list[Source] = [replace(file, name=name)]
+            elif not (sources := self._sources(file, name, SUPPORT, prefixed=True)):
                 raise TaskError(f"{name}, of the class {label!r}, holds no images: add some, or leave it out")
             pairs += [(source, label) for source in sources]
         return Support.from_pairs(pairs, self._settings, as_stored=self._labels_as_sent)

@@ -10,6 +10,7 @@ import anyio
 from handful.core.errors import BusyError
 from handful.heads.kernel import LARGE_SUPPORT
 from handful.inputs import Source
+from handful.inputs.text import TextSource
 from handful_serving.memory import MemoryPool
 from handful_serving.metrics import QUEUED, UPLOADING
 from handful_serving.settings import ServerSettings
@@ -32,7 +33,8 @@ def request_size(task: Task, fingerprint: str | None) -> int:
 
 def _brings_features(source: Source, fingerprint: str | None) -> bool:
     made_by = source.features and source.features.embedder
-    return source.content is None or bool(made_by and made_by.fingerprint == fingerprint)
+    is_features = source.content is None and not isinstance(source, TextSource)
+    return is_features or bool(made_by and made_by.fingerprint == fingerprint)
 
 
 class Stoppable(Protocol):

@@ -1,7 +1,8 @@
 """How a worker does any request's work: it reads the task, waits for its turn, and runs the model in a thread."""
 
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import TypeVar
 
@@ -61,10 +62,9 @@ class Workshop:
             # What was read may be a hundred times the upload's size, so a request that has to wait reads again.
             kept = task if job.traffic.has_room(size, memory) else None
             del task
-            return await job.run(partial(self._with_room, memory, lambda: answer(kept or read_task())), size, memory)
-        except ModelError:
-            self.shelf.load_again(model.name)
-            raise
+            work = partial(self._with_room, memory, lambda: answer(kept or read_task()))
+            with self._reloading_after_a_fault(model):
+                return await job.run(work, size, memory)
         finally:
             self._jobs.discard(job)
 
@@ -72,7 +72,16 @@ class Workshop:
         """Work that belongs to no one request takes its turn in the same lines."""
         memory = working_memory(model, task.support, len(task.targets))
         async with traffic.turn(request_size(task, model.encoder.fingerprint), memory):
-            return await anyio.to_thread.run_sync(self._with_room, memory, work, limiter=traffic.runners)
+            with self._reloading_after_a_fault(model):
+                return await anyio.to_thread.run_sync(self._with_room, memory, work, limiter=traffic.runners)
+
+    @contextmanager
+    def _reloading_after_a_fault(self, model: Pipeline) -> Iterator[None]:
+        try:
+            yield
+        except ModelError:
+            self.shelf.load_again(model.name)
+            raise
 
     def _with_room(self, memory: int, work: Callable[[], T]) -> T:
         if self._bounds_memory:

@@ -98,6 +98,7 @@ def test_a_bento_holds_its_code_models_and_trunk(tmp_path):
 
     # Without the shipped models, whose trunk is a download.
     shutil.copytree(ROOT / "models/encoders", (shipped := tmp_path / "shipped") / "encoders")
+    shutil.copytree(ROOT / "models/words", shipped / "words")
     script = "import pathlib, handful.bundle.catalog as c, bentoml_cli.cli as b; "
     script += f"c.SHIPPED = pathlib.Path({str(shipped)!r}); b.cli()"
     environment = bentoml_environment(tmp_path, HANDFUL_MODEL=bundle, HANDFUL_DEVICE="cpu")

@@ -38,7 +38,8 @@ class ClusterScorer:
         self.model_id = bundle.model_id
         # Each node has its own copy of a shipped model, wherever it installed handful. Others are on shared storage.
         is_shipped = find_bundles(settings.model_copy(update={"models": ""})).get(bundle.name) == bundle.folder
-        self._options = replace(options, model=bundle.name if is_shipped else str(bundle.folder))
+        model = (options.model and bundle.name) if is_shipped else str(bundle.folder)
+        self._options = replace(options, model=model)
 
     def score(self, tasks: Iterable[Task]) -> Generator[TaskRecord]:
         with ray_session(self._address, self._settings.threads):

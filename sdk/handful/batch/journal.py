@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
-from handful.batch.records import FORMAT_VERSION, VERSION_KEY, StoredRecord, TaskRecord, to_line
+from handful.batch.records import FORMAT_VERSION, VERSION_KEY, StoredRecord, TaskRecord, has_own_model, to_line
 from handful.core.errors import OutputError
 from handful.core.files import replacing
 
@@ -37,7 +37,7 @@ class Journal:
         self.methods: set[tuple[str | None, str | None, bool]] = set()
         """The `model`, `model_id` and `transductive` of the answers that were there at the start.
 
-        A published classifier has its own model, so its answers have no `model_id` here.
+        An answer whose task had its own model has no `model_id` here.
         """
         if path.exists():
             self._scan()
@@ -91,7 +91,7 @@ class Journal:
                 if record and line.endswith(b"\n"):
                     self._index(record, file.tell() - len(line), len(line))
                     if record.model_id:
-                        model_id = None if record.classifier else record.model_id
+                        model_id = None if has_own_model(vars(record)) else record.model_id
                         self.methods.add((record.model, model_id, record.transductive))
 
     def _parse(self, line: bytes, number: int) -> StoredRecord | None:

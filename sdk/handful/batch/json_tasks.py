@@ -13,6 +13,7 @@ from handful.core.errors import TaskError
 from handful.inputs import Source
 from handful.inputs.columns import cell_text
 from handful.inputs.table import open_text
+from handful.inputs.text import Text, named_classes
 
 
 def read_json_tasks(path: Path) -> Iterator[Task]:
@@ -36,7 +37,7 @@ def task_from_fields(fields: object, place: str, folder: Path) -> Task:
             raise TaskError("a task is an object with an id, a support and a target")
         given = {str(key).strip().lower(): value for key, value in fields.items()}
         task.id = _text(given.get("id"), "the id")
-        task.support = _support(given.get("support", given.get("classifier")))
+        task.support = _support(given.get("support", given.get("classifier")), given.get("classes"))
         target = given.get("target")
         task.target = _paths(target, "the target") if _is_list(target) else _path(target, "the target")
         task.truth = _truth(given.get("truth"))
@@ -72,16 +73,30 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-def _support(support: object) -> str | list[tuple[str, str]]:
+def _support(support: object, names: Any) -> str | list[tuple[str | Text, str]]:
+    if support is None and _is_list(names):
+        return [(text, name) for name, text in named_classes(_text(each, "a class name") for each in names).items()]
     if _is_list(support):
         raise TaskError("the support is a list; write {label: [paths]} or the path of a folder")
     if not isinstance(support, Mapping):
         return _path(support, "the support")
     return [
-        (path, _text(label, "a label"))
-        for label, images in support.items()
-        for path in _paths(images if _is_list(images) else [images], f"the class {label!r}")
+        (example, _text(label, "a label"))
+        for label, given in support.items()
+        for example in _examples(given if _is_list(given) else [given], f"the class {label!r}")
     ]
+
+
+def _examples(values: Any, subject: str) -> list[str | Text]:
+    """A string is a path, and `{"text": ...}` is words."""
+    examples: list[str | Text] = []
+    for value in values:
+        if isinstance(value, Mapping) and [str(key).lower() for key in value] == ["text"]:
+            value = Text(_text(next(iter(value.values())), f"a text of {subject}"))
+        examples.append(value if isinstance(value, Text) else _path(value, f"an image of {subject}"))
+    if not examples:
+        raise TaskError(f"{subject} has no images; add some")
+    return examples
 
 
 def _truth(truth: object) -> str | list[tuple[str, str]]:

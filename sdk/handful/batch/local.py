@@ -5,12 +5,13 @@ from collections.abc import Generator, Iterable
 from concurrent.futures import CancelledError
 from dataclasses import replace
 from itertools import cycle, islice
-from threading import Event
+from threading import Event, Lock
 
 from handful.batch.records import TaskRecord, score_task
 from handful.batch.scorer import Options, in_threads
 from handful.batch.task import Contents, Task
 from handful.bundle import DEFAULT_MODEL, open_bundle
+from handful.bundle.words import WORDS_MODEL
 from handful.core.settings import Settings
 from handful.core.threads import Progress, unwatched
 from handful.inputs import Support
@@ -20,21 +21,31 @@ from handful.result import Result
 
 
 class Worker:
-    """One loaded model. Threads may share it."""
+    """One loaded model, and at the first task with words, one that reads them. Threads may share it."""
 
     def __init__(self, options: Options, settings: Settings, progress: Progress = unwatched) -> None:
         bundle = open_bundle(options.model or DEFAULT_MODEL, settings)
         self._pipeline = Pipeline(bundle, settings, device=options.device, disk_cache=options.cache)
-        self._transductive, self._progress = options.transductive, progress
+        self._options, self._transductive, self._progress = options, options.transductive, progress
+        self._for_words = self._pipeline if options.model or self._pipeline.reads_words else None
+        self._loading = Lock()
 
     def score(self, task: Task) -> TaskRecord:
         return score_task(self._predict, self._pipeline.settings, self._transductive, task)
 
     def _predict(self, task: Contents) -> Result:
         assert isinstance(task.support, Support)
-        return self._pipeline.run(
+        return (self._words_pipeline() if task.has_words else self._pipeline).run(
             task.support, task.targets, transductive=self._transductive, on_error="skip", progress=self._progress
         )
+
+    def _words_pipeline(self) -> Pipeline:
+        with self._loading:
+            if self._for_words is None:
+                settings, options = self._pipeline.settings, self._options
+                bundle = open_bundle(WORDS_MODEL, settings)
+                self._for_words = Pipeline(bundle, settings, device=options.device, disk_cache=options.cache)
+            return self._for_words
 
 
 class LocalScorer:

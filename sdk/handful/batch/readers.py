@@ -13,6 +13,7 @@ from handful.core.files import expand_home
 from handful.inputs.folders import is_clutter
 from handful.inputs.paths import path_text
 from handful.inputs.table import TableRow, read_table
+from handful.inputs.text import Text
 
 TasksLike: TypeAlias = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 
@@ -84,7 +85,7 @@ def _folder_tasks(folder: Path) -> Iterator[Task]:
 def _table_tasks(path: Path) -> Iterator[Task]:
     """A task's rows may be scattered. A first pass finds where each ends, so only unfinished ones are held."""
     last_lines = {}
-    for row in read_table(path, COLUMNS):
+    for row in read_table(path, COLUMNS, ["text"]):
         if not row.cells["task"]:
             raise TaskError(f"{path}, line {row.line}: the task is empty; name it on every row")
         last_lines[row.cells["task"]] = row.line
@@ -92,7 +93,7 @@ def _table_tasks(path: Path) -> Iterator[Task]:
     waiting: dict[str, list[TableRow]] = defaultdict(list)
     ids = iter(last_lines)
     next_id = next(ids, None)
-    for row in read_table(path, COLUMNS):
+    for row in read_table(path, COLUMNS, ["text"]):
         waiting[row.cells["task"]].append(row)
         while next_id in waiting and last_lines[next_id] <= row.line:
             yield _task_from_rows(next_id, waiting.pop(next_id), path)
@@ -100,10 +101,17 @@ def _table_tasks(path: Path) -> Iterator[Task]:
 
 
 def _task_from_rows(task_id: str, rows: list[TableRow], path: Path) -> Task:
-    support, classifiers, target, truth, faults = [], [], [], [], []
+    support: list[tuple[str | Text, str]] = []
+    classifiers, target, truth, faults = [], [], [], []
     for row in rows:
         role, image, label = row.cells["role"], row.cells["image"], row.cells["label"]
-        if not image:
+        # Beside an image, the column is some other table's, such as its captions.
+        if row.cells["text"] and not image and label and role.lower() == "support":
+            try:
+                support.append((Text(row.cells["text"]), label))
+            except TaskError as error:
+                faults.append(f"line {row.line}: {error}")
+        elif not image:
             faults.append(f"line {row.line}: the image is empty; fill it in or remove the row")
         elif role.lower() == "target":
             target.append(image)

@@ -50,11 +50,18 @@ def score_task(predict: Callable[[Contents], Result], settings: Settings, transd
                 marks.append(row["label"] == truth)
     record = {VERSION_KEY: FORMAT_VERSION, "id": task.id, **reply}
     record |= {"transductive": transductive, "fingerprint": fingerprint}
+    if contents.has_words:
+        record["words"] = True
     if marks:
         record["accuracy"] = accuracy(sum(marks), len(marks))
     if contents.unmatched_truth:
         record["unmatched_truth"] = contents.unmatched_truth
     return record
+
+
+def has_own_model(record: TaskRecord) -> bool:
+    """Whether the task, and not the batch, may have chosen the model."""
+    return bool(record.get("classifier") or record.get("words"))
 
 
 def error_record(task_id: str, error: HandfulError) -> TaskRecord:
@@ -77,6 +84,7 @@ class StoredRecord(BaseModel):
     model: str | None = None
     model_id: str | None = None
     classifier: str | None = None
+    words: bool = False
     transductive: bool = True
     fingerprint: str | None = None
     classes: list[str] = []

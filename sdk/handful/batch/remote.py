@@ -36,6 +36,7 @@ class RemoteScorer:
         self._name = options.model or next(iter(models))
         if self._name not in models:
             raise unknown_model(self._name, list(models))
+        self._for_words = options.model or next((name for name, each in models.items() if each.words), self._name)
         self.model_id = models[self._name].model_id
 
     def score(self, tasks: Iterable[Task]) -> Generator[TaskRecord]:
@@ -48,7 +49,9 @@ class RemoteScorer:
         if isinstance(task.support, Reference):
             ask = client.classifier(str(task.support)).predict
         else:
-            ask = partial(client.adapt_and_predict, task.support, model=self._name)
+            ask = partial(
+                client.adapt_and_predict, task.support, model=self._for_words if task.has_words else self._name
+            )
         give_up_at = time.monotonic() + PATIENCE_SECONDS
         failures = 0
         while True:

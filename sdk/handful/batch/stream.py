@@ -8,7 +8,7 @@ from importlib.util import find_spec
 
 from handful.batch.published import Pins
 from handful.batch.readers import TasksLike, read_tasks
-from handful.batch.records import TaskRecord
+from handful.batch.records import TaskRecord, has_own_model
 from handful.batch.scorer import Options, Scorer
 from handful.batch.task import Task
 from handful.core.errors import ModelError, SettingsError, TaskError
@@ -68,10 +68,10 @@ def open_scorer(options: Options, settings: Settings) -> Scorer:
 
 
 def from_one_model(scorer: Scorer, tasks: Iterable[Task]) -> Generator[TaskRecord]:
-    """A server may return with another model, and a cluster's nodes may differ. Published classifiers are exempt."""
+    """A server may come back with another model, and a cluster's nodes may differ."""
     with closing(scorer.score(tasks)) as records:
         for record in records:
-            if "classifier" not in record and record.get("model_id", scorer.model_id) != scorer.model_id:
+            if not has_own_model(record) and record.get("model_id", scorer.model_id) != scorer.model_id:
                 raise ModelError(
                     f"the batch began with the model {scorer.model_id}, and task {record['id']} was answered by"
                     f" {record['model_id']}: put the first one back everywhere"

@@ -20,6 +20,7 @@ from handful.inputs.readers import KEPT_BY_COMMANDS, list_targets
 from handful.inputs.saved_features import holds_features, list_features
 from handful.inputs.source import SUPPORT, TARGET
 from handful.inputs.table import read_table, resolve_path
+from handful.inputs.text import Text, TextSource
 from handful.wire.published import Reference
 
 
@@ -33,6 +34,10 @@ class Contents:
     """True labels by target name."""
     unmatched_truth: list[str]
     """Names that were given a true label and are no target's."""
+
+    @property
+    def has_words(self) -> bool:
+        return isinstance(self.support, Support) and self.support.has_words
 
     def fingerprint(self) -> str:
         """A hash of the images, their names and their labels. It survives copying the files elsewhere."""
@@ -53,8 +58,8 @@ class Task:
     place: str
     """Where it is written, for messages."""
     folder: Path
-    support: str | list[tuple[str, str]] | Reference = field(default_factory=list)
-    """One path, (path, label) pairs, or a version on the server."""
+    support: str | list[tuple[str | Text, str]] | Reference = field(default_factory=list)
+    """One path, (path or words, label) pairs, or a version on the server."""
     target: str | list[str] = field(default_factory=list)
     truth: str | list[tuple[str, str]] = field(default_factory=list)
     """The path of a table, or (target name, label) pairs."""
@@ -81,8 +86,10 @@ class Task:
         classes = support.classes if isinstance(support, Support) else self.classes
         return Contents(support, targets, *self._match_truth(classes, targets))
 
-    def _sources(self, written: str, role: str) -> list[Source]:
+    def _sources(self, written: str | Text, role: str) -> list[Source]:
         """An image or a folder of them, named as written so that the output joins with the user's own table."""
+        if isinstance(written, Text):
+            return [TextSource.of(written)]
         name, path = _as_name(written), resolve_path(written, self.folder)
         if holds_features(path):
             return list_features(path, role).images
@@ -137,7 +144,8 @@ def _unambiguous(aliases: dict[str, str]) -> dict[str, str]:
 
 
 def _digest(source: Source) -> str:
-    return (source.features if source.content is None and source.features else source).digest().hex()
+    is_bare = source.content is None and not isinstance(source, TextSource)
+    return (source.features if is_bare and source.features else source).digest().hex()
 
 
 def _digest_if_readable(source: Source) -> str | None:

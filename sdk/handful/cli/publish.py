@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from handful.cli.options import say_classes
+from handful.cli.options import ClassesOption, class_words, say_classes
 from handful.core.errors import TaskError, UnknownClassifierError
 from handful.core.files import starts_with
 from handful.core.intervals import describe
@@ -40,6 +40,7 @@ def publish(
     pile: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Unlabelled images like those that will come, to learn from.")
     ] = None,
+    classes: ClassesOption = None,
     server: UrlOption = LOCAL_SERVER,
     model: Annotated[str | None, typer.Option(metavar="NAME", help="One of the server's models.")] = None,
     add: Annotated[bool, typer.Option("--add", help="Keep the current version's examples, and add these.")] = False,
@@ -53,25 +54,28 @@ def publish(
 
     NAME or NAME@2 then serves as the support of `handful predict --server`.
     """
-    if support is None and (add or not remove):
-        raise typer.BadParameter("give the examples to publish", param_hint="SUPPORT")
-    if support is None and (pile or model):
+    if support is not None and classes:
+        raise typer.BadParameter("give it in place of a SUPPORT", param_hint="--classes")
+    given = class_words(classes) if classes else support
+    if given is None and (add or not remove):
+        raise typer.BadParameter("give the examples to publish, or --classes", param_hint="SUPPORT")
+    if given is None and (pile or model):
         raise typer.BadParameter("it needs a SUPPORT", param_hint="--pile" if pile else "--model")
-    if support is not None and remove and not add:
+    if given is not None and remove and not add:
         raise typer.BadParameter("with a SUPPORT, it needs --add", param_hint="--remove")
     with _client(server) as client:
         earlier = client.classifier(name)
-        if support is not None:
-            say_classes(examples := read_support(support, Settings.from_environment(), pile=pile))
+        if given is not None:
+            say_classes(examples := read_support(given, Settings.from_environment(), pile=pile))
         with progress_bar(f"Publishing on {client.url}"):
-            if support is None:
+            if given is None:
                 version = earlier.remove(remove or [], promote=promote, check=check)
             elif add:
                 version = earlier.add(examples, remove=remove or [], model=model, promote=promote, check=check)
+            elif support and starts_with(as_path(support), SIGNATURE):  # Only the file names its model.
+                version = client.publish(name, support, pile, model=model, promote=promote, check=check)
             else:
-                # A classifier goes by its path, since its file names its model.
-                given, more = (support, pile) if starts_with(as_path(support), SIGNATURE) else (examples, None)
-                version = client.publish(name, given, more, model=model, promote=promote, check=check)
+                version = client.publish(name, examples, model=model, promote=promote, check=check)
     report = version.report
     for example in report.doubtful_support:
         say(f"warning: support image {example} looks mislabelled: check it")
@@ -161,7 +165,8 @@ def _told(version: "Version") -> str:
 
 def _classifier_rows(found: list["Published"]) -> Iterator[list[object]]:
     yield ["name", "current", "versions"]
-    yield from ([each.name, each.current or "-", len(each.versions)] for each in found)
+    for each in found:
+        yield [each.name, each.current or "-", len(each.versions)]
 
 
 def _version_rows(found: list["Version"]) -> Iterator[list[object]]:

@@ -26,6 +26,7 @@ from handful.features.mapped import RowSpool
 from handful.features.value import Features
 from handful.inputs import LabelsLike, SupportLike, TargetLike, read_support, read_targets
 from handful.predictions import OnError, check_on_error
+from handful.render.advice import warn_of_weak_words
 from handful.result import Result
 from handful.wire.protocol import Catalog, ModelChangedError
 from handful.wire.published import Reference
@@ -117,7 +118,9 @@ class BaseClient(ABC, Generic[Http]):
         targets = await self._blocking(read_targets, target, self.settings, on_error)
         check_on_error(on_error)
         options = {"transductive": bool(transductive), "on_error": on_error}
-        return await self._post(Call("adapt_and_predict", model, options, examples, targets), read_result)
+        result = await self._post(Call("adapt_and_predict", model, options, examples, targets), read_result)
+        warn_of_weak_words(result, examples.classes_without_images)
+        return result
 
     async def _adapt(
         self, support: SupportLike, labels: LabelsLike | None, pile: TargetLike | None, model: str | None

@@ -83,7 +83,7 @@ class Client(PublishingClient[httpx.Client]):
 
         Args:
             support: any support, or a classifier or its file.
-            model: by default the server's. A classifier keeps its own, if the server has that.
+            model: by default the server's. A classifier keeps its own, and words get one that reads them.
             promote: whether the new version becomes the current one. The first always does.
             check: whether to cross-validate it, which takes up to ten more adaptations.
         """

@@ -28,27 +28,24 @@ class Form:
     def __init__(self) -> None:
         self.size = PART_BYTES
         self._spool = Spool(MEMORY_BYTES)
-        self._texts: dict[str, list[bytes]] = {}
-        self._files: list[Any] = []
+        self._parts: list[Any] = []
 
     def add_text(self, field: str, text: object) -> None:
         value = str(text).encode(errors="replace")
-        self._texts.setdefault(field, []).append(value)
+        self._parts.append((field, (None, value)))  # As a part, so that words keep their place among the files.
         self.size += PART_BYTES + len(value)
 
     def add_file(self, field: str, name: str, data: bytes) -> None:
         start = self._spool.size
         self._spool.append(data)
         upload = self._spool.since(start, name_on_server(name))
-        self._files.append((field, (upload.name, UploadReader(upload), "application/octet-stream")))
+        self._parts.append((field, (upload.name, UploadReader(upload), "application/octet-stream")))
         self.size += PART_BYTES + len(upload.name.encode()) + len(data)
 
     def request(
         self, http: httpx.Client | httpx.AsyncClient, method: str, route: str, headers: Mapping[str, str]
     ) -> httpx.Request:
-        # As parts without a file name, so that a form of text alone is multipart too.
-        texts = [(field, (None, value)) for field, values in self._texts.items() for value in values]
-        request = http.build_request(method, route, files=[*texts, *self._files], headers=headers)
+        request = http.build_request(method, route, files=self._parts, headers=headers)
         if self.size <= MEMORY_BYTES:
             request.read()  # It then goes out in one write, not in four for each part.
         return request

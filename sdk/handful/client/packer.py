@@ -15,8 +15,10 @@ from handful.core.threads import map_in_threads
 from handful.features.file import write_rows
 from handful.features.rows import FEATURE_TYPE, EmbedderRecord, FeatureRow, stack
 from handful.inputs import Source, Support
+from handful.inputs.class_names import class_key
 from handful.inputs.classifier_file import Example, Index, file_digest, stored_image, write_classifier
-from handful.wire.protocol import Catalog, Limits, support_names
+from handful.inputs.text import TextSource
+from handful.wire.protocol import TEXT_PREFIX, Catalog, Limits, support_names
 from handful.wire.published import Reference
 
 PART_HEADER_BYTES = 512
@@ -43,7 +45,7 @@ class Call:
 
 @dataclass(frozen=True)
 class _Part:
-    """One uploaded file: an image, or with an `embedder` the features of a run of sources."""
+    """One value: an image, words, or with an `embedder` the features of a run of sources."""
 
     field: str
     sources: list[Source]
@@ -53,7 +55,13 @@ class _Part:
 
     @property
     def name(self) -> str:
+        if self.words:
+            return class_key(self.words)
         return "features" if self.embedder else name_on_server(self.sources[0].name)
+
+    @property
+    def words(self) -> str | None:
+        return first.text.words if isinstance(first := self.sources[0], TextSource) else None
 
 
 class Packer:
@@ -89,22 +97,25 @@ class Packer:
     def _add_support(self, support: Support, spare_images: bool) -> list[_Part]:
         """Returns the files that are still to be written."""
         # The encoder of features that come without their images reads the whole task.
-        bare = [each.features for each in (*support.sources, *self.call.targets) if each.content is None]
+        texts = [each for each in support.sources if isinstance(each, TextSource)]
+        images = (each for each in (*support.sources, *self.call.targets) if not isinstance(each, TextSource))
+        bare = [each.features for each in images if each.content is None]
         if spare_images and all(
             row and row.embedder and row.embedder.fingerprint == self.served.embedder for row in bare
         ):
             self.spared = {source for source in support.sources if self._can_spare_image(source)}
         is_stored = self.call.is_stored
-        if is_stored and not all(each.content is None or each in self.spared for each in support.sources):
-            self.spared = set()  # Only a classifier file carries an example's image beside its features.
         if self.spared:
             self.form.add_text("embedder", self.served.embedder)
         as_json = is_stored and not all(isinstance(label, str) for label in support.classes)
-        parts = list(self._runs("support", support.sources, map(json.dumps if as_json else str, support.labels)))
-        embedder = parts[0].embedder
-        if embedder and all(part.embedder == embedder for part in parts):
-            self._write_classifier(support, embedder)
+        embedder, *others = {self._embedder_of(source) for source in support.sources}
+        text_encoder, *other_text_encoders = {each.encoder for each in texts} or {None}
+        if embedder and not (others or other_text_encoders):
+            self._write_classifier(support, embedder, text_encoder)
             return []
+        if is_stored:
+            self.spared = set()  # Only a classifier file carries an example's image beside its features.
+        parts = list(self._runs("support", support.sources, map(json.dumps if as_json else str, support.labels)))
         if as_json:
             self.form.add_text("json_labels", True)
         names = support_names([part.name for part in parts], [part.label for part in parts])
@@ -123,6 +134,8 @@ class Packer:
         room = max(spare, 0) // max(images, 1)
 
         def file_for(part: _Part) -> bytes:
+            if part.words:
+                return f"{TEXT_PREFIX}{part.words}".encode()
             if part.embedder:
                 return _features_file(part.sources, part.embedder)
             try:
@@ -138,7 +151,10 @@ class Packer:
 
         with closing(map_in_threads(file_for, parts, self.shrinker.settings.threads)) as files:
             for part, data in zip(parts, files, strict=True):
-                self.form.add_file(part.field, part.name, data)
+                if part.words:
+                    self.form.add_text(part.field, data.decode())
+                else:
+                    self.form.add_file(part.field, part.name, data)
                 limits.check_body(self.form.size)
 
     def _can_spare_image(self, source: Source) -> bool:
@@ -148,18 +164,22 @@ class Packer:
         # Features stored without named outputs were never checked against their trunk, so their images go too.
         return bool(row.embedder.outputs) and row.fits(row.embedder.outputs)
 
+    def _embedder_of(self, source: Source) -> EmbedderRecord | None:
+        """If its features can go in its place."""
+        is_features = source.content is None or source in self.spared
+        return source.features.embedder if is_features and source.features else None
+
     def _runs(self, field: str, sources: Sequence[Source], labels: Iterable[str]) -> Iterator[_Part]:
         def kind(pair: tuple[Source, str]) -> tuple[EmbedderRecord | None, str]:
             source, label = pair
-            is_features = source.content is None or source in self.spared
-            return source.features.embedder if is_features and source.features else None, label
+            return None if isinstance(source, TextSource) else self._embedder_of(source), label
 
         for (embedder, label), pairs in groupby(zip(sources, labels, strict=True), kind):
             run, step = [source for source, _ in pairs], ROWS_A_PART if embedder else 1
             for start in range(0, len(run), step):
                 yield _Part(field, run[start : start + step], embedder, label)
 
-    def _write_classifier(self, support: Support, embedder: EmbedderRecord) -> None:
+    def _write_classifier(self, support: Support, embedder: EmbedderRecord, text_encoder: str | None) -> None:
         """A support of features alone goes as one classifier file, not as a file for each run of one label."""
         pairs = zip(support.sources, support.labels, strict=True)
         digest = file_digest if self.call.is_stored else lambda _: None
@@ -170,8 +190,12 @@ class Packer:
             embedder_record=embedder,
             doubtful_support=[],
             examples=[
-                Example(name=name_on_server(source.name), label=label, digest=digest(source)) for source, label in pairs
+                Example(name=name_on_server(source.name), label=label, text=source.text.words)
+                if isinstance(source, TextSource)
+                else Example(name=name_on_server(source.name), label=label, digest=digest(source))
+                for source, label in pairs
             ],
+            text_encoder=text_encoder,
         )
         self._own_names = _by_wire_name(support.sources)
         images = map(self.image_to_store, support.sources if self.call.is_stored else ())

@@ -18,7 +18,7 @@ from handful.client.packer import Call, Packer
 from handful.client.replies import read_published_result
 from handful.core.errors import TaskError
 from handful.core.files import expand_home, saving
-from handful.inputs import LabelsLike, SupportLike, TargetLike, read_support, read_targets
+from handful.inputs import LabelsLike, Support, SupportLike, TargetLike, read_support, read_targets
 from handful.inputs.classifier_file import SIGNATURE, read_index
 from handful.predictions import OnError, check_on_error
 from handful.result import Result
@@ -67,15 +67,19 @@ class PublishingClient(BaseClient[Http]):
     ) -> VersionNumber:
         route = f"classifiers/{whole_name(name)}"
         examples = await self._blocking(read_support, support, self.settings, labels, pile)
-        model = model or await self._model_that_made(support)
+        model = model or await self._model_to_publish(support, examples)
         options = {"promote": bool(promote), "check": bool(check)}
         call = Call(route, model, options, examples, method="PUT", headers=_once(), is_stored=True)
         return await self._post(call, VersionNumber.read)
 
-    async def _model_that_made(self, support: SupportLike) -> str | None:
-        """If the support is a classifier, and the server has its model."""
-        saved = await self._blocking(_saved_model, support)
-        return saved if saved and (await self._retried(self._fetch_catalog)).find(saved) else None
+    async def _model_to_publish(self, given: SupportLike, examples: Support) -> str | None:
+        """A classifier's own if the server has it, or one that reads words. None is the server's default."""
+        if not ((saved := await self._blocking(_saved_model, given)) or examples.has_words):
+            return None
+        catalog = await self._retried(self._fetch_catalog)
+        if saved and catalog.find(saved):
+            return saved
+        return next((model.name for model in catalog.models if model.words and examples.has_words), None)
 
     async def _predict_published(
         self, reference: Reference, target: TargetLike, transductive: bool, on_error: OnError

@@ -19,6 +19,8 @@ from handful.wire.published import DamagedError, ForbiddenError
 
 API_VERSION = 2
 MAP_DECIMALS = 5
+TEXT_PREFIX = "text:"
+"""It marks a value of `support` as words. Any other text there may be a path, which is refused."""
 REQUEST_ID_HEADER = "X-Request-ID"
 # Browsers and curl escape these characters of a file name, and no others.
 NAME_ESCAPES = {'"': "%22", "\r": "%0D", "\n": "%0A"}
@@ -96,6 +98,8 @@ class ServedModel(BaseModel):
     device: str | None = Field(description="Null until the model's first use loads it.")
     embedder: str | None = Field(description="Names the features that it computes, once it is loaded.")
     download_bytes: int = Field(0, description="What the server would still have to download to load it.")
+    words: bool = Field(False, description="Whether an example may be words.")
+    words_download_bytes: int = Field(0, description="What the first word would download beside that.")
     embed_images: int | None = Field(None, description="How many images' features fit in a reply from `/embed`.")
 
 

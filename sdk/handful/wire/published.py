@@ -78,23 +78,27 @@ class Version(BaseModel):
     version: int
     current: bool
     created: datetime | None = None
-    published_by: str | None = Field(None, description="The key's name. Only a key that may write sees it.")
+    published_by: str | None = Field(default=None, description="The key's name. Only a key that may write sees it.")
     model: str | None = None
-    model_id: str | None = Field(None, description="When it was published. A prediction names the one that answered.")
+    model_id: str | None = Field(
+        default=None, description="When it was published. A prediction names the one that answered."
+    )
     classes: list[str] = []
     examples: int = 0
     pile: int = 0
     file_bytes: int = 0
     sha256: str | None = None
-    accuracy: Accuracy | None = Field(None, description="Cross-validated on its own examples, with a 95% interval.")
+    accuracy: Accuracy | None = Field(
+        default=None, description="Cross-validated on its own examples, with a 95% interval."
+    )
     error: str | None = None
 
 
 class Publication(Version):
     """A new version."""
 
-    previous: Version | None = Field(None, description="The version that was current before.")
-    doubtful_support: list[str] = Field([], description="The names of examples that look mislabelled.")
+    previous: Version | None = Field(default=None, description="The version that was current before.")
+    doubtful_support: list[str] = Field(default=[], description="The names of examples that look mislabelled.")
 
 
 class Published(BaseModel):

@@ -122,15 +122,15 @@ class Loader:
     ) -> Loaded:
         def adapt() -> Loaded:
             suited = model.suited_to([*support.sources, *targets])
-            try:
-                adaptation = suited.adapt(support, timer=timed)[1]
-            except TaskError as error:
-                raise _cannot_adapt(version.reference, model, error, bool(targets)) from None
+            adaptation = suited.adapt(support, timer=timed, remember=False)[1]
             return self.sized(version.reference, adaptation, None if suited is model else suited)
 
-        async with self._slots, self.opened(version) as support:
-            # As a task with a target, since nothing is copied into a file.
-            loaded = await self._workshop.run_apart(traffic, model, Task(support, support.sources[:1]), adapt)
+        try:
+            async with self._slots, self.opened(version) as support:
+                # As a task with a target, since nothing is copied into a file.
+                loaded = await self._workshop.run_apart(traffic, model, Task(support, support.sources[:1]), adapt)
+        except TaskError as error:
+            raise _cannot_adapt(version.reference, model, error, bool(targets)) from None
         self._memory.put(key, loaded)
         LOADS.inc()
         return loaded

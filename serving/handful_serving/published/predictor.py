@@ -14,7 +14,7 @@ from handful.wire.published import DamagedError, ExampleNames, Reference
 from handful_serving.metrics import IMAGES, timed
 from handful_serving.published.call import Call
 from handful_serving.published.follower import Follower, Located, locate_in
-from handful_serving.published.loader import Loader
+from handful_serving.published.loader import Loaded, Loader
 from handful_serving.published.tally import Tally
 from handful_serving.tasks import Task, TaskReader
 from handful_serving.workshop import Workshop, result_response
@@ -73,6 +73,7 @@ class Predictor:
 
     async def _predict(self, call: Call, version: Located, began: float) -> Response:
         form, job = call.form, call.job
+        loaded: Loaded | None = None
         model = await self._model(version, form.model_id)
         model.check_options(form.transductive)
 
@@ -102,5 +103,4 @@ class Predictor:
             self._tally.count(version.reference, result, time.perf_counter() - began)
             return response
 
-        loaded = None
         return await self._workshop.run(job, model, read, label, prepare=prepare)

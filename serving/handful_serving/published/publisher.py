@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import zip_longest
 from random import Random
-from typing import IO
 
 from pydantic_core import from_json
 
@@ -58,8 +57,13 @@ class Publisher:
         def read(reader: TaskReader) -> Support:
             return reader.with_pile(_sent(reader, call), form.pile)
 
-        name = form.model or await call.job.read(lambda: self._reader(call).saved_model(form.support, form.classifier))
-        name = name if form.model or name in shelf.names else shelf.default
+        def choose_model() -> str:
+            reader = TaskReader(self._settings, labels_as_sent=False)
+            if (saved := reader.saved_model(form.support, form.classifier)) and saved in shelf.names:
+                return saved
+            return shelf.for_words if _sent(reader, call).has_words else shelf.default
+
+        name = form.model or await call.job.read(choose_model)
         return await self._make(call, await self._workshop.model(name, form.model_id, form.embedder), read)
 
     async def edit(self, call: Call) -> Publication:
@@ -126,10 +130,10 @@ class Publisher:
             self._loader.keep(history.find(report.version)[1], draft.loaded)
         return report.model_copy(update={"doubtful_support": draft.loaded.adaptation.doubtful_support})
 
-    def _draft(self, call: Call, model: Pipeline, task: Task, file: IO[bytes]) -> _Draft:
+    def _draft(self, call: Call, model: Pipeline, task: Task, file: ReplyFile) -> _Draft:
         assert task.support
         name, settings, watch = call.wanted.name, self._settings, call.job.watch
-        adaptation = adapt_into(file, model, task.support, watch, timed)
+        adaptation = adapt_into(file, model, task.support, watch, timed, remember=False)
         suited = model.suited_to(task.support.sources)
         loaded = self._loader.sized(name, adaptation, None if suited is model else suited)
         size = file.seek(0, 2)
@@ -146,7 +150,7 @@ class Publisher:
             examples=len(stored.sources),
             pile=len(stored.pile),
             file_bytes=size,
-            sha256=hashlib.file_digest(file, "sha256").hexdigest(),  # type: ignore[arg-type]
+            sha256=hashlib.file_digest(file, "sha256").hexdigest(),
             accuracy=accuracy,
         )
         IMAGES.labels(model.name).inc(len(task.sources))
@@ -160,9 +164,6 @@ class Publisher:
             return Publication(**vars(version))
         return Publication(**vars(version), previous=await self._registry.version(history, before, call.caller))
 
-    def _reader(self, call: Call) -> TaskReader:
-        return TaskReader(self._settings, labels_as_sent=bool(call.form.model_id))
-
 
 def _sent(reader: TaskReader, call: Call) -> Support:
     form = call.form
@@ -174,9 +175,10 @@ def _sent(reader: TaskReader, call: Call) -> Support:
 
 
 def _accuracy(model: Pipeline, support: Support, progress: Progress) -> Accuracy | None:
-    """None where nothing can be held out, as with one class, or one example of each."""
-    with suppress(TaskError):
-        return check_support(model, _sample(support), progress).accuracy
+    """None where nothing can be held out, as with one class, or one image of each. Words are left out."""
+    if len((images := support.without_words()).classes) > 1:
+        with suppress(TaskError):
+            return check_support(model, _sample(images), progress).accuracy
     return None
 
 

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
-from typing import IO
+from typing import IO, ClassVar
 
 from obstore.exceptions import AlreadyExistsError, BaseError, PermissionDeniedError, UnauthenticatedError
 from obstore.store import S3Store
@@ -20,7 +20,7 @@ RETRIES, BLOCKS_AT_ONCE = 3, 4
 
 
 class Bucket:
-    may_write_late = True
+    may_write_late: ClassVar[bool] = True
 
     def __init__(self, url: str) -> None:
         with _failing("opened"):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from io import BytesIO
 from pathlib import Path
-from typing import IO
+from typing import IO, ClassVar
 from uuid import uuid4
 
 from handful.core.errors import StoreError
@@ -14,7 +14,7 @@ from handful_serving.store.objects import BLOCK_BYTES
 
 
 class Folder:
-    may_write_late = False
+    may_write_late: ClassVar[bool] = False
 
     def __init__(self, root: Path) -> None:
         self._root = root

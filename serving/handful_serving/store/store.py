@@ -36,6 +36,7 @@ MARKER, CLASSIFIERS = "handful-store.json", "classifiers"
 STEP = re.compile(r"(\d{10})\.json")
 OWN_FILE = re.compile(r"([0-9a-f]{16})\.(?:handful|json)|[0-9a-f]{32}\.part")
 REQUESTS_REMEMBERED = 64
+MARKER_SECONDS = 5
 ATTEMPTS, LONGEST_PAUSE_SECONDS = 100, 0.1
 ABANDONED_SECONDS = 24 * 60 * 60
 """A file without a version that is younger may belong to a write in progress."""
@@ -62,6 +63,7 @@ class Store:
     def __init__(self, objects: Objects, settings: ServerSettings) -> None:
         self._objects, self._settings = objects, settings
         self._is_marked = self._is_writable = False
+        self._marker_seen = time.monotonic()
         self._turns = [threading.Lock() for _ in range(16)]
 
     def names(self) -> list[str]:
@@ -83,6 +85,8 @@ class Store:
 
     def follow(self, known: History) -> History:
         """One small read, if nothing has changed."""
+        if time.monotonic() > self._marker_seen + MARKER_SECONDS:
+            self._check_marker()
         if known.damaged or self._read(_step_key(known.name, known.length + 1)) is not None:
             return self.history(known.name)
         return known
@@ -183,7 +187,7 @@ class Store:
         """Reading it refuses a newer format. Without it, a disk that is not mounted would pass for an empty store."""
         if (data := self._read(MARKER)) is not None:
             Record.from_bytes(data)
-            self._is_marked = True
+            self._is_marked, self._marker_seen = True, time.monotonic()
         elif self._is_marked:
             raise StoreError(f"the store has lost its {MARKER}: put it back, or restart the server for a new store")
 

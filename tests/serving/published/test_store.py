@@ -206,10 +206,17 @@ def test_a_damaged_history_keeps_its_other_versions_and_its_numbers(tmp_path, da
     assert (content_of(store), publish(store, b"three")) == (b"one", 3)
 
 
-def test_a_folder_that_has_gone_is_not_taken_for_an_empty_store(tmp_path):
+def test_a_folder_that_has_gone_is_not_taken_for_an_empty_store(tmp_path, monkeypatch):
+    monkeypatch.setattr("handful_serving.store.store.MARKER_SECONDS", 0)
     publish(store := opened(tmp_path / "mounted"), b"one")
+    known = store.history("hats")
     (tmp_path / "mounted").rename(tmp_path / "away")
-    for call in (store.names, lambda: publish(store, b"two"), lambda: store.history("hats")):
+    for call in (
+        store.names,
+        lambda: publish(store, b"two"),
+        lambda: store.history("hats"),
+        lambda: store.follow(known),
+    ):
         with pytest.raises(StoreError, match="has lost its"):
             call()
 

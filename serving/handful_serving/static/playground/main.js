@@ -12,7 +12,7 @@ import { downloadCsv } from "./csv.js";
 import { choose } from "./files.js";
 import { Intake } from "./intake.js";
 import { askModel, hasExamples, megabytes, pickModel } from "./model.js";
-import { askForNames, askForWords, modelForWords } from "./names.js";
+import { askForNames, askForWords, judgeWords, modelForWords } from "./names.js";
 import { picture } from "./pictures.js";
 import { askWhereToPublish, pickPublished, publish } from "./published.js";
 import { button, groupsAt, tally, welcome } from "./screens.js";
@@ -216,6 +216,7 @@ class Playground {
     signal.throwIfAborted();
     withdraw("model");
     await state.set({ answers: { byKey, model: answerer, stamp: present.stamp } });
+    judgeWords(present.work, byKey);
     const labelled = [...byKey.values()].filter(({ confidence }) => confidence != null).length;
     if (!labelled) return;
     if (!trying) served.download_bytes = 0;
