@@ -6,6 +6,7 @@ from pathlib import Path
 
 from benchmarks.gpu.offline import ROOT
 
+PLUGIN = ROOT / "examples/plugin"
 PHOTOS = "photos"
 """The data folder whose sets the parity check and the timings read."""
 PACKS = "packs"
@@ -50,7 +51,7 @@ class Command:
 
 @dataclass(frozen=True)
 class Training:
-    """A shipped config, trained over any number of slices and then tested."""
+    """A shipped config or one of the example plug-in's, trained over any number of slices and then tested."""
 
     name: str
     data: str
@@ -60,6 +61,11 @@ class Training:
     """The run that it is compared with, task by task."""
     overrides: list[str] = field(default_factory=list)
     alone, resumes = False, True
+
+    @property
+    def config(self) -> Path | str:
+        file = PLUGIN / f"{self.name}.toml"
+        return file if file.exists() else self.name
 
 
 def commands(data: Path, state: Path, rehearsal: bool) -> list[Command]:
@@ -91,7 +97,8 @@ def papers() -> list[Training]:
     """Every config of the papers at its full budget."""
     from handful_training.recipes.files import shipped_names
 
-    names = [name for name in shipped_names() if not name.endswith(("-cpu", "-frozen"))]
+    configs = [*shipped_names(), *sorted(path.stem for path in PLUGIN.glob("*.toml"))]
+    names = [name for name in configs if not name.endswith(("-cpu", "-frozen"))]
     named = [match for name in names if (match := PAPER_CONFIG.fullmatch(name))]
     named.sort(key=lambda match: ([*FIRST, match[0]].index(match[0]), list(TEST_TASKS).index(match["data"])))
     return [
@@ -107,7 +114,7 @@ def papers() -> list[Training]:
 
 
 def _reference(config: re.Match[str], shipped: list[str]) -> str | None:
-    methods = ["mamlpp"] if config["method"] == "sca" else ["maml", "arml"]
+    methods = {"sca": ["mamlpp"], "leo-sca": ["leo"]}.get(config["method"], ["maml", "arml"])
     backbone = "-high-end" if "high-end" in config["variant"] else ""
     names = [f"{method}-{config['data']}-{config['shape']}{backbone}" for method in methods]
     reference = next((name for name in names if name in shipped), None)

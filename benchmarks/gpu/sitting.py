@@ -31,14 +31,15 @@ class Sitting:
         return ["-m", "benchmarks.gpu.sitting", json.dumps(asdict(self))]
 
     def sit(self) -> dict[str, Any]:
-        from handful_training.evaluation.measure import EvaluationRequest, evaluate
+        from handful_training.evaluation.measure import evaluate
+        from handful_training.evaluation.request import EvaluationRequest
         from handful_training.fitting.fit import fit
         from handful_training.recipes.config import load_config
         from handful_training.runs.run import Run
 
         job, data, folder = self.job, Path(self.data), Path(self.folder)
         device = "cpu" if self.rehearsal else "cuda"
-        config = load_config(job.name, [*job.overrides, *(SMALL if self.rehearsal else ())])
+        config = load_config(job.config, [*job.overrides, *(SMALL if self.rehearsal else ())])
         finished = fit(config, data, folder, device=device, minutes=max(0, self.stop_at - time.time()) / 60)
         run = Run.open(folder)
         last = run.last()
@@ -46,9 +47,8 @@ class Sitting:
         if not finished:
             return result
         sets = list(dict.fromkeys([*run.record.data["test"], *config.data.leave_out]))
-        report = evaluate(
-            [self.folder], data, EvaluationRequest(tasks=4 if self.rehearsal else job.tasks, sets=sets), device
-        )
+        request = EvaluationRequest(tasks=4 if self.rehearsal else job.tasks, sets=sets, baselines=())
+        report = evaluate([self.folder], data, request, device)
         accuracies = {each.set: each.accuracies[self.folder].after.round(2).tolist() for each in report.conditions}
         return result | {"status": "done", "accuracies": accuracies}
 

@@ -1,7 +1,11 @@
 """The runs behind docs/papers.md."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
+
+BMAML = str(Path(__file__).parents[2] / "examples/plugin/bmaml")
+"""The example plug-in's configs are files, whose paths start so."""
 
 
 class Experiment(NamedTuple):
@@ -44,7 +48,8 @@ EXPERIMENTS = {
         "omniglot-5w1s-cpu",
         {method: [method] for method in OMNIGLOT_METHODS}
         | {f"reptile-{rate}": ["reptile", f"inner.rate={rate}"] for rate in (0.03, 0.3)}
-        | {"baseline-0.2": ["baseline", "inner.rate=0.2"]},
+        | {"baseline-0.2": ["baseline", "inner.rate=0.2"]}
+        | {"bmaml": [BMAML], "bmaml-targets": [BMAML, "objective=targets"]},
         ("data.leave_out=['evaluation']", *ON_A_GPU),
         seeds=1,
         tasks=1000,
@@ -61,6 +66,9 @@ EXPERIMENTS = {
             "hsml": ["hsml"],
             "arml": ["arml"],
         },
+    ),
+    "critic": Experiment(
+        "cub", "cub-5w1s-frozen", {method: [method] for method in ("mamlpp", "sca", "leo", "leo-sca")}, seeds=1
     ),
     "causes": Experiment(
         "32px",

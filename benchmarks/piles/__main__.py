@@ -30,8 +30,8 @@ from benchmarks.piles.scoring import (
     scores,
     through,
 )
-from benchmarks.piles.tasks import KINDS, TASKS, PileSet
 from handful_training.data.episodes import SHOTS, WAYS, Episode, Mix, choose, deal, episodes
+from handful_training.data.piles import KINDS, TASKS, PileSet
 from handful_training.export.card import markdown_table
 
 HARM = 5

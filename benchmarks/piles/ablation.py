@@ -11,8 +11,8 @@ import numpy as np
 import handful
 from benchmarks.accuracy_report import shown_mean
 from benchmarks.piles.scoring import embedded_sets, macro_f1, scores, through
-from benchmarks.piles.tasks import KINDS
 from handful.onnx.graph import place
+from handful_training.data.piles import KINDS
 from handful_training.export.card import markdown_table
 
 PARTS = {  # the prefixes of the weights that are zeroed

@@ -11,8 +11,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import StandardScaler, normalize
 
 import handful
-from benchmarks.piles.tasks import PileSet
 from handful_training.data.episodes import Episode
+from handful_training.data.piles import PileSet
 
 CLASS_TOKEN, IMAGES_AT_ONCE = "block12.class", 256
 

@@ -101,4 +101,6 @@ def test_each_method_is_compared_with_its_papers_baseline():
     assert list(references)[: len(FIRST)] == FIRST
     assert references["sca-cub-5w1s-high-end-task"] == "mamlpp-cub-5w1s-high-end"
     assert references["caml-domainnet-5w5s"] == "arml-domainnet-5w5s"
+    assert references["leo-sca-cub-5w5s"] == "leo-cub-5w5s"
+    assert references["bmaml-plain-multi-5w1s"] == "maml-plain-multi-5w1s"
     assert references["maml-plain-multi-5w1s"] is None

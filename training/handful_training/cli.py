@@ -12,6 +12,7 @@ from handful.core import terminal
 from handful.core.terminal import say
 from handful.render.text import aligned
 from handful_training.data.episodes import TARGETS, TASKS, WAYS, Mix
+from handful_training.evaluation.request import Baseline, EvaluationRequest
 
 app = typer.Typer(
     help="Meta-train, export and evaluate handful's models.",
@@ -35,6 +36,12 @@ class Format(StrEnum):
 
 DataOption = Annotated[Path, typer.Option(metavar="DIR", help="A folder of class folders, or a folder of such sets.")]
 DeviceOption = Annotated[Device, typer.Option(case_sensitive=False, help="auto takes a GPU if there is one.")]
+PluginOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--plugin", metavar="NAME", help="Import a run's parts from this module, file or entry point; may repeat."
+    ),
+]
 
 
 @app.command()
@@ -70,6 +77,7 @@ def export(
         bool, typer.Option("--self-contained", help="Put the trunk's weights inside, for hosts that are offline.")
     ] = False,
     force: Annotated[bool, typer.Option("--force", help="Replace a bundle that is there.")] = False,
+    plugins: PluginOption = None,
 ) -> None:
     """Write a run's model as a bundle, checked against PyTorch."""
     from handful.bundle import open_bundle
@@ -77,6 +85,7 @@ def export(
     from handful_training.export.bundle import export_run, export_self_contained
     from handful_training.runs.run import Run, is_run
 
+    _load_plugins(plugins)
     if self_contained and not is_run(Path(run)):
         written = export_self_contained(open_bundle(run, Settings.from_environment()), bundle, force=force)
     else:
@@ -98,22 +107,31 @@ def evaluate(
         list[Mix] | None, typer.Option(case_sensitive=False, help="The targets' spread; may repeat. [default: all]")
     ] = None,
     targets: Annotated[int | None, typer.Option(min=1, help=f"Targets in a task. [default: {TARGETS}]")] = None,
-    tasks: Annotated[int, typer.Option(min=2, help="Tasks for each set, shot count and mix.")] = TASKS,
+    tasks: Annotated[int, typer.Option(min=2, help="Tasks for each row of the table.")] = TASKS,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     only: Annotated[list[str] | None, typer.Option(metavar="SET", help="Score only this set; may repeat.")] = None,
+    piles: Annotated[
+        bool, typer.Option("--piles", help="Score seven kinds of real pile by macro-F1, and not tidy tasks.")
+    ] = False,
+    baseline: Annotated[
+        list[Baseline] | None, typer.Option(case_sensitive=False, help="Compare with this; may repeat. [default: all]")
+    ] = None,
     pictures: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Draw each model's task encodings, gates and critic steps here.")
     ] = None,
     format: Annotated[Format, typer.Option(case_sensitive=False)] = Format.TABLE,
     device: DeviceOption = Device.AUTO,
+    plugins: PluginOption = None,
 ) -> None:
-    """Compare models and nearest centroid on the same tasks, of classes that none has trained on.
+    """Compare models and baselines on the same tasks, of classes that none has trained on.
 
     A model that is tied to one task shape makes that shape the default.
     """
     from handful_training.evaluation import measure
 
-    request = measure.EvaluationRequest(ways, shots or (), mix or (), targets, tasks, seed, only or ())
+    _load_plugins(plugins)
+    baselines = baseline or tuple(Baseline)
+    request = EvaluationRequest(ways, shots or (), mix or (), targets, tasks, seed, only or (), baselines, piles)
     report = measure.evaluate(models, data, request, device, pictures)
     print(json.dumps(report.to_json(), indent=1) if format is Format.JSON else report)
 
@@ -125,6 +143,13 @@ def configs() -> None:
 
     rows = [(name, shipped_table(name).get("description", "")) for name in shipped_names()]
     print(*aligned(rows), sep="\n")
+
+
+def _load_plugins(names: list[str] | None) -> None:
+    from handful_training.parts.plugins import load_plugin
+
+    for name in names or ():
+        load_plugin(name)
 
 
 def main() -> None:

@@ -19,6 +19,7 @@ SMALLER = {
     "conv4": ["backbone.filters=2"],
     "high-end": ["backbone.growth=2", "backbone.filters=2", "backbone.pooled_size=2"],
     "head": ["backbone.views=2", "backbone.components=2"],
+    "leo": ["backbone.code_size=2"],
     "matching": ["backbone.filters=2"],
     "transfer": ["backbone.filters=2"],
 }

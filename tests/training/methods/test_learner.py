@@ -1,6 +1,5 @@
 """What every method of the papers must do."""
 
-import itertools
 import json
 from copy import deepcopy
 from pathlib import Path
@@ -9,6 +8,7 @@ import pytest
 import torch
 
 from handful.core.errors import SettingsError
+from handful_training.contracts import LearnerContract
 from handful_training.model.learner import LearnerConfig
 from handful_training.parts.task import TaskTensors, target_accuracy, target_loss
 from tests.training.methods import tiny
@@ -17,26 +17,10 @@ STORED_NAMES = Path(__file__).parents[2] / "fixtures" / "stored-names.json"
 each_method = pytest.mark.parametrize("method", tiny.METHODS)
 
 
-@each_method
-def test_meta_gradients_match_finite_differences(method):
-    learner = tiny.learner(method).double()
-    task = tiny.task(learner)
-    gradients = tiny.gradients(learner, learner.loss(task, tiny.EARLY)[0])
-    nudge = 1e-8  # so small that no ReLU or max-pool changes sides, which makes an inner gradient jump
-
-    # A random direction in each child of each part, so that a large gradient cannot hide a small, wrong one.
-    def child(item):
-        return item[0].split(".")[:2]
-
-    for name, group in itertools.groupby(learner.named_parameters(), child):
-        direction = {key: torch.randn_like(weight) for key, weight in group}
-        losses = []
-        for sign in (1, -1):
-            with tiny.nudged(learner, {key: sign * nudge * change for key, change in direction.items()}):
-                losses.append(learner.loss(task, tiny.EARLY)[0].item())
-        expected = sum((gradients[key] * change).sum().item() for key, change in direction.items())
-        assert abs(expected) > 1e-6, f"{name} does not learn"
-        assert (losses[0] - losses[1]) / (2 * nudge) == pytest.approx(expected, rel=1e-4, abs=5e-7), name
+class TestEachMethod(LearnerContract):
+    @pytest.fixture(params=tiny.METHODS)
+    def learner(self, request):
+        return tiny.learner(request.param)
 
 
 @each_method
@@ -57,18 +41,6 @@ def test_target_labels_cannot_reach_adaptation(method):
     assert torch.equal(scored[2], scored[3])
 
 
-@each_method
-def test_vmap_gives_the_gradients_of_a_loop(method):
-    learner = tiny.learner(method).double()
-    tasks = [tiny.task(learner, seed) for seed in range(2)]
-
-    def loss(task):
-        return learner.loss(task, tiny.EARLY)[0]
-
-    mapped = torch.func.vmap(loss)(TaskTensors(*map(torch.stack, zip(*tasks, strict=True)))).sum()
-    torch.testing.assert_close(tiny.gradients(learner, mapped), tiny.gradients(learner, sum(map(loss, tasks))))
-
-
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 @each_method
 def test_trains_under_vmap_in_bfloat16(method, device):
@@ -84,38 +56,13 @@ def test_trains_under_vmap_in_bfloat16(method, device):
 
 
 @each_method
-def test_only_after_update_changes_the_learner(method):
+def test_after_update_moves_all_that_gradients_do_not(method):
     learner = tiny.learner(method)
     task = tiny.task(learner)
     before = deepcopy(learner.state_dict())
-    learner.loss(task, tiny.EARLY)[0].backward()
-    tiny.answer(learner.eval(), task)
-    torch.testing.assert_close(learner.state_dict(), before, rtol=0, atol=0)
-
-    learner.train().after_update([task])
+    learner.after_update([task])
     moved = {name for name, value in learner.state_dict().items() if not torch.equal(value, before[name])}
     assert moved == before.keys() - dict(learner.named_parameters()).keys()
-
-
-@each_method
-def test_the_order_of_images_only_orders_the_answer(method):
-    learner = tiny.learner(method).double().eval()
-    task = tiny.task(learner)
-    interleaved = torch.tensor(
-        [4, 0, 2, 5, 1, 3]
-    )  # keeps the order within a class, which HSML and SCA's embedding read
-    shuffled = task._replace(
-        support=task.support[interleaved], support_labels=task.support_labels[interleaved], target=task.target.flip(0)
-    )
-    torch.testing.assert_close(tiny.answer(learner, shuffled).after.flip(0), tiny.answer(learner, task).after)
-
-
-@each_method
-def test_independent_targets_is_declared_truly(method):
-    learner = tiny.learner(method).double().eval()
-    task = tiny.task(learner)
-    alone = tiny.answer(learner, task._replace(target=task.target[:1])).before
-    assert torch.allclose(alone, tiny.answer(learner, task).before[:1]) == learner.accepts.independent_targets
 
 
 @pytest.mark.parametrize("method", tiny.METHODS | tiny.OTHER_METHODS)

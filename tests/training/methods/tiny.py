@@ -1,16 +1,10 @@
 """Every method of the papers at toy size, and random tasks for them."""
 
-from contextlib import contextmanager
+from handful_training import contracts
+from handful_training.contracts import FEATURES, PIXELS
 
-import torch
-
-from handful_training.model.learner import LearnerConfig
-from handful_training.parts.component import Layout
-from handful_training.parts.task import Stage, TaskTensors
-
-PIXELS = Layout((16, 16, 3), ways=3, shots=2, targets=6)
-FEATURES = PIXELS._replace(input_shape=(7,))
-EARLY = Stage(epoch=0, epochs=4)
+EARLY, task, answer = contracts.EARLY, contracts.random_task, contracts.answer
+nudged, gradients = contracts.nudged, contracts.gradients
 
 CONV4 = {"kind": "conv4", "filters": 3}
 PER_STEP = CONV4 | {"activation": "leaky-relu", "norm": {"per_step": True}}
@@ -25,6 +19,11 @@ HSML = {"kind": "hsml", "size": 6, "embedding_size": 4}
 MUMO = {"kind": "mumo", "size": 6}
 TRANSFER = {"backbone": CONV4 | {"kind": "transfer"}, "inner": MAML, "objective": {"kind": "classes"}}
 PRIMAL_HEAD = {"kind": "primal-head", "channel_weights": True}
+LEO = {
+    # The encoder's penalty stops a gradient, which finite differences do not.
+    "backbone": {"kind": "leo", "code_size": 4, "length": 3, "dropout": 0.2, "encoder_penalty": 0},
+    "inner": {"kind": "leo", "code_steps": 2, "fine_tuning_steps": 1, "fine_tuning_rate": 0.1},
+}
 
 METHODS = {
     "maml": {"backbone": CONV4 | {"downsample": "stride", "readout": "average", "pixels": "ink"}, "inner": MAML},
@@ -49,6 +48,7 @@ METHODS = {
     "mumo": {"backbone": CONV4 | {"norm": {"scale": False, "shift": False}}, "inner": MAML, "modulator": MUMO},
     "matching": {"backbone": CONV4 | {"kind": "matching"}, "inner": {"kind": "none"}},
     "mt-net": {"backbone": CONV4 | {"transforms": True}, "inner": MAML | {"kind": "mt-net"}},
+    "leo-sca": LEO | {"critic": SCA},
 }
 """Those that the contract tests of test_learner.py cover."""
 OTHER_METHODS = {
@@ -67,44 +67,5 @@ def learner(sections, **changes):
     """From the name of a method or from config sections, with some keys of some sections changed."""
     sections = (METHODS | OTHER_METHODS)[sections] if isinstance(sections, str) else sections
     sections = sections | {name: sections.get(name, {}) | keys for name, keys in changes.items()}
-    torch.manual_seed(0)
-    return LearnerConfig(**sections).build(FEATURES if sections["backbone"]["kind"].endswith("head") else PIXELS)
-
-
-def task(model, seed=0):
-    """In the learner's layout and floating-point type."""
-    shape, ways, shots, targets, _ = model.layout
-    dtype = next(model.parameters()).dtype
-    random = torch.Generator().manual_seed(seed)
-
-    def inputs(count):
-        if model.layout.has_pixels:
-            return torch.randint(256, (count, *shape), generator=random, dtype=torch.uint8)
-        return torch.randn(count, *shape, generator=random, dtype=dtype)
-
-    labels = torch.eye(ways, dtype=dtype).repeat_interleave(shots, 0)
-    mislabelled = torch.zeros(len(labels), dtype=torch.bool)
-    drawn = TaskTensors(inputs(len(labels)), labels, inputs(targets), torch.arange(targets) % ways, mislabelled)
-    noise = torch.rand(sum(model.noise_sizes), generator=random, dtype=dtype)
-    return drawn._replace(noise=noise, class_ids=torch.cat([labels.argmax(1), drawn.target_labels]))
-
-
-def answer(model, task):
-    return model.predict(model.adapt(task.support, task.support_labels), task.target)
-
-
-@contextmanager
-def nudged(model, changes):
-    """With each change added to the parameter of its name, and without gradients."""
-    originals = {name: model.get_parameter(name).data for name in changes}
-    for name, change in changes.items():
-        model.get_parameter(name).data = originals[name] + change
-    with torch.no_grad():
-        yield
-    for name, original in originals.items():
-        model.get_parameter(name).data = original
-
-
-def gradients(model, loss):
-    parameters = dict(model.named_parameters())
-    return dict(zip(parameters, torch.autograd.grad(loss, [*parameters.values()], materialize_grads=True), strict=True))
+    reads_features = sections["backbone"]["kind"].endswith(("head", "leo"))
+    return contracts.small_learner(FEATURES if reads_features else PIXELS, **sections)

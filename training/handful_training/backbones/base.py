@@ -1,11 +1,12 @@
 """The network that classifies, and whose weights adapt."""
 
-from collections.abc import Iterable
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
 from typing import Generic, TypeVar
 
 from torch import Tensor, nn
 
-from handful_training.parts.component import Component, Layout, Shapes, Tensors
+from handful_training.parts.component import Component, Layout, Section, Shapes, Tensors
 from handful_training.parts.modulation import Film, Modulation
 from handful_training.parts.task import AnomalyOutputs, PileRevision, cross_entropy
 
@@ -13,6 +14,12 @@ Context = TypeVar("Context")
 """A named tuple of tensors: what a backbone keeps of the support besides its weights. No step changes it."""
 Batch = TypeVar("Batch")
 """A set of images, prepared for repeated passes."""
+
+
+class BackboneSection(Section):
+    @abstractmethod
+    def build(self, layout: Layout, steps: int, /) -> "Backbone":
+        """`steps` is how many values the `step` of its `forward` may take."""
 
 
 class Backbone(Component, Generic[Context, Batch]):
@@ -76,6 +83,20 @@ class Backbone(Component, Generic[Context, Batch]):
     def start(self, features: Tensor, labels: Tensor, modulation: Modulation) -> tuple[Tensors, Context]:
         """The weights before any step, and the context."""
         raise NotImplementedError
+
+    def encode_with_noise(self, inputs: Tensor, noise: Tensor) -> Tensor:
+        """`encode` in training, where `noise` is its share of the task's random numbers."""
+        return self.encode(inputs)
+
+    def start_with_noise(
+        self, features: Tensor, labels: Tensor, modulation: Modulation, noise: Tensor
+    ) -> tuple[Tensors, Context]:
+        """`start` in training, with the same `noise`."""
+        return self.start(features, labels, modulation)
+
+    def auxiliary_loss(self, path: Sequence[Tensors], context: Context) -> Tensor | float:
+        """Its own, weighted term of the outer loss, from the weights at the start and after each support step."""
+        return 0.0
 
     def prepare(self, context: Context, features: Tensor) -> Batch:
         """Do once, for a set of images, the work that every step would otherwise repeat."""

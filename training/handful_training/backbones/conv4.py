@@ -7,16 +7,16 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
-from handful_training.backbones.base import LayeredBackbone
+from handful_training.backbones.base import BackboneSection, LayeredBackbone
 from handful_training.backbones.layers import Pixels, PixelScale, Transforms, conv, image_size, linear, new_layer
 from handful_training.backbones.norm import BODY_NORM, BatchNorm, NormConfig
-from handful_training.parts.component import Layout, Section, Tensors
+from handful_training.parts.component import Layout, Tensors
 from handful_training.parts.modulation import Film
 
 BLOCKS = 4
 
 
-class FourBlocks(Section):
+class FourBlocks(BackboneSection):
     """The shape of the convolutional part."""
 
     filters: PositiveInt = 64

@@ -7,17 +7,17 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
-from handful_training.backbones.base import LayeredBackbone
+from handful_training.backbones.base import BackboneSection, LayeredBackbone
 from handful_training.backbones.layers import Pixels, PixelScale, channel_gate, conv, image_size, linear, new_layer
 from handful_training.backbones.norm import BODY_NORM, BatchNorm, NormConfig
-from handful_training.parts.component import Layout, Section, Tensors
+from handful_training.parts.component import Layout, Tensors
 from handful_training.parts.modulation import Film
 
 STAGES = 2
 BLOCKS = 2
 
 
-class HighEndConfig(Section):
+class HighEndConfig(BackboneSection):
     kind: Literal["high-end"] = "high-end"
     growth: PositiveInt = 64
     """The channels of the stem, and those that each dense block adds."""

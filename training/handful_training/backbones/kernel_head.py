@@ -14,9 +14,9 @@ from torch import Tensor, nn
 
 from handful.core.errors import SettingsError
 from handful_training.backbones import ridge
-from handful_training.backbones.base import Backbone
+from handful_training.backbones.base import Backbone, BackboneSection
 from handful_training.backbones.ridge import RidgeFit, RidgeSettings
-from handful_training.parts.component import Layout, Section, Shapes, Tensors
+from handful_training.parts.component import Layout, Shapes, Tensors
 from handful_training.parts.layers import GAIN, class_moments, columns, count, mlp, split_views
 from handful_training.parts.modulation import Modulation, Tuning
 
@@ -36,7 +36,7 @@ TYPICAL_DOUBT, NO_DOUBT = -3, -12.0
 """The logit of a wrong label in an untrained model, and for the only example of a class."""
 
 
-class KernelHeadConfig(Section):
+class KernelHeadConfig(BackboneSection):
     kind: Literal["kernel-head"] = "kernel-head"
     views: PositiveInt = 1
     """How many views of equal width the trunk gives for an image."""

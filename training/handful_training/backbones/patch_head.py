@@ -14,11 +14,11 @@ from torch import Tensor
 from handful.core.errors import SettingsError
 from handful.heads.alarm import EVEN_ODDS, margin
 from handful_training.backbones import patch_heat
-from handful_training.backbones.base import Backbone
+from handful_training.backbones.base import Backbone, BackboneSection
 from handful_training.backbones.patch_heat import MIN_HEAT, NormalModel
 from handful_training.backbones.patch_memory import FAR, NEIGHBOURS, PatchGrid, unit
 from handful_training.backbones.patch_spots import SPOTS, Spots, defect_affinity
-from handful_training.parts.component import Layout, Section, Tensors, renamed_key
+from handful_training.parts.component import Layout, Tensors, renamed_key
 from handful_training.parts.folding import unfolded
 from handful_training.parts.modulation import Modulation
 from handful_training.parts.task import AnomalyOutputs, PileRevision
@@ -32,7 +32,7 @@ NOVELTY_SHARPNESS, KNOWN_SIMILARITY = 20, 0.3
 IMPOSSIBLE = 1e3
 
 
-class PatchHeadConfig(Section):
+class PatchHeadConfig(BackboneSection):
     kind: Literal["patch-head"] = "patch-head"
     width: PositiveInt = 384
     memory: int = Field(default=8192, gt=0, multiple_of=NEIGHBOURS)

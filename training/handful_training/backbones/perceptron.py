@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from handful.core.errors import SettingsError
-from handful_training.backbones.base import LayeredBackbone
+from handful_training.backbones.base import BackboneSection, LayeredBackbone
 from handful_training.backbones.layers import linear, new_layer
 from handful_training.backbones.norm import BatchNorm, NormConfig
-from handful_training.parts.component import Layout, Section, Tensors
+from handful_training.parts.component import Layout, Tensors
 from handful_training.parts.layers import split_views
 from handful_training.parts.modulation import Film
 
@@ -21,7 +21,7 @@ MIN_VARIANCE = 1e-6
 """As a share of the first component's variance."""
 
 
-class PerceptronConfig(Section):
+class PerceptronConfig(BackboneSection):
     kind: Literal["head"] = "head"
     length: PositiveFloat = 10.0
     """Feature vectors are scaled to this length, so that one inner rate suits every trunk."""

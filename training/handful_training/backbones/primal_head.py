@@ -14,10 +14,10 @@ from torch import Tensor, nn
 
 from handful.core.errors import SettingsError
 from handful_training.backbones import ridge
-from handful_training.backbones.base import Backbone
+from handful_training.backbones.base import Backbone, BackboneSection
 from handful_training.backbones.kernel_head import KernelBatch, KernelHead
 from handful_training.backbones.ridge import RidgeFit
-from handful_training.parts.component import Layout, Section, Shapes, Tensors
+from handful_training.parts.component import Layout, Shapes, Tensors
 from handful_training.parts.layers import GAIN
 from handful_training.parts.modulation import Modulation, Tuning
 
@@ -29,7 +29,7 @@ HALF_OPEN = 2.0
 MIN_WEIGHT = 1e-4
 
 
-class PrimalHeadConfig(Section):
+class PrimalHeadConfig(BackboneSection):
     kind: Literal["primal-head"] = "primal-head"
     views: PositiveInt = 1
     channel_weights: bool = False

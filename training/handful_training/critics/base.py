@@ -1,5 +1,6 @@
 """The part that continues adapting after the support steps, on the unlabelled targets."""
 
+from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, Generic, Literal, NamedTuple
 
@@ -18,7 +19,7 @@ class UnlabelledTargets(NamedTuple, Generic[Context, Batch]):
     batch: Batch
     context: Context
     task_embedding: Tensor | None
-    """From `Critic.summarise`."""
+    """From `Critic.embed_task`."""
 
 
 class StepLogits(NamedTuple):
@@ -29,7 +30,13 @@ class StepLogits(NamedTuple):
 
 
 class CriticSection(Section):
-    """A critic supplies the defaults for a config's `[objective]` table and its `temperature`."""
+    """A critic supplies the defaults for a config's `[objective]` table and its `temperature`.
+
+    It also has `steps`, the same number as its critic's.
+    """
+
+    @abstractmethod
+    def build(self, layout: Layout, backbone: Backbone) -> "Critic": ...
 
     def default_objective(self) -> dict[str, Any]:
         return {"kind": "targets"}

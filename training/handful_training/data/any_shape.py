@@ -11,7 +11,8 @@ import numpy as np
 from pydantic import Field
 
 from handful_training.data.episodes import Episode, Rows, choose, deal, log_uniform, spread_evenly
-from handful_training.parts.component import Layout, Section
+from handful_training.data.sampler import TasksSection
+from handful_training.parts.component import Layout
 
 SMALL_PILE, ORDINARY_PILE, LARGE_CLASS, MAX_RARE = 10, 20, 100, 6
 PILE_SHARES = {"even": 0.28, "skewed": 0.32, "absent": 0.2, "dominated": 0.1, "one class": 0.1}
@@ -23,7 +24,7 @@ MIN_TO_MERGE = 4
 STRANGERS_IN_PILE, DOMINANT_IN_PILE, LOOKS_IN_CLASS = (0.05, 0.6), (0.7, 0.97), (1.3, 2.5)
 
 
-class AnyShapeTasks(Section):
+class AnyShapeTasks(TasksSection):
     """Each `_share` is the share of tasks that have that trait."""
 
     kind: Literal["any-shape"] = "any-shape"

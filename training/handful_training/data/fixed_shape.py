@@ -8,10 +8,11 @@ import numpy as np
 from pydantic import Field
 
 from handful_training.data.episodes import QUARTER_TURNS, Episode, Rows, choose, deal
-from handful_training.parts.component import Layout, Section
+from handful_training.data.sampler import TasksSection
+from handful_training.parts.component import Layout
 
 
-class FixedTasks(Section):
+class FixedTasks(TasksSection):
     kind: Literal["fixed"] = "fixed"
     one_shape: ClassVar[bool] = True
     ways: int = Field(default=5, ge=2)

@@ -40,17 +40,8 @@ class TaskSource:
 
     def for_training(self, seed: int, update: int, number: int) -> TaskTensors:
         rng = np.random.default_rng([seed, TRAINING_STREAM, update, number])
-        if self._wide:
-            return self._wide.draw(rng)
-        pool = self._any_pool(rng)
-        episode = self.sampler.draw(pool.classes, rng, training=True)
-        task = pool.task(episode)
-        # In a blend, strangers could not be told from the rest, and `unknown` would learn to give up.
-        if NO_CLASS not in episode.target_labels and rng.random() < self.blend_share:
-            task = blend(task, self._any_pool(rng), self.views, rng)
-        if self.with_class_ids:
-            task = task._replace(class_ids=torch.from_numpy(self._class_ids(pool, episode)).to(pool.inputs.device))
-        return task._replace(noise=torch.from_numpy(rng.random(self.noise_size, np.float32)).to(pool.inputs.device))
+        task = self._wide.draw(rng) if self._wide else self._from_one_pool(rng)
+        return task._replace(noise=torch.from_numpy(rng.random(self.noise_size, np.float32)).to(task.support.device))
 
     def for_validation(self, number: int) -> TaskTensors:
         """The pools take turns. The tasks are the same for every epoch and every seed."""
@@ -61,6 +52,17 @@ class TaskSource:
     @cached_property
     def _wide(self) -> WideSource | None:
         return WideSource(self.sampler, self.pools, self.outputs) if isinstance(self.sampler, WideTasks) else None
+
+    def _from_one_pool(self, rng: np.random.Generator) -> TaskTensors:
+        pool = self._any_pool(rng)
+        episode = self.sampler.draw(pool.classes, rng, training=True)
+        task = pool.task(episode)
+        # In a blend, strangers could not be told from the rest, and `unknown` would learn to give up.
+        if NO_CLASS not in episode.target_labels and rng.random() < self.blend_share:
+            task = blend(task, self._any_pool(rng), self.views, rng)
+        if self.with_class_ids:
+            task = task._replace(class_ids=torch.from_numpy(self._class_ids(pool, episode)).to(pool.inputs.device))
+        return task
 
     def _class_ids(self, pool: Pool, episode: Episode) -> Rows:
         numbers = self._classes_before(pool) + pool.class_of_row[np.concatenate([episode.support, episode.target])]

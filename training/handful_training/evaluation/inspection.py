@@ -10,7 +10,7 @@ from torch import Tensor
 from handful_training.data.episodes import Episode, Mix, episodes
 from handful_training.data.pool import Pool
 from handful_training.evaluation.conditioning import Conditioning, accuracy_under, measure_conditioning
-from handful_training.evaluation.report import EvaluationProtocol
+from handful_training.evaluation.protocols import TidyProtocol
 from handful_training.model.learner import Learner
 from handful_training.parts.task import TaskTensors, target_accuracy
 
@@ -22,7 +22,7 @@ MAX_TASKS = 100
 class Inspection:
     learner: Learner
     pools: Sequence[Pool]
-    protocol: EvaluationProtocol
+    protocol: TidyProtocol
 
     @property
     def sets(self) -> list[str]:

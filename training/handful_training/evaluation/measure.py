@@ -1,39 +1,25 @@
 """`handful-train evaluate`: every model answers the same seeded tasks."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import product
 from pathlib import Path
 
 import numpy as np
 
-from handful.core.errors import TaskError
+from handful.core.errors import SettingsError, TaskError
 from handful.core.files import writing
 from handful.core.settings import Settings
 from handful.core.terminal import progress_bar, say
-from handful_training.data.episodes import SHOTS, TARGETS, TASKS, WAYS, Episode, Mix, episodes
+from handful_training.data.episodes import SHOTS, TARGETS, WAYS, Mix
 from handful_training.data.fixed_shape import FixedTasks
 from handful_training.data.inputs import read_inputs, read_pool
 from handful_training.data.sets import ImageSet, find_sets, usable
 from handful_training.data.splits import recorded_classes
 from handful_training.evaluation.candidates import Candidate, baseline_for, load_candidate
 from handful_training.evaluation.inspection import Inspection
-from handful_training.evaluation.report import Accuracies, ConditionScores, EvaluationProtocol, Report
+from handful_training.evaluation.protocols import EvaluationProtocol, PileProtocol, TidyProtocol
+from handful_training.evaluation.report import Accuracies, ConditionScores, Report
+from handful_training.evaluation.request import EvaluationRequest
 from handful_training.messages import listing, warn
-
-
-@dataclass(frozen=True)
-class EvaluationRequest:
-    """Whatever is left unset follows a model that is tied to one task shape, or else the benchmark."""
-
-    ways: int | None = None
-    shots: Sequence[int] = ()
-    mixes: Sequence[Mix] = ()
-    targets: int | None = None
-    """The number of targets in a whole task."""
-    tasks: int = TASKS
-    seed: int = 0
-    sets: Sequence[str] = ()
 
 
 def evaluate(
@@ -41,25 +27,31 @@ def evaluate(
 ) -> Report:
     """With `pictures`, also draw what each model's modulator and critic do into that folder."""
     settings = Settings.from_environment()
+    if pictures and request.piles:
+        raise SettingsError("--pictures draws tidy tasks: leave out either it or --piles")
     if pictures:
         with writing(pictures):
             pictures.mkdir(parents=True, exist_ok=True)
     found = find_sets(data, only=request.sets)
-    candidates = [load_candidate(name, settings, device) for name in dict.fromkeys(models)]
-    candidates.append(baseline_for(candidates[0]))
-    protocol = _protocol(request, candidates)
-    unseen = [unseen_classes(image_set, candidates, protocol.ways) for image_set in found]
-    sets = usable(unseen, protocol.ways, max(protocol.shots) + 1)
+    loaded = [load_candidate(name, settings, device) for name in dict.fromkeys(models)]
+    baselines = [baseline_for(loaded[0], each) for each in dict.fromkeys(request.baselines)]
+    if shared := {each.name for each in baselines} & set(models):
+        raise SettingsError(f"{min(shared)} is also the name of a baseline: give the model as ./{min(shared)}")
+    candidates = loaded + baselines
+    protocol = _pile_protocol(request, loaded) if request.piles else _tidy_protocol(request, loaded)
+    unseen = [unseen_classes(image_set, loaded, protocol.min_classes) for image_set in found]
+    sets = usable(unseen, protocol.min_classes, protocol.min_images)
     if not sets:
         raise TaskError(
-            f"no set in {data} has {protocol.ways} unseen classes of {max(protocol.shots) + 1} or more images: "
-            "give other data, or fewer --ways or --shots"
+            f"no set in {data} has {protocol.min_classes} unseen classes of {protocol.min_images} or more images: "
+            f"{protocol.remedy}"
         )
     conditions = [each for image_set in sets for each in _conditions(image_set, candidates, protocol, settings)]
-    if pictures:
-        for stem, candidate in _by_stem(candidates[:-1]).items():
+    if pictures and isinstance(protocol, TidyProtocol):
+        for stem, candidate in _by_stem(loaded).items():
             _write_pictures_of(candidate, sets, protocol, settings, pictures, stem)
-    return Report(protocol, {each.name: each.has_critic for each in candidates}, conditions)
+    has_critic = {each.name: each.has_critic for each in candidates}
+    return Report(protocol, has_critic, [each.name for each in baselines], conditions)
 
 
 def unseen_classes(image_set: ImageSet, candidates: Sequence[Candidate], ways: int) -> ImageSet:
@@ -78,11 +70,18 @@ def unseen_classes(image_set: ImageSet, candidates: Sequence[Candidate], ways: i
     return image_set.only(unseen)
 
 
-def _protocol(request: EvaluationRequest, candidates: Sequence[Candidate]) -> EvaluationProtocol:
-    tied = next((each for each in candidates if each.accepts.ways and "tasks" in each.config), None)
-    own = FixedTasks.model_validate(tied.config["tasks"]) if tied else None
+def _pile_protocol(request: EvaluationRequest, candidates: Sequence[Candidate]) -> PileProtocol:
+    for each in candidates:
+        if each.accepts.ways or each.accepts.shots or not each.accepts.independent_targets:
+            raise TaskError(f"{each.name} is tied to one task shape, and real piles have many: leave out --piles")
+    return PileProtocol(request.tasks, request.seed)
+
+
+def _tidy_protocol(request: EvaluationRequest, candidates: Sequence[Candidate]) -> TidyProtocol:
+    tied = [each.config["tasks"] for each in candidates if each.accepts.ways and "tasks" in each.config]
+    own = next((FixedTasks.model_validate(tasks) for tasks in tied if tasks.get("kind") == "fixed"), None)
     ways = request.ways or (own.ways if own else WAYS)
-    protocol = EvaluationProtocol(
+    protocol = TidyProtocol(
         ways=ways,
         shots=tuple(dict.fromkeys(request.shots)) or ((own.shots,) if own else SHOTS),
         mixes=tuple(dict.fromkeys(request.mixes)) or ((Mix.EVEN,) if own else tuple(Mix)),
@@ -101,17 +100,21 @@ def _protocol(request: EvaluationRequest, candidates: Sequence[Candidate]) -> Ev
 def _conditions(
     image_set: ImageSet, candidates: Sequence[Candidate], protocol: EvaluationProtocol, settings: Settings
 ) -> Iterator[ConditionScores]:
+    trial = protocol.trial(image_set, settings)
     embedders = {_inputs_key(each): each.embedder for each in candidates}
-    inputs = {key: read_inputs(image_set, embedder, settings) for key, embedder in embedders.items()}
-    sizes = {"ways": protocol.ways, "targets": protocol.targets, "count": protocol.tasks}
-    for shots, mix in product(protocol.shots, protocol.mixes):
+    inputs = {key: read_inputs(trial.images, embedder, settings) for key, embedder in embedders.items()}
+    for labels, tasks, transductive in trial.conditions:
         scores = np.empty((len(candidates), 2, protocol.tasks))
-        with progress_bar(f"{image_set.name}, {shots}-shot, {mix}") as progress:
-            for number, task in enumerate(episodes(image_set.class_rows, shots, mix, seed=protocol.seed, **sizes)):
-                scores[..., number] = [_accuracies(each, inputs[_inputs_key(each)], task) for each in candidates]
+        described = ", ".join(f"{name} {value}" for name, value in labels.items())
+        with progress_bar(f"{image_set.name}, {described}") as progress:
+            for number, task in enumerate(tasks):
+                for own, candidate in zip(scores, candidates, strict=True):
+                    rows = inputs[_inputs_key(candidate)]
+                    answer = candidate.answer(rows[task.support], task.support_labels, rows[task.target], transductive)
+                    own[:, number] = [protocol.score(each.argmax(1), task.target_labels) for each in answer]
                 progress(number + 1, protocol.tasks)
         accuracies = {each.name: Accuracies(*own) for each, own in zip(candidates, scores, strict=True)}
-        yield ConditionScores(image_set.name, len(image_set.classes), shots, mix, accuracies)
+        yield ConditionScores(image_set.name, trial.classes, labels, accuracies)
 
 
 def _by_stem(candidates: Sequence[Candidate]) -> dict[str, Candidate]:
@@ -125,7 +128,7 @@ def _by_stem(candidates: Sequence[Candidate]) -> dict[str, Candidate]:
 def _write_pictures_of(
     candidate: Candidate,
     sets: Sequence[ImageSet],
-    protocol: EvaluationProtocol,
+    protocol: TidyProtocol,
     settings: Settings,
     folder: Path,
     stem: str,
@@ -140,8 +143,3 @@ def _write_pictures_of(
 
 def _inputs_key(candidate: Candidate) -> str | int:
     return candidate.embedder.fingerprint or candidate.embedder.size
-
-
-def _accuracies(candidate: Candidate, inputs: np.ndarray, task: Episode) -> list[float]:
-    answer = candidate.answer(inputs[task.support], task.support_labels, inputs[task.target])
-    return [100 * np.mean(scores.argmax(1) == task.target_labels) for scores in answer]

@@ -1,15 +1,23 @@
 """The one inner loop. An update rule says only how large its steps are and how it is meta-trained."""
 
+from abc import abstractmethod
 from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 
-from handful_training.parts.component import Component, Shapes, Tensors
+from handful_training.parts.component import Component, Section, Shapes, Tensors
 from handful_training.parts.task import Stage
 
 StepLoss = Callable[[Tensors, int], Tensor]
 Rates = Tensors | dict[str, float]
+
+
+class InnerSection(Section):
+    """It also has `steps`, the same number as its loop's in training."""
+
+    @abstractmethod
+    def build(self, adapted: Shapes) -> "InnerLoop": ...
 
 
 class InnerLoop(Component):

@@ -5,12 +5,12 @@ from typing import Literal
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
-from handful_training.inner.base import InnerLoop, Rates
-from handful_training.parts.component import Section, Shapes
+from handful_training.inner.base import InnerLoop, InnerSection, Rates
+from handful_training.parts.component import Shapes
 from handful_training.parts.task import Stage
 
 
-class MamlConfig(Section):
+class MamlConfig(InnerSection):
     kind: Literal["maml"] = "maml"
     steps: PositiveInt = 5
     test_steps: PositiveInt | None = None

@@ -9,14 +9,14 @@ from typing import ClassVar, Literal
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 
-from handful_training.inner.base import InnerLoop, LearnedRates, Rates
-from handful_training.parts.component import Section, Shapes
+from handful_training.inner.base import InnerLoop, InnerSection, LearnedRates, Rates
+from handful_training.parts.component import Shapes
 from handful_training.parts.task import Stage
 
 MIN_IMPORTANCE = 0.03
 
 
-class MamlPlusPlusConfig(Section):
+class MamlPlusPlusConfig(InnerSection):
     kind: Literal["maml++"] = "maml++"
     steps: PositiveInt = 5
     rate: PositiveFloat = 0.1

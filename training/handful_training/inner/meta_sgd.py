@@ -6,11 +6,11 @@ import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from handful_training.inner.base import InnerLoop, Rates
-from handful_training.parts.component import Section, Shapes
+from handful_training.inner.base import InnerLoop, InnerSection, Rates
+from handful_training.parts.component import Shapes
 
 
-class MetaSgdConfig(Section):
+class MetaSgdConfig(InnerSection):
     kind: Literal["meta-sgd"] = "meta-sgd"
     steps: PositiveInt = 1
     rate: PositiveFloat = 0.01

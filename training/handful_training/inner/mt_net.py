@@ -8,13 +8,13 @@ from torch import Tensor, nn
 
 from handful.core.errors import SettingsError
 from handful_training.backbones.layers import layer_of, layer_units
-from handful_training.inner.base import InnerLoop, Rates
-from handful_training.parts.component import Section, Shapes
+from handful_training.inner.base import InnerLoop, InnerSection, Rates
+from handful_training.parts.component import Shapes
 
 MIN_NOISE = 1e-6
 
 
-class MtNetConfig(Section):
+class MtNetConfig(InnerSection):
     kind: Literal["mt-net"] = "mt-net"
     steps: PositiveInt = 1
     rate: PositiveFloat = 0.01

@@ -2,11 +2,11 @@
 
 from typing import Literal
 
-from handful_training.inner.base import InnerLoop
-from handful_training.parts.component import Section, Shapes
+from handful_training.inner.base import InnerLoop, InnerSection
+from handful_training.parts.component import Shapes
 
 
-class NoInnerConfig(Section):
+class NoInnerConfig(InnerSection):
     kind: Literal["none"] = "none"
 
     @property

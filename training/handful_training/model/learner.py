@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from pydantic import PositiveFloat, TypeAdapter, field_validator
+from pydantic import PositiveFloat, TypeAdapter
 from torch import Tensor, nn
 
 from handful.bundle.manifest import Accepts, Outputs
@@ -20,11 +20,11 @@ from handful_training.modulators.base import Modulator, NoModulatorConfig, Suppo
 from handful_training.objectives import ObjectiveConfig
 from handful_training.objectives.base import Objective
 from handful_training.parts.component import Layout, Section, Tensors
+from handful_training.parts.kinds import refuse_unloaded
 from handful_training.parts.modulation import Modulation
 from handful_training.parts.state import Adaptation, from_state, to_state
 from handful_training.parts.task import PileRevision, Prediction, Stage, TaskTensors
 
-PARTS = ("backbone", "modulator", "inner", "critic", "objective")
 _OBJECTIVES: TypeAdapter[ObjectiveConfig] = TypeAdapter(ObjectiveConfig)
 
 
@@ -37,13 +37,9 @@ class LearnerConfig(Section):
     temperature: PositiveFloat | None = None
     """Divides the logits outside training, since new domains are harder than the ones that were learned."""
 
-    @field_validator(*PARTS, mode="before")
-    @classmethod
-    def _kind_alone(cls, section: Any) -> Any:
-        return {"kind": section} if isinstance(section, str) else section
-
     def build(self, layout: Layout) -> "Learner":
         """A learner with new weights, drawn from torch's global generator."""
+        refuse_unloaded(self)
         critic_passes = self.critic.steps + 1 if self.critic.steps else 0
         backbone = self.backbone.build(layout, max(1, self.inner.steps + critic_passes))
         objective = self.objective or _OBJECTIVES.validate_python(self.critic.default_objective())
@@ -106,8 +102,8 @@ class Learner(nn.Module):
 
     @property
     def noise_sizes(self) -> list[int]:
-        """How much of a training task's `noise` the modulator reads, and how much the inner loop."""
-        return [self.modulator.noise_size, self.inner.noise_size]
+        """How much of a training task's `noise` the modulator, the inner loop and the backbone read."""
+        return [self.modulator.noise_size, self.inner.noise_size, self.backbone.noise_size]
 
     def stored_names(self) -> dict[str, str]:
         """The name in checkpoints and bundles of each key of `state_dict`.
@@ -134,7 +130,8 @@ class Learner(nn.Module):
         """
         inputs = self.backbone.standardise(support)
         modulation = modulation or self.modulator(Support(inputs, labels))
-        adapted = self._adapt(self.backbone.encode(inputs), labels, modulation)
+        features = self.backbone.encode(inputs)
+        adapted = self._adapt(features, labels, *self.backbone.start(features, labels, modulation))
         return to_state(adapted, self.backbone.doubt(adapted.context))
 
     def predict(self, state: Tensors, target: Tensor, kept: Tensors | None = None) -> Prediction:
@@ -166,13 +163,18 @@ class Learner(nn.Module):
 
     def adapt_for_training(self, task: TaskTensors, second_order: bool) -> tuple[Adaptation, UnlabelledTargets]:
         """Adapt to a training task, whose images pass the layers that do not adapt as one batch."""
-        shown = task.support.shape[0]
-        inputs = self.backbone.standardise(torch.cat([task.support, task.target]))
-        features = self.backbone.encode(inputs)
-        for_modulator, for_inner = task.noise.split(self.noise_sizes) if self.training else (None, None)
-        modulation = self.modulator(Support(inputs[:shown], task.support_labels, for_modulator))
-        adapted = self._adapt(features[:shown], task.support_labels, modulation, second_order, for_inner)
-        return adapted, self._targets(adapted, features[shown:])
+        backbone, shown, labels = self.backbone, task.support.shape[0], task.support_labels
+        inputs = backbone.standardise(torch.cat([task.support, task.target]))
+        for_modulator, for_inner, for_backbone = task.noise.split(self.noise_sizes) if self.training else [None] * 3
+        features = backbone.encode(inputs) if for_backbone is None else backbone.encode_with_noise(inputs, for_backbone)
+        modulation = self.modulator(Support(inputs[:shown], labels, for_modulator))
+        if for_backbone is None:
+            start, context = backbone.start(features[:shown], labels, modulation)
+        else:
+            start, context = backbone.start_with_noise(features[:shown], labels, modulation, for_backbone)
+        adapted = self._adapt(features[:shown], labels, start, context, second_order, for_inner)
+        auxiliary_loss = modulation.auxiliary_loss + backbone.auxiliary_loss(adapted.path, context)
+        return adapted._replace(auxiliary_loss=auxiliary_loss), self._targets(adapted, features[shown:])
 
     @torch.no_grad()
     def after_update(self, tasks: Sequence[TaskTensors]) -> None:
@@ -188,11 +190,11 @@ class Learner(nn.Module):
         self,
         features: Tensor,
         labels: Tensor,
-        modulation: Modulation,
+        start: Tensors,
+        context: Any,
         second_order: bool = True,
         noise: Tensor | None = None,
     ) -> Adaptation:
-        start, context = self.backbone.start(features, labels, modulation)
         if not self.backbone.takes_steps:
             return Adaptation([start], context, None)
         batch = self.backbone.prepare(context, features)
@@ -202,7 +204,7 @@ class Learner(nn.Module):
 
         path = self.inner(start, support_loss, second_order, noise)
         task_embedding = self.critic.embed_task(lambda: self.backbone.describe(path[-1], context, batch), labels)
-        return Adaptation(path, context, task_embedding, modulation.auxiliary_loss)
+        return Adaptation(path, context, task_embedding)
 
     def _targets(self, adapted: Adaptation, features: Tensor) -> UnlabelledTargets:
         batch = self.backbone.prepare(adapted.context, features)

@@ -1,5 +1,6 @@
 """The part that reads the whole support, and tunes the backbone to the task before the first step."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple
 
@@ -20,7 +21,12 @@ class Support(NamedTuple):
     """The modulator's share of a training task's random numbers."""
 
 
-class NoModulatorConfig(Section):
+class ModulatorSection(Section):
+    @abstractmethod
+    def build(self, layout: Layout, backbone: Backbone) -> "Modulator": ...
+
+
+class NoModulatorConfig(ModulatorSection):
     kind: Literal["none"] = "none"
 
     def build(self, layout: Layout, backbone: Backbone) -> "Modulator":

@@ -9,7 +9,8 @@ from torch.nn import functional
 
 from handful_training.backbones.layers import Pixels
 from handful_training.backbones.norm import BatchNorm, NormConfig
-from handful_training.parts.component import Layout, Section
+from handful_training.modulators.base import ModulatorSection
+from handful_training.parts.component import Layout
 
 EmbedderKind = Literal["resnet", "shallow", "strided"]
 Norm = Literal["support", "image"]
@@ -20,7 +21,7 @@ SHALLOW_FILTERS, SHALLOW_KERNEL, SHALLOW_HIDDEN = 32, 5, 384
 RESPONSE_CHANNELS, RESPONSE_WEIGHT, RESPONSE_POWER = 9, 0.001, 0.75
 
 
-class EmbedderSection(Section):
+class EmbedderSection(ModulatorSection):
     embedder: EmbedderKind
     norm: Norm = "support"
     """What the layers are normalised over.

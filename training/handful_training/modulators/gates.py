@@ -7,6 +7,7 @@ import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor, nn
 
+from handful.core.errors import SettingsError
 from handful_training.modulators.base import Modulator, Support, over_tasks
 from handful_training.modulators.embedders import EmbedderSection
 from handful_training.parts.component import Shapes, Tensors
@@ -53,6 +54,8 @@ class Centring(nn.Module):
 class GatingModulator(Modulator):
     def __init__(self, config: GatingSection, encoding_size: int, gated: Shapes) -> None:
         super().__init__()
+        if not gated:
+            raise SettingsError("the backbone has no initial weights for this modulator to gate: choose another")
         self.gated, self.summed_loss, self.anchor = gated, config.summed_loss, config.anchor
         self.sizes = [math.prod(shape) for shape in gated.values()]
         self.centring = Centring(encoding_size) if config.centred else None

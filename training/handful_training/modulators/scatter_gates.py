@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from handful.core.errors import SettingsError
 from handful_training.backbones.base import Backbone
 from handful_training.backbones.ridge import TYPICAL_LOG_SHOTS, TYPICAL_LOG_WAYS
-from handful_training.modulators.base import Modulator, Support
-from handful_training.parts.component import Layout, Section
+from handful_training.modulators.base import Modulator, ModulatorSection, Support
+from handful_training.parts.component import Layout
 from handful_training.parts.layers import GAIN, VIEW_EMBEDDING_SPREAD, columns, count, mlp, split_views
 from handful_training.parts.modulation import Modulation, Tuning
 from handful_training.parts.task import class_means
@@ -26,7 +26,7 @@ HALF_WEIGHT_FREEDOM = 5
 CONTRAST_GAIN, TYPICAL_MARGIN = 6, -2
 
 
-class ScatterGatesConfig(Section):
+class ScatterGatesConfig(ModulatorSection):
     kind: Literal["scatter"] = "scatter"
     most_ways: PositiveInt | None = None
     """Outside training, caps the number of classes that the gates read. They overfit the few sets that have more."""

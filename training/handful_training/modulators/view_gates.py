@@ -7,11 +7,11 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 
 from handful_training.backbones.base import Backbone
-from handful_training.modulators.base import Support, over_tasks
+from handful_training.modulators.base import ModulatorSection, Support, over_tasks
 from handful_training.modulators.distillation import info_nce
 from handful_training.modulators.knowledge_graph import KnowledgeGraph
 from handful_training.modulators.scatter_gates import ScatterGates
-from handful_training.parts.component import Layout, Section
+from handful_training.parts.component import Layout
 from handful_training.parts.layers import split_views
 from handful_training.parts.modulation import Modulation, Tuning
 from handful_training.parts.task import class_means
@@ -19,7 +19,7 @@ from handful_training.parts.task import class_means
 EMBEDDED_LENGTH = 4
 
 
-class ViewGatesConfig(Section):
+class ViewGatesConfig(ModulatorSection):
     kind: Literal["caml-views"] = "caml-views"
     size: PositiveInt = 16
     nodes: PositiveInt = 4

@@ -1,5 +1,6 @@
 """The part of a learner that only training uses. The exported graphs do not contain it."""
 
+from abc import abstractmethod
 from typing import Protocol
 
 from torch import Tensor
@@ -8,7 +9,7 @@ from handful_training.backbones.base import Backbone
 from handful_training.critics.base import Critic, UnlabelledTargets
 from handful_training.inner.base import InnerLoop
 from handful_training.modulators.base import Modulator
-from handful_training.parts.component import Component, Tensors
+from handful_training.parts.component import Component, Layout, Section, Tensors
 from handful_training.parts.state import Adaptation
 from handful_training.parts.task import Stage, TaskTensors
 
@@ -22,6 +23,11 @@ class LearnerParts(Protocol):
     critic: Critic
 
     def adapt_for_training(self, task: TaskTensors, second_order: bool) -> tuple[Adaptation, UnlabelledTargets]: ...
+
+
+class ObjectiveSection(Section):
+    @abstractmethod
+    def build(self, layout: Layout, backbone: Backbone) -> "Objective": ...
 
 
 class Objective(Component):

@@ -9,12 +9,12 @@ from torch.nn import functional
 
 from handful.core.errors import SettingsError
 from handful_training.backbones.base import Backbone
-from handful_training.objectives.base import LearnerParts, Objective
-from handful_training.parts.component import Layout, Section, Tensors
+from handful_training.objectives.base import LearnerParts, Objective, ObjectiveSection
+from handful_training.parts.component import Layout, Tensors
 from handful_training.parts.task import Stage, TaskTensors
 
 
-class ClassesConfig(Section):
+class ClassesConfig(ObjectiveSection):
     kind: Literal["classes"] = "classes"
     most_classes: PositiveInt = 4096
     """The size of the classifier. The data may have fewer."""

@@ -8,8 +8,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from handful_training.backbones.base import Backbone
+from handful_training.objectives.base import ObjectiveSection
 from handful_training.objectives.targets import TargetObjective
-from handful_training.parts.component import Layout, Section
+from handful_training.parts.component import Layout
 from handful_training.parts.task import Prediction, Stage, TaskTensors, target_truth
 
 BALANCED_BETWEEN = (70, 130)
@@ -17,7 +18,7 @@ BALANCED_BETWEEN = (70, 130)
 MIN_TOTAL = 1e-6
 
 
-class OpenSetConfig(Section):
+class OpenSetConfig(ObjectiveSection):
     """`before`, `unknown` and `unknown_before` are the weights of their losses. The final answer's loss has 1."""
 
     kind: Literal["open-set"] = "open-set"

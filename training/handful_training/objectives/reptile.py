@@ -7,12 +7,12 @@ from torch import Tensor
 
 from handful.core.errors import SettingsError
 from handful_training.backbones.base import Backbone
-from handful_training.objectives.base import LearnerParts, Objective
-from handful_training.parts.component import Layout, Section, Tensors
+from handful_training.objectives.base import LearnerParts, Objective, ObjectiveSection
+from handful_training.parts.component import Layout, Tensors
 from handful_training.parts.task import Stage, TaskTensors, target_accuracy, target_truth
 
 
-class ReptileConfig(Section):
+class ReptileConfig(ObjectiveSection):
     kind: Literal["reptile"] = "reptile"
 
     def build(self, layout: Layout, backbone: Backbone) -> Objective:

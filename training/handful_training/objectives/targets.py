@@ -6,8 +6,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from handful_training.backbones.base import Backbone
-from handful_training.objectives.base import LearnerParts, Objective
-from handful_training.parts.component import Layout, Section, Tensors
+from handful_training.objectives.base import LearnerParts, Objective, ObjectiveSection
+from handful_training.parts.component import Layout, Tensors
 from handful_training.parts.task import Prediction, Stage, TaskTensors, target_accuracy, target_loss
 
 DOUBT_WEIGHT = 0.1
@@ -15,14 +15,14 @@ MISSED_MISLABEL_COST = 3
 """The cost of missing a wrong support label, where a needless warning costs 1."""
 
 
-class TargetsConfig(Section):
+class TargetsConfig(ObjectiveSection):
     kind: Literal["targets"] = "targets"
 
     def build(self, layout: Layout, backbone: Backbone) -> Objective:
         return TargetObjective()
 
 
-class AnnealedConfig(Section):
+class AnnealedConfig(ObjectiveSection):
     kind: Literal["annealed"] = "annealed"
 
     def build(self, layout: Layout, backbone: Backbone) -> Objective:

@@ -52,4 +52,4 @@ class Component(nn.Module):
     """Whether it takes only the number of classes that it was built for."""
     fixed_shots = False
     noise_size = 0
-    """How many random numbers it needs for a training task. It draws none itself."""
+    """How many random numbers it needs for a training task. It draws none itself. Critics and objectives get none."""

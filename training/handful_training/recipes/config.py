@@ -12,15 +12,21 @@ from handful.bundle.manifest import Condensing
 from handful.core.errors import SettingsError
 from handful_training.data.any_shape import AnyShapeTasks
 from handful_training.data.fixed_shape import FixedTasks
+from handful_training.data.sampler import TasksSection
 from handful_training.data.splits import DataConfig
 from handful_training.data.wide import WideTasks
 from handful_training.model.learner import Learner, LearnerConfig
 from handful_training.parts.component import Section
-from handful_training.recipes.files import find_config, read_table
+from handful_training.parts.kinds import OpenKinds, Unloaded, refuse_unloaded
+from handful_training.recipes.files import find_config, lineage, read_table
 from handful_training.recipes.tables import merge, parse_override
 from handful_training.trunks import TrunkConfig
 
-TasksConfig = Annotated[FixedTasks | AnyShapeTasks | WideTasks, Field(discriminator="kind")]
+TasksConfig = Annotated[
+    FixedTasks | AnyShapeTasks | WideTasks,
+    Field(discriminator="kind"),
+    OpenKinds("tasks", TasksSection, ("one_shape", "rotate")),
+]
 
 
 class TrainConfig(Section):
@@ -75,6 +81,8 @@ class Config(LearnerConfig):
 
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
+        if isinstance(self.tasks, Unloaded):
+            return self
         if self.train.vmap and not self.tasks.one_shape:
             raise ValueError('train.vmap needs tasks of one shape: set tasks.kind = "fixed"')
         if self.trunk and self.tasks.rotate:
@@ -87,6 +95,7 @@ class Config(LearnerConfig):
 
     def new_learner(self, input_shape: tuple[int, ...]) -> Learner:
         """With the weights that the seed gives."""
+        refuse_unloaded(self)
         torch.manual_seed(self.train.seed)
         widths = tuple(output.width for output in self.trunk.outputs) if self.trunk else ()
         learner = self.build(self.tasks.layout(input_shape)._replace(output_widths=widths))
@@ -97,28 +106,31 @@ class Config(LearnerConfig):
 
 
 def load_config(name: str | Path, overrides: Sequence[str] = ()) -> Config:
-    """Read a file or a shipped name, and apply each `KEY=VALUE`."""
+    """Read a file or a shipped name, and apply each `KEY=VALUE`. This imports the plug-ins that it names."""
     found = find_config(name)
     table = read_table(found)
     for override in overrides:
         table = merge(table, parse_override(override))
-    return validate_config(table, found.name)
+    folders = [*(path.parent for path in lineage(found)), Path()]
+    return validate_config(table, found.name, folders=folders)
 
 
 def stored_config(table: Mapping[str, Any], source: str | Path) -> Config:
-    """The config of a run or a bundle. Earlier releases stored two corrections that were not learned, and are gone."""
+    """The config of a run or a bundle. It imports nothing."""
+    # Earlier releases stored two corrections that were not learned, and are gone.
     retired = {"backbone": "damped", "critic": "guard"}
     sections = {
         part: {key: table[part][key] for key in table[part] if key != retired[part]}
         for part in retired
-        if part in table
+        if part in table and table[part].get("kind") in ("kernel-head", "primal-head", "set")
     }
-    return validate_config({**table, **sections}, source)
+    return validate_config({**table, **sections}, source, stored=True)
 
 
-def validate_config(table: Mapping[str, Any], source: str | Path) -> Config:
+def validate_config(table: Mapping[str, Any], source: str | Path, **context: Any) -> Config:
+    """`OpenKinds` reads the context."""
     try:
-        return Config.model_validate(table)
+        return Config.model_validate(table, context=context)
     except ValidationError as error:
         problems = "; ".join(_describe(problem, table) for problem in error.errors())
         raise SettingsError(f"{source}: {problems}") from error
@@ -142,5 +154,6 @@ def _describe(problem: Mapping[str, Any], table: Any) -> str:
         case "union_tag_invalid":
             return f"{key}.kind must be one of {problem['ctx']['expected_tags']}, not {problem['ctx']['tag']!r}"
         case "value_error":
-            return f"{key}: {problem['ctx']['error']}".removeprefix(": ")
+            reason = str(problem["ctx"]["error"])
+            return reason if not key or reason.startswith(f"{key}.") else f"{key}: {reason}"
     return f"{key} = {problem['input']!r}: {problem['msg'].lower()}"

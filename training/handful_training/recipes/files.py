@@ -38,8 +38,19 @@ def read_table(config: Path | Experiment, extended_by: tuple[Path, ...] = ()) ->
     if config.resolve() in extended_by:
         raise SettingsError(f"{config} extends itself: take it out of an `extends`")
     table = read_toml(config)
-    parents = table.pop("extends", [])
     inherited: Table = {}
-    for parent in parents if isinstance(parents, list) else [parents]:
-        inherited = merge(inherited, read_table(find_config(str(parent), config), (*extended_by, config.resolve())))
+    for parent in _parents(config, table.pop("extends", [])):
+        inherited = merge(inherited, read_table(parent, (*extended_by, config.resolve())))
     return merge(inherited, table)
+
+
+def lineage(config: Path | Experiment) -> list[Path]:
+    """The file of a config that `read_table` can read, and those of all that it extends."""
+    if isinstance(config, Experiment):
+        return []
+    parents = _parents(config, read_toml(config).get("extends", []))
+    return [config, *(path for parent in reversed(parents) for path in lineage(parent))]
+
+
+def _parents(config: Path, extends: object) -> list[Path | Experiment]:
+    return [find_config(str(name), config) for name in (extends if isinstance(extends, list) else [extends])]

@@ -7,11 +7,15 @@ from typing import Annotated
 
 from pydantic import Field
 
+from handful_training.parts.kinds import OpenKinds
+from handful_training.trunks.base import TrunkSection
 from handful_training.trunks.hub import HubConfig
 from handful_training.trunks.patches import PatchesConfig
 from handful_training.trunks.timm import TimmConfig
 from handful_training.trunks.views import Dinov2ViewsConfig, ViewsConfig
 
 TrunkConfig = Annotated[
-    ViewsConfig | Dinov2ViewsConfig | PatchesConfig | HubConfig | TimmConfig, Field(discriminator="kind")
+    ViewsConfig | Dinov2ViewsConfig | PatchesConfig | HubConfig | TimmConfig,
+    Field(discriminator="kind"),
+    OpenKinds("trunk", TrunkSection, ("name",)),
 ]

@@ -1,5 +1,6 @@
 """What the trunks share."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal
@@ -21,6 +22,8 @@ TOLERANCE = 1e-4
 
 
 class TrunkSection(Section):
+    """It also has a `name`, for the model card."""
+
     precision: Literal["float32", "int8"] = "float32"
 
     @property
@@ -28,9 +31,9 @@ class TrunkSection(Section):
         """Where they are known before the graph is written."""
         return ()
 
+    @abstractmethod
     def write(self, size: int, path: Path) -> Trunk:
         """Write the graph from `pixels` uint8 [B, size, size, 3] to `features` float32 [B, D]."""
-        raise NotImplementedError
 
 
 class Normalised(nn.Module):

@@ -1,9 +1,9 @@
 """Seven kinds of seeded task, shaped like people's piles. Published figures depend on the order of the draws."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter
@@ -11,16 +11,18 @@ from PIL import Image, ImageEnhance, ImageFilter
 from handful_training.data.episodes import Episode, Rows
 
 TASKS = 20
+MIN_CLASSES, MIN_IMAGES = 5, 25
 SHIFTED_IMAGES, CLIPS, FRAMES = 20, 2, 12
 """For each class: its images from another camera, its clips, and the frames of a clip."""
 
+File = TypeVar("File")
 Change = Literal["none", "shifted", "frame"]
 Parts = tuple[list[Rows], list[Rows]]
 """The examples and the targets of each class."""
 
 
-class Picture(NamedTuple):
-    file: Path
+class Picture(NamedTuple, Generic[File]):
+    file: File
     change: Change
     label: int
     original: int
@@ -28,26 +30,32 @@ class Picture(NamedTuple):
 
 
 @dataclass(frozen=True)
-class PileSet:
-    """Every image that the tasks of one set use. A class needs 25 images or more."""
+class PileSet(Generic[File]):
+    """Every image that the tasks of one set use."""
 
-    pictures: list[Picture]
+    pictures: list[Picture[File]]
+
+    @staticmethod
+    def read(folder: Path) -> "PileSet[Path]":
+        return PileSet.of([sorted(each.iterdir()) for each in sorted(folder.iterdir()) if each.is_dir()])
 
     @classmethod
-    def read(cls, folder: Path) -> "PileSet":
-        classes = [sorted(each.iterdir()) for each in sorted(folder.iterdir()) if each.is_dir()]
+    def of(cls, classes: Sequence[Sequence[File]]) -> "PileSet[File]":
         files = [(file, label) for label, members in enumerate(classes) for file in members]
         plain = [Picture(file, "none", label, row) for row, (file, label) in enumerate(files)]
-        changed: list[Picture] = []
+        changed: list[Picture[File]] = []
         for label in range(len(classes)):
             members = [each for each in plain if each.label == label]
             changed += [each._replace(change="shifted") for each in members[-SHIFTED_IMAGES:]]
             changed += [each._replace(change="frame") for each in members[-CLIPS:] for _ in range(FRAMES)]
         return cls(plain + changed)
 
-    def image(self, row: int) -> Image.Image:
+    def image(self: "PileSet[Path]", row: int) -> Image.Image:
         with Image.open(self.pictures[row].file) as file:
-            image = file.convert("RGB")
+            return self.as_changed(row, file.convert("RGB"))
+
+    def as_changed(self, row: int, image: Image.Image) -> Image.Image:
+        """The picture of this row, from the image in its file."""
         match self.pictures[row].change:
             case "shifted":
                 paler_and_darker = ImageEnhance.Brightness(ImageEnhance.Color(image).enhance(0.3)).enhance(0.75)
@@ -71,8 +79,8 @@ class PileSet:
         """Examples that the pile has no changed copy of."""
         return members[~np.isin(members, [self.pictures[row].original for row in pile])][:2]
 
-    def tasks(self, kind: str, count: int = TASKS) -> Iterator[Episode]:
-        rng, classes = np.random.default_rng(0), self.classes
+    def tasks(self, kind: str, count: int = TASKS, seed: int = 0) -> Iterator[Episode]:
+        rng, classes = np.random.default_rng(seed), self.classes
         for _ in range(count):
             shuffled = [rng.permutation(classes[number]) for number in rng.permutation(len(classes))]
             yield Episode.of(*KINDS[kind](self, shuffled, rng), rng)
