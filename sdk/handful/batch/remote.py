@@ -36,7 +36,7 @@ class RemoteScorer:
         self._name = options.model or next(iter(models))
         if self._name not in models:
             raise unknown_model(self._name, list(models))
-        self._for_words = options.model or next((name for name, each in models.items() if each.words), self._name)
+        self._models = models
         self.model_id = models[self._name].model_id
 
     def score(self, tasks: Iterable[Task]) -> Generator[TaskRecord]:
@@ -49,9 +49,7 @@ class RemoteScorer:
         if isinstance(task.support, Reference):
             ask = client.classifier(str(task.support)).predict
         else:
-            ask = partial(
-                client.adapt_and_predict, task.support, model=self._for_words if task.has_words else self._name
-            )
+            ask = partial(client.adapt_and_predict, task.support, model=self._model_for(task))
         give_up_at = time.monotonic() + PATIENCE_SECONDS
         failures = 0
         while True:
@@ -66,6 +64,11 @@ class RemoteScorer:
                 if (failures := failures + 1) == ATTEMPTS:
                     raise
                 self._wait_for_server(client)
+
+    def _model_for(self, task: Contents) -> str:
+        if self._options.model or not task.has_words:
+            return self._name
+        return next((name for name, model in self._models.items() if model.words), self._name)
 
     def _wait_for_server(self, client: Client) -> None:
         """Return at once if it is up: then the failure was the task's. One thread watches for all."""
