@@ -2,13 +2,14 @@
 
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import handful
 
 url, name, folder = sys.argv[1:]
 seen: set[Path] = set()
-with handful.Client(url, timeout=10) as client:
+with handful.Client(url, timeout=10) as client, suppress(KeyboardInterrupt):
     classifier = client.classifier(name)
     while True:
         for frame in sorted(set(Path(folder).glob("*.jpg")) - seen):

@@ -81,7 +81,9 @@ export async function askModel(work, files, model, signal) {
   const target = pileOf(work);
   if (!target.length || !(trying || hasExamples(work))) return new Map();
   const examples = trying ? [] : await examplesOf(work, model);
-  const form = await (trying ? formOf({ target }, files, signal) : taskForm(work, examples, { target }, files, model, signal));
+  const form = await (trying
+    ? formOf({ target }, files, signal)
+    : taskForm(work, examples, { target }, files, model, signal));
   form.append("on_error", "skip");
   const route = trying ? `classifiers/${trying.classifier}@${trying.version}/predict` : "adapt_and_predict";
   return answersOf(await (await post(route, form, signal)).json(), work, examples, target);

@@ -17,7 +17,10 @@ export function judgeWords({ classes, pictures, trying }, answers) {
   const labels = [...answers.values()].filter(({ classId }) => byWords.has(classId));
   const mean = labels.reduce((sum, { confidence }) => sum + confidence, 0) / labels.length;
   if (!trying && (mean * ways - 1) / (ways - 1) < WEAK_BELOW) {
-    tell("The words say little about these images, so many labels will be wrong. Label one image of each class.", "words");
+    tell(
+      "The words say little about these images, so many labels will be wrong. Label one image of each class.",
+      "words",
+    );
   } else withdraw("words");
 }
 
@@ -26,7 +29,15 @@ export async function askForNames() {
   const typed = await ask("Start from names", "Class names, with commas between them", "Add", {
     placeholder: "hat, shoes, t-shirt",
   });
-  return typed && { do: "name", names: typed.split(/[,，、]/).map(tidy).filter(Boolean) };
+  return (
+    typed && {
+      do: "name",
+      names: typed
+        .split(/[,，、]/)
+        .map(tidy)
+        .filter(Boolean),
+    }
+  );
 }
 
 /** Resolves to an action that gives the class its words. */

@@ -19,7 +19,8 @@ const scoreOf = ({ accuracy }) =>
     ? `${percent(accuracy.value)} right when cross-validated (${percent(accuracy.low)} to ${percent(accuracy.high)})`
     : "Accuracy not measured";
 
-const sizeOf = ({ examples, classes }) => `${count(examples, "example")} of ${count(classes.length, "class", "classes")}`;
+const sizeOf = ({ examples, classes }) =>
+  `${count(examples, "example")} of ${count(classes.length, "class", "classes")}`;
 
 /** Resolves to the version that the person picks. */
 export async function pickPublished() {
@@ -42,7 +43,7 @@ function versionChoice(version) {
   return {
     version,
     words: `Version ${version.version}${version.current ? " (current)" : ""}`,
-    detail: version.error ?? [`${sizeOf(version)}, model ${version.model}, ${when}`, scoreOf(version)],
+    detail: version.error ?? [when, `${sizeOf(version)}, model ${version.model}`, scoreOf(version)],
   };
 }
 
@@ -55,7 +56,10 @@ export async function askWhereToPublish({ trying }) {
     if (!chosen) return;
     if (chosen === adding) return { name: trying.classifier, addsTo: title };
   }
-  const name = await ask("Publish your examples on this server", "Name", "Publish", { ...NAME, placeholder: "clothes" });
+  const name = await ask("Publish your examples on this server", "Name", "Publish", {
+    ...NAME,
+    placeholder: "clothes",
+  });
   if (!name) return;
   const old = (await listClassifiers()).find((each) => each.name === name);
   const warning = `Its callers get the new version at once. Version ${old?.current} stays, for a rollback.`;
@@ -68,6 +72,7 @@ export async function publish({ name, addsTo }, state) {
   const [method, route] = addsTo ? ["POST", `${routeOf(addsTo)}/examples`] : ["PUT", routeOf(name)];
   const version = await (await send(method, route, form)).json();
   const lines = [`Published ${titleOf(version)}, with ${sizeOf(version)}.`, `${scoreOf(version)}.`];
-  if (version.previous) lines.push(`It replaces ${titleOf(version.previous)}: ${scoreOf(version.previous).toLowerCase()}.`);
+  if (version.previous)
+    lines.push(`It replaces ${titleOf(version.previous)}: ${scoreOf(version.previous).toLowerCase()}.`);
   tell(lines.join("\n"), "publish");
 }

@@ -64,7 +64,9 @@ function checkIsFree({ classes }, name) {
 
 function checkIsOwn({ trying }, name) {
   if (trying?.classes.includes(name))
-    throw refusal(`“${name}” is a class of ${trying.classifier}. Choose a model first, to go back to your own examples.`);
+    throw refusal(
+      `“${name}” is a class of ${trying.classifier}. Choose a model first, to go back to your own examples.`,
+    );
 }
 
 /** `texts` has the new words of some classes, by name. The model then answers, and no published classifier. */
@@ -74,7 +76,8 @@ function described(work, texts) {
   for (const { name, text } of classes.filter(({ text }) => text)) {
     const other = owners.get(text.toLowerCase());
     if (other) throw refusal(`“${other}” and “${name}” would have the same words. Give each its own.`);
-    if (text.length > MOST_LETTERS) throw refusal(`A name has ${text.length} letters, and the limit is ${MOST_LETTERS}.`);
+    if (text.length > MOST_LETTERS)
+      throw refusal(`A name has ${text.length} letters, and the limit is ${MOST_LETTERS}.`);
     owners.set(text.toLowerCase(), name);
   }
   return { ...work, classes, trying: undefined };
