@@ -1,13 +1,12 @@
 """Makes a bundle's `embed` graph runnable: joins it to its pretrained weights, at the precision that will run."""
 
 import hashlib
-import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from safetensors import safe_open
 
-from handful.bundle.catalog import Bundle
+from handful.bundle.catalog import Bundle, read_bundle
 from handful.bundle.manifest import EMBED_FILE, Trunk
 from handful.bundle.weights import fetch_weights, missing_bytes
 from handful.core.built import built_graph, is_whole
@@ -16,19 +15,24 @@ from handful.core.settings import Settings
 if TYPE_CHECKING:
     import onnx
 
+INT8_SOURCES = Path(__file__).with_name("int8")
+
 
 def weight_prefix(number: int) -> str:
     """A weightless graph takes each tensor of its `number`th source as an input: this, then its name on the hub."""
     return f"trunk{number or ''}."
 
 
-def embed_graph(folder: Path, trunk: Trunk, *, cuda: bool, cache: Path) -> Path:
-    """The ONNX file to run. It is built on first use, and again if it has been damaged since."""
+def embed_graph(folder: Path, trunk: Trunk, *, cuda: bool, cache: Path, size: int | None = None) -> Path:
+    """The ONNX file to run. It is built on first use, and again if it has been damaged since.
+
+    `size` is that of the images, for a folder that has no manifest to say so.
+    """
     precision = _precision(trunk, cuda)
     if trunk.source is None and precision == "float32":
         return folder / EMBED_FILE
     path = _built_path(folder, trunk, cuda, cache)
-    return built_graph(path, lambda scratch: _build(folder, trunk, precision, scratch), "the trunk")
+    return built_graph(path, lambda scratch: _build(folder, trunk, precision, size, scratch), "the trunk")
 
 
 def download_bytes(bundle: Bundle, settings: Settings, *, cuda: bool = False) -> int:
@@ -40,7 +44,7 @@ def download_bytes(bundle: Bundle, settings: Settings, *, cuda: bool = False) ->
 
 
 def graph_id(folder: Path, trunk: Trunk, *, cuda: bool) -> str:
-    """A hash of the graph, its weights and the precision that will run."""
+    """A hash of the graph, its weights and the precision that will run. How it is rounded to that is left out."""
     precision = _precision(trunk, cuda)
     with (folder / EMBED_FILE).open("rb") as graph:
         digest = hashlib.file_digest(graph, "sha256")
@@ -66,21 +70,25 @@ def joined_graph(folder: Path, trunk: Trunk) -> "onnx.ModelProto":
 
 
 def _built_path(folder: Path, trunk: Trunk, cuda: bool, cache: Path) -> Path:
-    return cache / "trunks" / f"{graph_id(folder, trunk, cuda=cuda)}.onnx"
+    name = graph_id(folder, trunk, cuda=cuda)
+    if _precision(trunk, cuda) == "int8":  # Named after the code that rewrites it too, so it can never be out of date.
+        code = b"".join(path.read_bytes() for path in sorted(INT8_SOURCES.glob("*.py")))
+        name += f"-{hashlib.sha256(code).hexdigest()[:12]}"
+    return cache / "trunks" / f"{name}.onnx"
 
 
 def _precision(trunk: Trunk, cuda: bool) -> str:
     return "float16" if cuda else trunk.precision
 
 
-def _build(folder: Path, trunk: Trunk, precision: str, scratch: Path) -> Path:
+def _build(folder: Path, trunk: Trunk, precision: str, size: int | None, scratch: Path) -> Path:
     import onnx
     import onnxruntime
 
     joined, folded, converted = (scratch / f"{step}.onnx" for step in ("joined", "folded", "converted"))
     onnx.save(joined_graph(folder, trunk), joined)  # Through a file, so that memory holds fewer copies of the weights.
     options = onnxruntime.SessionOptions()
-    # The basic level folds constants and stays portable. Only a MatMul by a constant can be quantized, not a Gemm.
+    # The basic level folds constants and stays portable. The int8 rewrites look for products and sums apart.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.optimized_model_filepath = str(folded)
     onnxruntime.InferenceSession(joined, options, ["CPUExecutionProvider"], disabled_optimizers=["MatMulAddFusion"])
@@ -91,18 +99,7 @@ def _build(folder: Path, trunk: Trunk, precision: str, scratch: Path) -> Path:
 
         onnx.save(convert_float_to_float16(onnx.load(folded), keep_io_types=True), converted)
     else:
-        _quantize(folded, converted)
+        from handful.bundle.int8 import quantized
+
+        onnx.save(quantized(folded, size or read_bundle(folder).manifest.preprocessing.size), converted)
     return converted
-
-
-def _quantize(source: Path, destination: Path) -> None:
-    from onnxruntime.quantization import quantize_dynamic
-
-    # The quantizer logs advice for model authors on the root logger, and would configure it if it had no handler.
-    silence = logging.NullHandler()
-    logging.root.addHandler(silence)
-    try:
-        # Seven-bit weights cannot overflow the 16-bit sums of CPUs without VNNI, so every CPU computes alike.
-        quantize_dynamic(source, destination, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True)
-    finally:
-        logging.root.removeHandler(silence)

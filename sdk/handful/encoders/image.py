@@ -60,7 +60,7 @@ class ImageEncoder:
             return
 
         cuda = self.device == "cuda"
-        self.graph_file: Callable[..., Path] = partial(embed_graph, folder, trunk, cache=settings.cache)
+        self.graph_file: Callable[..., Path] = partial(embed_graph, folder, trunk, cache=settings.cache, size=size)
         self._cache = FeatureCache(settings, on_disk=disk_cache)
         family = "+".join(source.repository.rpartition("/")[2] for source in trunk.sources) or "trunk"
         self.record = EmbedderRecord(

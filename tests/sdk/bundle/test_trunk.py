@@ -8,7 +8,7 @@ import pytest
 from safetensors.numpy import save_file
 
 from handful.bundle.manifest import EMBED_FILE, Trunk, TrunkSource
-from handful.bundle.trunk import embed_graph
+from handful.bundle.trunk import embed_graph, graph_id
 from handful.core.built import built_graph, checksum_file, file_checksum
 from handful.core.errors import ModelError
 from tests import toy
@@ -45,10 +45,20 @@ def go_offline(monkeypatch):
     [("float32", False, (0, 1e-5)), ("int8", False, (1e-3, 0.2)), ("int8", True, (0, 1e-2))],
 )
 def test_runs_at_the_precision_asked_for(tmp_path, source, precision, cuda, errors):
-    path = embed_graph(tmp_path, Trunk(source=source, precision=precision), cuda=cuda, cache=tmp_path / "cache")
+    path = embed_graph(tmp_path, Trunk(source=source, precision=precision), cuda=cuda, cache=tmp_path / "cache", size=8)
     (features,) = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"]).run(None, {"pixels": PIXELS})
     assert features.dtype == np.float32
     assert errors[0] <= np.abs(features - PIXELS @ WEIGHT.T).max() <= errors[1]
+
+
+def test_an_int8_graph_that_other_code_built_is_never_used(tmp_path, source, monkeypatch):
+    trunk = Trunk(source=source, precision="int8")
+    identity = graph_id(tmp_path, trunk, cuda=False)
+    released = built_graph(tmp_path / f"trunks/{identity}.onnx", lambda scratch: toy.write(scratch / "a", b"old"), "it")
+    first = embed_graph(tmp_path, trunk, cuda=False, cache=tmp_path, size=8)
+    monkeypatch.setattr("handful.bundle.trunk.INT8_SOURCES", toy.write(tmp_path / "next/norms.py", b"pass").parent)
+    assert len({released, first, embed_graph(tmp_path, trunk, cuda=False, cache=tmp_path, size=8)}) == 3
+    assert released.read_bytes() == b"old" and graph_id(tmp_path, trunk, cuda=False) == identity
 
 
 def test_later_uses_need_no_network(tmp_path, source, monkeypatch):

@@ -17,7 +17,7 @@ from safetensors.numpy import save
 
 from handful.bundle import download_bytes, open_bundle
 from handful.bundle.manifest import TrunkSource
-from handful.bundle.trunk import graph_id
+from handful.bundle.trunk import _built_path, graph_id
 from handful.bundle.weights import fetch_weights, missing_bytes
 from handful.core.built import built_graph
 from handful.core.errors import ModelError
@@ -148,6 +148,6 @@ def test_download_bytes_counts_what_neither_cache_has(empty_hub_cache, settings,
     shutil.rmtree(tmp_path / "hub")
     sca = open_bundle("sca", settings)
     assert graph_id(sca.folder, sca.manifest.trunk, cuda=False) == "427d85b0ba40e7fc2a7c25ffbecbb09e"  # As released.
-    name = graph_id(accurate.folder, accurate.manifest.trunk, cuda=False)
-    built_graph(settings.cache / f"trunks/{name}.onnx", lambda scratch: toy.write(scratch / "a", b"graph"), "it")
+    path = _built_path(accurate.folder, accurate.manifest.trunk, False, settings.cache)
+    built_graph(path, lambda scratch: toy.write(scratch / "a", b"graph"), "it")
     assert download_bytes(accurate, settings) == 0 < download_bytes(accurate, settings, cuda=True)
