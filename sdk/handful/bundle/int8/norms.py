@@ -34,7 +34,7 @@ def centre_residuals(graph: Editor) -> None:
     """Keep each token's mean at zero along the residual stream, so that its norms can be the cheaper RMS norms."""
     if graph.opset < AXES_AS_INPUT_FROM:
         return
-    layers, done = linears(graph), set()
+    layers, done = linears(graph), set[str]()
     for start in (norm.input[0] for norm in graph.nodes("LayerNormalization")):
         if start in done or not (stream := _stream(graph, start, layers)):
             continue
