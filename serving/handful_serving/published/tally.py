@@ -51,7 +51,10 @@ CREATE TABLE IF NOT EXISTS counts (
     FOREIGN KEY (name, version) REFERENCES versions ON DELETE CASCADE
 ) WITHOUT ROWID;
 """
-ADD = "INSERT INTO counts VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET value = value + excluded.value"
+ADD = """
+INSERT INTO counts VALUES (?, ?, ?, ?, ?)
+ON CONFLICT (name, version, metric, label) DO UPDATE SET value = value + excluded.value
+"""
 
 Counts = dict[tuple[str, str], float]
 """By metric and label. A histogram's labels are its buckets' places, and `sum`."""
