@@ -64,9 +64,9 @@ class LiveServer:
     def workers(self):
         return psutil.Process(self.process.pid).children()
 
-    def metric(self, name, **labels):
+    def metric(self, name, headers=None, **labels):
         """The sum of the samples that have those labels."""
-        families = text_string_to_metric_families(httpx.get(f"{self.url}/metrics", timeout=60).text)
+        families = text_string_to_metric_families(httpx.get(f"{self.url}/metrics", headers=headers, timeout=60).text)
         samples = (sample for family in families for sample in family.samples)
         return sum(
             sample.value for sample in samples if sample.name == name and labels.items() <= sample.labels.items()

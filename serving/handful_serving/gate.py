@@ -6,6 +6,7 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from handful.core.errors import AccessError
 from handful.wire.protocol import REQUEST_ID_HEADER
 from handful.wire.published import Reference
 from handful_serving import playground
@@ -85,11 +86,14 @@ class Gate:
             headers["Connection"] = "close"
 
     def _caller(self, request: Request) -> Caller:
-        authorization = request.headers.get("Authorization", "")
-        if request.scope["path"] == "/metrics" and not (self._settings.keys and authorization):
-            # It stays open. But where teams have keys of their own, it shows each only its own classifiers.
-            return Caller(None, classifiers=() if self._settings.keys else ("*",))
-        return self._keys.caller(authorization) if self._keys.is_in_use else keyless_caller(request.headers)
+        if not self._keys.is_in_use:
+            return keyless_caller(request.headers)
+        try:
+            return self._keys.caller(request.headers.get("Authorization", ""))
+        except AccessError:
+            if request.scope["path"] == "/metrics":  # It stays open, but names no classifier or class.
+                return Caller(None, classifiers=())
+            raise
 
     def _is_worth_draining(self, request: Request) -> bool:
         """Some callers read no refusal until they have sent everything, but a body of unknown size may never end."""

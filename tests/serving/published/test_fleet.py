@@ -15,7 +15,7 @@ from handful.core.errors import StoreError
 from tests import toy
 from tests.live_server import LiveServer, wait_until
 from tests.programs import BUCKET, proxy, s3_server
-from tests.serving.published.tools import KEYS, TARGETS
+from tests.serving.published.tools import KEYS, TARGETS, bearer
 
 pytestmark = pytest.mark.programs
 
@@ -73,7 +73,9 @@ def test_every_answer_is_that_of_the_version_that_it_names(fleet, name, toy_mode
             caller.result()
     for _, result in answers:
         np.testing.assert_array_equal(result.probabilities, expected[result.classifier_version])
-    counted = [each.metric("handful_classifier_predictions_total", classifier=name) for each in fleet.replicas]
+    counter, key = "handful_classifier_predictions_total", bearer("main")
+    counted = [each.metric(counter, key, classifier=name) for each in fleet.replicas]
+    assert not any(each.metric(counter, classifier=name) for each in fleet.replicas)
     assert all(counted) and sum(counted) == len(answers)
     print(f"{len(answers):,} answers. The last from an outdated version was asked for after {max(delays):.2f} s.")
 
