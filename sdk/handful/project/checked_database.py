@@ -21,6 +21,7 @@ SCHEMA = (
         *catalog.TABLES,
     ),
     ("CREATE TABLE checksum (total INTEGER NOT NULL)",),
+    (),  # Steps may give classes words.
 )
 CHECKED_COLUMNS = {
     "settings": ("name", "value"),

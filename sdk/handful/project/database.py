@@ -9,7 +9,7 @@ from typing import Any
 
 from handful.core.errors import OutputError, TaskError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 APPLICATION_ID = int.from_bytes(b"hndf")
 BUSY_SECONDS = 60
 

@@ -15,6 +15,8 @@ class Decisions:
     classes: list[Label] = field(default_factory=list)
     labels: dict[int, Label | None] = field(default_factory=dict)
     """By image id. None is "none of these"."""
+    words: dict[Label, tuple[str, ...]] = field(default_factory=dict)
+    """Of the classes that have any. A merged class has those of both."""
     confirmed: set[int] = field(default_factory=set)
     """The images that were given the label that they already had."""
     originals: dict[int, int] = field(default_factory=dict)
@@ -47,12 +49,19 @@ class Decisions:
                 self._keep_order(details.get("classes", []))
             case "add":
                 self._add(details["labels"])
+            case "describe":
+                self._add(details["labels"])
+                for label, text in zip(details["labels"], details["texts"], strict=True):
+                    self.words.pop(label, None)
+                    if text is not None:
+                        self.words[label] = (text,)
             case "rename" | "merge":
                 self._move(*details["labels"])
             case "remove":
                 (removed,) = details["labels"]
                 self.classes = [label for label in self.classes if label != removed]
                 self.labels = {image: label for image, label in self.labels.items() if label != removed}
+                self.words.pop(removed, None)
 
     def _without(self, audit: dict[str, Any], given: set[int]) -> list[dict[str, Any]]:
         """These labels are not blind answers. So the open part of the audit goes on as a draw from the other images."""
@@ -89,6 +98,9 @@ class Decisions:
             self.classes.remove(old)
         else:
             self.classes[self.classes.index(old)] = new
+        if old in self.words:
+            moved = self.words.pop(old)
+            self.words[new] = (*self.words.get(new, ()), *moved)
         self.labels.update({image: new for image, label in self.labels.items() if label == old})
 
 

@@ -5,6 +5,7 @@ import logging
 from contextlib import suppress
 from pathlib import Path
 
+from handful.classifier import Classifier
 from handful.core.errors import OutputError
 from handful.core.files import write_whole, writing
 from handful.core.wording import some
@@ -16,6 +17,7 @@ from handful.project.decisions import Decisions
 from handful.project.formats import FILE_WRITERS, FOLDER_WRITERS, ExportRow, Labelled
 from handful.project.workspace import Workspace
 from handful.render.sorting import check_destination, filling, put
+from handful.result import Result
 
 logger = logging.getLogger(__name__)
 
@@ -30,8 +32,7 @@ def export(work: Workspace, path: Path, format: str, *, person_only: bool) -> No
 
     images, decisions = work.current()
     if format == "classifier":
-        support = work.snapshot(whole=True).support()
-        write_file(path, bytes(make_classifier(work.model.pipeline, support)), work.database)
+        write_file(path, bytes(classifier_of(work)), work.database)
         return
     if replaced := [image.name for image in images.displaced(decisions.labels)]:
         logger.warning("left out the labels of pictures whose names other files have taken: %s", some(replaced))
@@ -47,6 +48,10 @@ def export(work: Workspace, path: Path, format: str, *, person_only: bool) -> No
         with filling(path, list(files)) as draft:
             for place, source in files.items():
                 put(source, draft / place, link=False)
+
+
+def classifier_of(work: Workspace) -> Classifier[Result]:
+    return make_classifier(work.model.pipeline, work.snapshot(whole=True).support())
 
 
 def own_labels(images: Images, decisions: Decisions) -> dict[str, Label | None]:

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from handful.core.errors import TaskError
-from handful.core.wording import counted
+from handful.core.wording import counted, some
 from handful.project.database import Database
 from handful.project.decisions import Decisions
 
@@ -24,6 +24,7 @@ SUMMARIES = {
     "carry": "carried the labels of {count} over to other versions of the same pictures",
     "unlabel": "took the label off {count}",
     "add": "added the class {labels[0]!r}",
+    "describe": "described {classes} in words",
     "rename": "renamed {labels[0]!r} to {labels[1]!r}",
     "merge": "merged {labels[0]!r} into {labels[1]!r}",
     "remove": "removed the class {labels[0]!r}",
@@ -124,4 +125,7 @@ class StepJournal:
         count, labels = counted(len(entry.details.get("images", ())), "image"), entry.details.get("labels", ())
         if entry.action == "label" and len(set(labels)) == 1:
             return f"labelled {count} as {'none of these' if labels[0] is None else repr(labels[0])}"
-        return SUMMARIES[entry.action].format(count=count, **entry.details)
+        if entry.action == "describe" and not any(entry.details["texts"]):
+            return f"dropped the words of {some(list(map(repr, labels)), 3)}"
+        classes = some(list(map(repr, labels)), 3) if entry.action == "describe" else ""
+        return SUMMARIES[entry.action].format(count=count, **entry.details | {"classes": classes})

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from handful.features.rows import FeatureRow, stack
+from handful.features.rows import FeatureRow, HeldRow, stack
 from handful.heads.scores import Scores
+from handful.inputs.text import Text, TextSource
 from handful.pipeline.pipeline import Pipeline
 from handful.project.answers import NO_CLASS, decide
 
@@ -37,14 +38,22 @@ class Guesses:
 
 class Guesser:
     def __init__(
-        self, pipeline: Pipeline, rows: Sequence[FeatureRow], examples: np.ndarray, answers: np.ndarray
+        self,
+        pipeline: Pipeline,
+        rows: Sequence[FeatureRow],
+        examples: np.ndarray,
+        answers: np.ndarray,
+        words: Sequence[tuple[Text, int]] = (),
     ) -> None:
-        """`examples` are the numbers of one or more rows, and `answers` has an entry for every row."""
+        """`examples` are the numbers of rows, and `answers` has an entry for every row. `words` have their own."""
         self.examples = examples
         self._rows = rows
-        self._answers, numbers = np.unique(answers[examples], return_inverse=True)
-        self._head = head = pipeline.head_for(len(self._answers))
-        self.adapted = head.adapt(stack([rows[example].select(head.outputs) for example in examples]), numbers.tolist())
+        given = np.array([*answers[examples], *(answer for _, answer in words)])
+        self._answers, numbers = np.unique(given, return_inverse=True)
+        self._head = head = pipeline.head_for(len(self._answers), words=bool(words))
+        texts = [HeldRow(pipeline.support_features([TextSource.of(text)])[0], None) for text, _ in words]
+        features = stack([*(rows[example].select(head.outputs) for example in examples), *texts])
+        self.adapted = head.adapt(features, numbers.tolist())
 
     @property
     def doubtful(self) -> np.ndarray:

@@ -18,10 +18,16 @@ TWIN_ABOVE = 0.85
 SHARPNESS = 3
 """How quickly one image stops standing for another as their cosine falls."""
 UNKNOWN_WEIGHT = 0.5
+LEAST_DOUBT = 0.1
 
 
 def pick(
-    sketch: Sketch, guess: Callable[[np.ndarray], Guesses], rows: np.ndarray, count: int, shortlist: int
+    sketch: Sketch,
+    guess: Callable[[np.ndarray], Guesses],
+    rows: np.ndarray,
+    count: int,
+    shortlist: int,
+    has_words: bool = False,
 ) -> np.ndarray:
     """`count` of the open rows, the best first. `guess` is asked about `shortlist` of them at most."""
     if not (count and len(rows)):
@@ -29,7 +35,11 @@ def pick(
     answered = len(sketch.answered)
     rows = np.random.default_rng(answered).permutation(rows)
     listed, vectors, likeness = _shortlist(sketch, rows, shortlist)
-    doubt, strangeness = _weights(guess(listed) if answered else None, len(listed))
+    doubt, strangeness = _weights(guess(listed) if answered or has_words else None, len(listed))
+    if (
+        has_words and doubt is not None
+    ):  # The classes are known, so the groups to visit are those that words leave open.
+        strangeness = doubt + LEAST_DOUBT
     choice = _Choice(vectors, likeness)
     for turn in range(answered, answered + min(count, len(listed))):
         if doubt is None or _explores(turn):

@@ -1,6 +1,5 @@
 """A folder of images, and a person's decisions about them."""
 
-import operator
 import os
 import random
 from collections import ChainMap, Counter
@@ -9,19 +8,23 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Self
 
+from handful.classifier import Classifier
 from handful.core.errors import TaskError
 from handful.core.wording import some
-from handful.inputs import Label, Source
+from handful.inputs import Label, Source, Text
 from handful.inputs.paths import as_path
 from handful.model import Model
+from handful.pipeline.search import Matches, QueryLike, checked_count
 from handful.project.catalog import Image, Images
 from handful.project.decisions import Spellings
+from handful.project.describing import describe
 from handful.project.estimate import Estimate, pack_pool
-from handful.project.exporting import collect, export, own_labels
+from handful.project.exporting import classifier_of, collect, export, own_labels
 from handful.project.formats import FORMATS, ExportRow
 from handful.project.importing import Imported, import_labels
 from handful.project.journal import Step
-from handful.project.snapshot import Proposal
+from handful.project.searching import search
+from handful.project.snapshot import Proposal, usable_words
 from handful.project.workspace import Workspace
 from handful.result import Result
 
@@ -42,7 +45,7 @@ class Status:
     none: int
     counts: dict[Label, int]
     taught: list[Label]
-    """The classes that the model can give. A label teaches it even after its file has gone."""
+    """The classes that the model can give. Words teach one, and so does a label whose file has gone."""
     unreadable: dict[str, str]
     left_out: dict[str, str]
     """What the folder holds besides images, such as videos."""
@@ -109,6 +112,11 @@ class Project:
         return own_labels(*self._work.current())
 
     @property
+    def words(self) -> dict[Label, list[str]]:
+        """Those of each class that has any."""
+        return {label: list(texts) for label, texts in self._work.current()[1].words.items()}
+
+    @property
     def revision(self) -> int:
         """Grows with every step and every change to the files, whoever made it."""
         self._work.current()
@@ -120,7 +128,7 @@ class Project:
         images, decisions = work.current()
         labelled = images.named(decisions.labels).values()
         counts = Counter(decisions.labels[image.id] for image in labelled if image.present)
-        given = set(decisions.labels.values())
+        given = {*decisions.labels.values(), *usable_words(decisions, self.model.pipeline)}
         return Status(
             revision=revision,
             total=len(images.present),
@@ -172,12 +180,19 @@ class Project:
             ids = [image.id for image in images if image.id in decisions.labels]
             return self._journal.write(author, "unlabel", images=ids) if ids else None
 
-    def add_class(self, label: Label, *, author: str = PYTHON) -> Step | None:
+    def add_class(self, label: Label, text: str | Text | None = None, *, author: str = PYTHON) -> Step | None:
+        """With `text`, the model can give the class before any image has it. That needs the model `accurate`."""
+        if text is not None:
+            return self.describe({label: text}, author=author)
         with self._journal.turn() as decisions:
             spellings = Spellings(decisions.classes)
             label = spellings.settle(label, "the new class")
             self._work.check_classes(spellings)
             return None if label in decisions.classes else self._journal.write(author, "add", labels=[label])
+
+    def describe(self, words: Mapping[Label, str | Text | None], *, author: str = PYTHON) -> Step | None:
+        """Record `{class: words}` as one step. They replace a class's earlier words, and None only drops those."""
+        return describe(self._work, words, author)
 
     def rename_class(self, old: Label, new: Label, *, author: str = PYTHON) -> Step | None:
         with self._journal.turn() as decisions:
@@ -224,11 +239,15 @@ class Project:
         snapshot, skip = self._work.snapshot(whole=False), set(_names(skip))
         # Answering only the hard images of an audit would spoil it, so its images come last.
         drawn = [name for name in self._work.open_audit(snapshot.space.catalog, snapshot.decisions) if name not in skip]
-        return [*snapshot.suggest(_count(count), skip.union(drawn)), *drawn][:count]
+        return [*snapshot.suggest(checked_count(count), skip.union(drawn)), *drawn][:count]
 
     def proposals(self, names: Iterable[str]) -> list[Proposal]:
         """Quick guesses to confirm. The model's labels are those of `result`, which takes longer and knows more."""
         return self._work.snapshot(whole=False).proposals([image.name for image in self._find(names)])
+
+    def search(self, query: QueryLike, count: int = 20) -> Matches:
+        """As `Model.search`, over the images that are embedded. A string may be the name of one of them."""
+        return search(self._work, query, checked_count(count))
 
     def doubtful(self) -> list[Proposal]:
         """The person's labels that look wrong, with what the others suggest. Giving one again confirms it."""
@@ -238,7 +257,7 @@ class Project:
 
     def audit(self, count: int = 50, *, author: str = PYTHON, seed: int | None = None) -> list[str]:
         """Names drawn at random. Label all of them, and they feed `estimate`. Those still open come back first."""
-        count = _count(count)
+        count = checked_count(count)
         self._work.current()
         with self._journal.turn() as decisions:
             self._work.catalog.catch_up()
@@ -260,6 +279,10 @@ class Project:
     def result(self) -> Result:
         """The model's labels for the images that the person has not labelled. An unreadable one has an error."""
         return self._work.snapshot(whole=True).result()
+
+    def classifier(self) -> Classifier[Result]:
+        """Of the person's labels and words, to save or to publish."""
+        return classifier_of(self._work)
 
     def rows(self) -> list[ExportRow]:
         """The person's labels and the model's, by name: what every export writes. An open audit hides its own."""
@@ -285,9 +308,3 @@ def _find(images: Images, known: Mapping[str, Image], names: list[str]) -> list[
 def _names(names: Iterable[str]) -> list[str]:
     given = [names] if isinstance(names, str) or not isinstance(names, Iterable) else names
     return [name.as_posix() if hasattr(name, "as_posix") else str(name) for name in given]
-
-
-def _count(count: int) -> int:
-    if not hasattr(count, "__index__") or count < 0:
-        raise TaskError(f"the count is {count!r}: pass a whole number, 0 or more")
-    return operator.index(count)

@@ -10,7 +10,9 @@ import numpy as np
 
 from handful.core.errors import TaskError
 from handful.inputs import Label, Source, Support
+from handful.inputs.source import TARGET
 from handful.inputs.support import NONE_OF_THESE
+from handful.inputs.text import Text, TextSource
 from handful.pipeline.adaptation import Adaptation
 from handful.pipeline.pipeline import Pipeline
 from handful.project.answers import ProjectResult
@@ -50,6 +52,12 @@ class Proposal:
     """From a model with heat maps."""
 
 
+def usable_words(decisions: Decisions, model: Pipeline) -> dict[Label, tuple[str, ...]]:
+    """Words only tell answers apart, so they count once there are two."""
+    is_usable = decisions.words and model.reads_words and len({*decisions.words, *decisions.labels.values()}) > 1
+    return decisions.words if is_usable else {}
+
+
 def once(method: Callable[["Snapshot"], Value]) -> Callable[["Snapshot"], Value]:
     """Keep the answer. Threads that ask meanwhile wait for it, and those that ask something else do not."""
 
@@ -85,17 +93,21 @@ class Snapshot:
         most = model.bundle.manifest.accepts.most_examples or MOST_EXAMPLES
         self._most = min(most, model.settings.max_support_images)
         self._has_class = self._answered & (self._answers != self._none)
-        self.has_classes = bool(self._has_class.any())
+        self._words = [
+            (Text(text), numbers[label]) for label, texts in usable_words(decisions, model).items() for text in texts
+        ]
+        self._words = self._words_beside(np.flatnonzero(self._answered))  # Some may have no features yet.
+        self.has_classes = bool(self._has_class.any() or self._words)
 
     def suggest(self, count: int, skip: Iterable[str]) -> list[str]:
         rows = np.setdiff1d(self._open, self.space.rows(skip))
         shortlist = SMALL_PROJECT if self._is_small else SHORTLIST
-        return self.space.names(pick(self._sketch(), self._quick_guesses, rows, count, shortlist))
+        return self.space.names(pick(self._sketch(), self._quick_guesses, rows, count, shortlist, bool(self._words)))
 
     def proposals(self, names: Sequence[str]) -> list[Proposal]:
         rows = self.space.rows(names)
         proposals = []
-        if len(open_rows := rows[~self._answered[rows]]) and self._answered.any():
+        if len(open_rows := rows[~self._answered[rows]]) and (self._answered.any() or self._words):
             proposals += self._propose(self._quick_guesses(open_rows), open_rows)
         if len(answered := rows[self._answered[rows]]):
             proposals += self._propose(self._quick().guess(answered, transductive=False), answered)
@@ -110,9 +122,8 @@ class Snapshot:
         errors = [None if image.id in self.space.row_of else self.errors[image.name] for image in images]
         guesses = self._guesses()
         classes = [self._support_label(answer) for answer in guesses.answers]
-        adaptation = Adaptation(
-            model.name, model.model_id, classes, self.space.names(learner.examples), learner.adapted
-        )
+        names = [*self.space.names(learner.examples), *(text.words for text, _ in self._words)]
+        adaptation = Adaptation(model.name, model.model_id, classes, names, learner.adapted)
         result = adaptation.result(guesses.scores, [catalog.source(image) for image in images], errors)
         return replace(ProjectResult(**vars(result)), doubtful_support=self.space.names(self._suspects()))
 
@@ -140,13 +151,21 @@ class Snapshot:
         return estimate(audits, self._answered[:present], self._is_wrong)
 
     def support(self) -> Support:
-        """The examples that the model learns from, those of no class too."""
+        """The examples that the model learns from, those of no class too. Words alone need the pile as well."""
         self._need_classes()
         rows = self._sketch().examples(np.flatnonzero(self._answered), self._most)
         rows = rows[np.argsort(self._answers[rows], kind="stable")]
         sources = (replace(self._source(self.space.images[row]), features=self.space.features[row]) for row in rows)
         labels = map(self._support_label, self._answers[rows])
-        return Support.from_pairs(zip(sources, labels, strict=True), self._model.settings)
+        texts = [(TextSource.of(text), self._support_label(answer)) for text, answer in self._words]
+        pairs = [*zip(sources, labels, strict=True), *texts]
+        order = {label: place for place, label in enumerate(self.decisions.classes)}
+        pairs.sort(key=lambda pair: order.get(pair[1], self._none))
+        support = Support.from_pairs(pairs, self._model.settings)
+        if not support.classes_without_images:
+            return support
+        pile = zip(self.space.names(self._open), self._open, strict=True)
+        return support.with_pile([Source(name, None, TARGET, self.space.features[row]) for name, row in pile])
 
     def _source(self, image: Image) -> Source:
         """Another picture may have taken the name of one that is gone."""
@@ -157,7 +176,9 @@ class Snapshot:
 
     def _need_classes(self) -> None:
         if not self.has_classes:
-            raise TaskError("the model has no class to give yet: label at least one image with a class")
+            raise TaskError(
+                "the model has no class to give yet: label an image with a class, or give two classes words"
+            )
 
     @once
     def _sketch(self) -> Sketch:
@@ -183,7 +204,12 @@ class Snapshot:
     def _learner(self, most: int, without: Sequence[int] | np.ndarray = ()) -> Guesser:
         rows = np.setdiff1d(np.flatnonzero(self._answered), np.asarray(without, int))
         examples = self._sketch().examples(rows, min(most, self._most))
-        return Guesser(self._model, self.space.features, examples, self._answers)
+        return Guesser(self._model, self.space.features, examples, self._answers, self._words_beside(rows))
+
+    def _words_beside(self, rows: np.ndarray) -> list[tuple[Text, int]]:
+        """None if they and these answered rows are all of one class."""
+        answers = {*self._answers[rows].tolist(), *(answer for _, answer in self._words)}
+        return self._words if len(answers) > 1 else []
 
     def _suspects(self) -> np.ndarray:
         return self._unconfirmed(self._full().doubtful)
@@ -211,7 +237,9 @@ class Snapshot:
         wrong = np.ones(len(rows), bool)
         for fold in range(min(FOLDS, len(rows))):
             held = rows[fold::FOLDS]
-            if np.delete(self._has_class, held).any():
+            if np.delete(self._has_class, held).any() or self._words_beside(
+                np.setdiff1d(self._sketch().answered, held)
+            ):
                 # The critic reads the pile, so they go among others, as they would in `result`.
                 company = np.random.default_rng(fold).permutation(self._open)[: max(0, FOLD_TARGETS - len(held))]
                 guesses = self._learner(self._most, without=held).guess(np.concatenate([held, company]))

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from handful.core.records import TrunkOutput
+from handful.features.rows import columns_of, vector_outputs
 from handful.project.catalog import Images
 from handful.project.store import FeatureStore, vectors_of
 
@@ -20,6 +22,16 @@ class Space:
         self.features = [store[image.digest] for image in self.images]
         sample = self.features[:: len(self.features) // CENTRE_SAMPLE + 1]
         self._centre = vectors_of(sample).mean(0) if sample else np.empty(0, np.float32)
+        self._outputs, self._searched = vector_outputs(store.record.outputs), dict[str, np.ndarray]()
+
+    def products(self, output: TrunkOutput, direction: np.ndarray) -> np.ndarray:
+        """Of `direction` with that output, at unit length, for the present images. It stays in memory after this."""
+        if output.name not in self._searched:
+            columns = columns_of((output,), self._outputs)
+            assert columns is not None
+            rows = self.features[: self.present.sum()]  # They come first.
+            self._searched[output.name] = vectors_of(rows, slice(columns[0], columns[-1] + 1))
+        return self._searched[output.name] @ direction * len(self._outputs) ** 0.5
 
     def rows(self, names: Iterable[str]) -> np.ndarray:
         """Those of the names that have features."""

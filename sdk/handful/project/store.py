@@ -74,6 +74,8 @@ class DatabaseRow(FeatureRow):
         return self._digest
 
 
-def vectors_of(rows: Sequence[DatabaseRow]) -> np.ndarray:
+def vectors_of(rows: Sequence[DatabaseRow], columns: slice | None = None) -> np.ndarray:
     """float32 [rows, d], for one or more rows."""
-    return np.frombuffer(b"".join(row.vector for row in rows), VECTOR_TYPE).reshape(len(rows), -1).astype(np.float32)
+    part = slice(columns.start * VECTOR_TYPE.itemsize, columns.stop * VECTOR_TYPE.itemsize) if columns else slice(None)
+    joined = b"".join([row.vector[part] for row in rows])
+    return np.frombuffer(joined, VECTOR_TYPE).reshape(len(rows), -1).astype(np.float32)

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from handful.bundle import DEFAULT_MODEL
+from handful.bundle.words import WORDS_MODEL
 from handful.core.errors import OutputError, TaskError
 from handful.core.wording import counted, some
 from handful.inputs import Label
@@ -68,6 +69,8 @@ class Workspace:
                 if not self.journal.last:
                     raise
                 logger.warning("%s", error)  # The labels can still be read, and exported to another disk.
+            if self.journal.decisions.words and not self.model.pipeline.reads_words:
+                logger.warning("the classes' words are kept but not used: they need the model %s", WORDS_MODEL)
             self.keep_thumbnails(self.journal.decisions.labels, until_closed=True)
             opened.callback(self.database.back_up)
             self.close = opened.pop_all().close

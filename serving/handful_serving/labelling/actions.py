@@ -1,5 +1,6 @@
 """The page's actions, as steps of the project. Each is on the disk before it is answered."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
@@ -9,7 +10,9 @@ from handful.core.errors import TaskError
 from handful.core.wording import counted, some
 from handful.inputs import Label
 from handful.inputs.paths import as_path
+from handful.inputs.text import named_classes
 from handful.project import Project, Step
+from handful.project.decisions import Spellings
 from handful_serving.labelling.cards import version_of
 
 AUDIT_SIZE = 50
@@ -23,7 +26,9 @@ class Card(BaseModel):
 
 
 class Action(BaseModel):
-    do: Literal["label", "accept", "unlabel", "add", "rename", "merge", "remove", "audit", "import", "undo"]
+    do: Literal[
+        "label", "accept", "unlabel", "add", "names", "describe", "rename", "merge", "remove", "audit", "import", "undo"
+    ]
     labels: list[tuple[str, str | None]] = []
     adds: bool = False
     """The person has typed a new class. Otherwise a class that has gone meanwhile must not come back."""
@@ -48,6 +53,12 @@ def act(project: Project, action: Action, author: str) -> Done:
             return _act_on_cards(project, action, author)
         case "add":
             step = project.add_class(action.name, author=author)
+        case "names":
+            step = describe_by_name(project, action.keys, author)
+        case "describe":
+            step = project.describe(
+                {Spellings(project.classes).existing(action.name): action.to or None}, author=author
+            )
         case "rename":
             step = project.rename_class(action.name, action.to, author=author)
         case "merge":
@@ -63,6 +74,13 @@ def act(project: Project, action: Action, author: str) -> Done:
     if step is None and action.do == "undo":
         return Done(words="This tab has nothing to undo: History has every step")
     return _done(step)
+
+
+def describe_by_name(project: Project, names: Iterable[str], author: str) -> Step | None:
+    """Each name becomes its class's words, unless that class has some."""
+    known, worded = {str(label): label for label in project.classes}, project.words
+    classes = {known.get(name, name): text for name, text in named_classes(names).items()}
+    return project.describe({label: text for label, text in classes.items() if label not in worded}, author=author)
 
 
 def import_labels(project: Project, path: Path, author: str) -> Done:

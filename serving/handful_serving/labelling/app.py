@@ -19,7 +19,7 @@ from handful.core.files import writing
 from handful.inputs.paths import as_path
 from handful.project import FORMATS, Project
 from handful.wire.protocol import to_error
-from handful_serving.labelling import actions, view
+from handful_serving.labelling import actions, publishing, view
 from handful_serving.labelling.cards import Json, person_card, version_of, with_versions
 from handful_serving.labelling.guard import Guard
 from handful_serving.labelling.slots import Slots
@@ -81,6 +81,10 @@ class Routes:
     async def export(self, request: Request) -> Response:
         return await run_in_threadpool(self._export, Export.model_validate_json(await request.body()))
 
+    async def publish(self, request: Request) -> Response:
+        wanted = publishing.Publication.model_validate_json(await request.body())
+        return JSONResponse({"words": await run_in_threadpool(publishing.publish, self._project, wanted)})
+
     def _export(self, wanted: Export) -> Response:
         if not (suffix := FORMATS.get(wanted.format)):
             if not wanted.folder:
@@ -140,7 +144,7 @@ class Routes:
 def make_app(project: Project, token: str) -> Starlette:
     """Everything lies under /TOKEN/."""
     routes = Routes(project)
-    posted = (routes.view, routes.act, routes.upload, routes.export)
+    posted = (routes.view, routes.act, routes.upload, routes.export, routes.publish)
     inside = [
         Route("/", page("label.html")),
         Route("/image", routes.image),

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from handful.cli.options import ModelOption
+from handful.bundle.words import WORDS_MODEL
+from handful.cli.options import ModelOption, class_words
 from handful.core.errors import TaskError
 from handful.core.terminal import progress_bar, say
 from handful.core.wording import counted
@@ -42,6 +43,10 @@ def label(
     project: Annotated[
         str | None, typer.Option(metavar="DIR", help="Where the labels are kept. The default is PHOTOS.project.")
     ] = None,
+    classes: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME,NAME", help="Start from the classes' names, with the model accurate."),
+    ] = None,
     model: ModelOption = None,
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes any free port.")] = 0,
     browser: Annotated[bool, typer.Option("--browser/--no-browser", help="Open the page in your browser.")] = True,
@@ -60,21 +65,23 @@ def label(
     from handful_serving.labelling.server import listen
 
     folder, images = _folders(as_path(photos), project)
+    names = list(class_words(classes or []))
+    model = model or (WORDS_MODEL if names else None)
     if export is None:
         if format or person_only:
             raise typer.BadParameter("--format and --person-only go with --export")
         with listen(port) as listener, Project(folder, images, model, background=True) as opened:
-            _import(opened, imported)
+            _begin(opened, imported, names)
             _serve(opened, listener, browser)
         return
 
     out = as_path(export)
     if not (format := format or FORMAT_OF_SUFFIX.get(out.suffix.lower())):
         raise typer.BadParameter(f"the ending of {out} names no format: add --format")
-    if not imported and not folder.exists():
+    if not (imported or names) and not folder.exists():
         raise TaskError(f"there is no project at {folder}: label some images first, or pass --project")
     with Project(folder, images, model, background=True) as opened:
-        _import(opened, imported)
+        _begin(opened, imported, names)
         if not person_only:
             _show_embedding(opened)
         opened.export(out, format, person_only=person_only)
@@ -110,9 +117,12 @@ def _serve(project: "Project", listener: "socket", browser: bool) -> None:
         server.run([listener])
 
 
-def _import(project: "Project", path: str | None) -> None:
-    if path is not None:
-        say(project.import_labels(path, author=AUTHOR).summary)
+def _begin(project: "Project", imported: str | None, names: list[str]) -> None:
+    from handful_serving.labelling.actions import describe_by_name
+
+    if imported is not None:
+        say(project.import_labels(imported, author=AUTHOR).summary)
+    describe_by_name(project, names, AUTHOR)
 
 
 def _show_embedding(project: "Project") -> None:

@@ -5,18 +5,27 @@ from dataclasses import asdict
 
 from pydantic import BaseModel, Field
 
+from handful.core.errors import HandfulError
 from handful.core.wording import some
-from handful.inputs import Label
+from handful.inputs import Label, Text
 from handful.project import Project, Status
+from handful.render.advice import are_weak
 from handful_serving.labelling.actions import sentence
 from handful_serving.labelling.cards import Json, card, has_changed_since, model_card, person_card, with_versions
 from handful_serving.labelling.slots import Slots
 from handful_serving.labelling.verdict import Verdict, Verdicts, only_class
 
 CARDS_AT_A_TIME = 48
-LISTS = ("all", "none", "doubtful", "unreadable")
+LISTS = ("all", "none", "doubtful", "unreadable", "search")
+MATCHES = 240
 FEWEST_AUDITED, WIDEST_INTERVAL = 20, 0.4
 """Short of these, an estimate gets no headline."""
+
+
+class Query(BaseModel):
+    words: str | None = None
+    like: list[str] = []
+    """The names of images."""
 
 
 class Request(BaseModel):
@@ -29,6 +38,7 @@ class Request(BaseModel):
     keep: list[str] | None = None
     """The screenful in hand. Without it, a new one is dealt."""
     skip: list[str] = []
+    query: Query = Query()
 
 
 def pulse(status: Status, verdict: Verdict) -> str:
@@ -48,7 +58,8 @@ class View:
         self._place = request.place if request.place in (*LISTS, "audit", *self._class_at) else "next"
         is_wanted = self._place != "next" and not (self._place == "audit" and self._drawn)
         self._verdict = verdicts.update(self._status, is_wanted=is_wanted)
-        self._labels = project.labels
+        self._labels, self._words = project.labels, project.words
+        self._search_failure: str | None = None
         self._person: dict[Label | None, list[str]] = defaultdict(list)
         for name, label in self._labels.items():
             self._person[label].append(name)
@@ -66,13 +77,14 @@ class View:
         status, verdict = self._status, self._verdict
         undo = self._project.next_undo(author)
         total = status.total + len(status.missing)
+        cards = {"items": self._screenful()} if self._place in ("next", "audit") else {"groups": self._groups()}
         return {
             "place": self._place,
             "folder": str(self._project.images),
             "subject": self._project.images.name,
             "pulse": pulse(status, verdict),
             "classes": [
-                {"id": slot, "slot": slot, "name": str(label)}
+                {"id": slot, "slot": slot, "name": str(label), "words": "; ".join(self._words.get(label, [])) or None}
                 | {"person": len(self._person[label]), "model": len(self._model[label])}
                 for label, slot in self._slots.items()
             ],
@@ -93,8 +105,32 @@ class View:
             "estimate": self._estimate(),
             "failure": status.failure or verdict.failure,
             "undo": undo and {"words": sentence(undo)},
-            **({"items": self._screenful()} if self._place in ("next", "audit") else {"groups": self._groups()}),
+            "reads_words": self._project.model.pipeline.reads_words,
+            "weak_words": self._has_weak_words(cards.get("items", [])),
+            "search_failure": self._search_failure,
+            **cards,
         }
+
+    def _has_weak_words(self, dealt: list[Json]) -> bool:
+        """Judged on the whole pile once the model has labelled it, and until then on the cards that were dealt."""
+        guesses = [(row.label, row.confidence) for row in self._guesses.values()]
+        guesses = guesses or [(each["label"], each["confidence"]) for each in dealt if each["source"] == "model"]
+        bare = {str(label) for label in self._words if not self._person[label]}
+        confidence = [value for label, value in guesses if value is not None and str(label) in bare]
+        return bool(are_weak(confidence, len(self._status.taught)))
+
+    def _matches(self) -> list[str]:
+        """An audit's images are left out, since their neighbours would hint at their class."""
+        query = self._request.query
+        like = [name for name in query.like if name in self._names and name not in self._drawn]
+        if not (query.words or like):
+            return []
+        try:
+            found = self._project.search(Text(query.words) if query.words else like, MATCHES)
+        except HandfulError as error:
+            self._search_failure = str(error)
+            return []
+        return [name for name, _ in found if name not in self._drawn and name not in like]
 
     def _estimate(self) -> Json | None:
         estimate = self._verdict.estimate
@@ -134,6 +170,8 @@ class View:
         place, only = self._place, self._verdict.only_class
         if place == "unreadable":
             return [self._group(place, [*self._status.unreadable, *self._status.left_out])]
+        if place == "search":
+            return [self._group(f"search/{self._request.query.model_dump_json()}", self._matches())]
         if place == "doubtful":
             doubts = self._doubts()
             group = self._group(place, list(doubts))

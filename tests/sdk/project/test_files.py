@@ -168,6 +168,6 @@ def test_a_closed_newer_or_damaged_project_says_so(started):
     with reopened(started) as project:
         assert len(project.result()) == 18
     with closing(sqlite3.connect(started.folder / "project.sqlite")) as database:
-        database.execute("PRAGMA user_version = 3")
-    with pytest.raises(TaskError, match=r"format version 3.*upgrade"):
+        database.execute("PRAGMA user_version = 4")
+    with pytest.raises(TaskError, match=r"format version 4.*upgrade"):
         reopened(started)

@@ -18,7 +18,7 @@ export class Batch {
     this.place = place;
     /** The only class, if some of these are suspected not to be of it. */
     this.unlike = items.find((item) => item.unlike)?.unlike;
-    const isOneClass = classes.filter(({ person }) => person).length === 1;
+    const isOneClass = classes.filter(({ person, words }) => person || words).length === 1;
     const groups = isOneClass
       ? [group(null, SUSPECTS), ...this.#classes.map((name) => group(name, name, leastSureFirst))]
       : [...this.#classes.map((name) => group(name, name)), group(null, NONE)];

@@ -9,7 +9,8 @@ import { Workbench } from "../ui/workbench.js";
 import { get, picture, post, send } from "./api.js";
 import { Batch } from "./batch.js";
 import { describeAudit, describeSuggestions, drawActivity, drawEstimate, heldBack } from "./screens.js";
-import { exportLabels, importLabels, showHistory } from "./transfer.js";
+import { exportLabels, importLabels, publish, showHistory } from "./transfer.js";
+import { describeSearch, namesButton, wordChoices } from "./words.js";
 
 const POLL_SECONDS = 1;
 
@@ -17,6 +18,7 @@ class Labelling {
   skipped = new Set();
   #batch = null;
   #batchAtStep = new Map();
+  #query;
   #pulse;
   #folder;
   #warned = { failure: null, missing: 0, replaced: 0 };
@@ -38,9 +40,19 @@ class Labelling {
 
   export = () => exportLabels(this.bench, this.#folder);
 
+  classChoices(shown) {
+    return wordChoices(this.bench, shown);
+  }
+
+  search(query) {
+    this.#query = query;
+    if (location.hash === "#search") this.bench.refresh();
+    else location.hash = "search";
+  }
+
   async screen(asked) {
-    const keep = this.#batch?.names;
-    const view = await post("view", { ...asked, keep, skip: [...this.skipped] });
+    const [keep, query] = [this.#batch?.names, this.#query];
+    const view = await post("view", { ...asked, keep, query, skip: [...this.skipped] });
     const { classes, totals } = view;
     if (keep && !(view.place === this.#batch.place && view.items.length && this.#batch.fits(classes))) {
       this.#batch = null;
@@ -49,8 +61,16 @@ class Labelling {
     this.#folder = view.folder;
     this.#pulse = view.pulse;
     this.#warn(view);
+    const described = this.#describe(view, query);
+    const like = { key: "M", words: "More like this", help: "Find more like this image", run: this.#findLike };
+    const searchable = view.place !== "audit";
     return {
-      ...(isCommonPlace(view.place, classes) ? describePlace(view.place, classes, view.groups) : this.#deal(view)),
+      ...described,
+      extras: [...(described.extras ?? []), ...(searchable ? [like] : [])],
+      searchable,
+      query,
+      readsWords: view.reads_words,
+      moreClasses: namesButton(this.bench, view),
       ...(view.place === "doubtful" && totals.audit > 0 && { empty: heldBack() }),
       subject: view.subject,
       classes,
@@ -61,6 +81,7 @@ class Labelling {
         { id: "next", title: "Suggested", symbol: "model" },
         { id: "audit", title: "Audit", symbol: "audit", total: totals.audit },
         ...commonPlaces(totals, view.place),
+        ...(query || view.place === "search" ? [{ id: "search", title: "Matches", symbol: "search" }] : []),
       ],
       progress: view.progress,
       activity: drawActivity(view),
@@ -69,6 +90,7 @@ class Labelling {
         toolButton("history", "History", { onclick: () => showHistory(this.bench) }),
         toolButton("import", "Import", { onclick: () => importLabels(this.bench) }),
         toolButton("export", "Export", { onclick: this.export }),
+        toolButton("publish", "Publish", { onclick: () => publish(this.bench) }),
       ],
     };
   }
@@ -84,7 +106,7 @@ class Labelling {
     if (action.do === "undo") this.#batch = this.#batchAtStep.get(step) ?? this.#batch;
     else if (this.#batch) this.#batchAtStep.set(step, this.#batch);
     const isThrough = action.do === "accept" && !this.bench.grid.items.some(({ source }) => source === "model");
-    if (isThrough || isImport || action.do === "audit") this.#batch = null;
+    if (isThrough || isImport || ["audit", "names", "describe"].includes(action.do)) this.#batch = null;
     this.#importedNothing = isImport && !step;
     if (isImport) tell(words, "import", { undo: step && (() => this.bench.act({ do: "undo", step })) });
     if (leftOut) announce(leftOut, "left out");
@@ -108,6 +130,15 @@ class Labelling {
     };
     if (!document.hidden) await attempt(ask, CONNECTION);
     setTimeout(() => this.watch(), 1000 * POLL_SECONDS);
+  }
+
+  #findLike = (items) => this.search({ like: items.map(({ name }) => name) });
+
+  #describe(view, query) {
+    if (view.place === "search") return describeSearch(view, query);
+    return isCommonPlace(view.place, view.classes)
+      ? describePlace(view.place, view.classes, view.groups)
+      : this.#deal(view);
   }
 
   #deal(view) {

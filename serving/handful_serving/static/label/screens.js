@@ -34,11 +34,12 @@ export function describeSuggestions(view, app) {
     empty = emptyState(icon("check"), "Nothing more to ask", rest, exporting);
   } else
     empty = emptyState(icon("check"), "All done", `You have labelled ${count(progress.person, "image")}.`, exporting);
+  let hint = "The model learns most from these. Correct what is wrong, then accept the rest.";
+  if (isFirst) hint = "These span your images. Pick one, or several of a kind, and press L to name their class.";
+  else if (view.weak_words) hint = "The names say little about these images. Label an example of each class yourself.";
   return {
     title: isFirst ? "What do you see?" : "Suggested",
-    hint: isFirst
-      ? "These span your images. Pick one, or several of a kind, and press L to name their class."
-      : "The model learns most from these. Correct what is wrong, then accept the rest.",
+    hint,
     unproposed: isFirst ? "A first look" : "No label yet",
     empty,
   };

@@ -1,9 +1,9 @@
-// Labels in and out, and the list of steps.
+// Labels in and out, publishing, and the list of steps.
 
 import { ask, field, form, menu, openDialog, textInput } from "../ui/dialogs.js";
 import { download, h } from "../ui/dom.js";
 import { attempt, say, tell, withdraw } from "../ui/notices.js";
-import { get, send } from "./api.js";
+import { get, post, send } from "./api.js";
 
 const FORMATS = [
   { format: "csv", words: "CSV", detail: "One row an image, with who labelled it." },
@@ -40,6 +40,30 @@ async function deliver(wanted) {
   download(await response.blob(), name);
   withdraw("export");
   say(`Exported ${name}`);
+}
+
+/** The server and the name are offered again until the tab is closed. The key is never stored. */
+export async function publish(bench) {
+  const usualName = bench.screen.subject.toLowerCase().match(/[a-z\d]+/g) ?? [];
+  const server = textInput({ type: "url", required: true, value: sessionStorage.server ?? "http://127.0.0.1:3000" });
+  const name = textInput({ required: true, value: sessionStorage.published ?? usualName.join("-") });
+  const key = textInput({ type: "password", placeholder: "By default, HANDFUL_API_KEY" });
+  const about = "Your labelled images and words go to the server, and become the current version of this classifier.";
+  const wanted = await openDialog("Publish", (finish) =>
+    form(
+      () => finish({ server: server.value.trim(), name: name.value.trim(), key: key.value.trim() }),
+      h("p", {}, about),
+      field("Name", name),
+      field("Server", server),
+      field("API key, if the server needs one", key),
+      h("div.buttons", {}, h("button.primary", {}, "Publish")),
+    ),
+  );
+  if (!wanted) return;
+  Object.assign(sessionStorage, { server: wanted.server, published: wanted.name });
+  tell(bench.screen.embedding ? "Publishing follows once every image has been read." : "Publishing…", "publish");
+  await bench.refresh(); // every action so far is saved first
+  await attempt(async () => tell((await post("publish", wanted)).words, "publish"), { topic: "publish" });
 }
 
 export async function importLabels(bench) {

@@ -62,6 +62,7 @@ export function drawCard(item, picture, classes) {
       note && h("span.note", {}, note),
       h("span.corner.tick", {}, icon("check")),
       h("span.corner.zoom", {}, icon("large")),
+      h("span.corner.like", { title: "More like this" }, icon("search")),
     ),
     drawTag(item, classes),
     h("span.words.name", {}, h("bdi", {}, item.name)),

@@ -38,6 +38,22 @@ export function ask(title, words, verb, attributes = {}) {
   );
 }
 
+/** Resolves to the lines that are not blank. Enter starts a line, and Ctrl-Enter ends the list. */
+export function askLines(title, words, verb, { value = "" } = {}) {
+  const area = h("textarea", { required: true, rows: 7, autocapitalize: "off", spellcheck: "false" }, value);
+  area.onkeydown = ({ key, ctrlKey, metaKey }) => {
+    if (key === "Enter" && (ctrlKey || metaKey)) area.form.requestSubmit();
+  };
+  const lines = () => area.value.split("\n").filter((line) => line.trim());
+  return openDialog(title, (finish) =>
+    form(
+      () => finish(lines().length ? lines() : undefined),
+      field(words, area),
+      h("div.buttons", {}, h("button.primary", {}, verb)),
+    ),
+  );
+}
+
 export const confirm = (title, words, verb) =>
   openDialog(title, (finish) => [
     h("p", {}, words),

@@ -17,7 +17,8 @@ export class Grid {
   #cursor = 0;
   #isPlaced = false; // by the person, so that it follows its image
 
-  /** `hooks`: picture(item) makes an image; onMove() follows the cursor, selection and scroll; onOpen(); onMore(). */
+  /** `hooks`: picture(item) makes an image; onMove() follows the cursor, selection and scroll; onOpen(); onMore(); and
+   * onLike(item) looks for more like it. */
   constructor(hooks) {
     this.hooks = hooks;
     this.element.onclick = (event) => this.#click(event);
@@ -71,7 +72,8 @@ export class Grid {
     return fresh;
   }
 
-  draw({ groups, classes, fitted, lead, empty }) {
+  draw({ groups, classes, fitted, lead, empty, searchable = false }) {
+    this.element.classList.toggle("searchable", searchable);
     // Cards that are drawn again for nothing would lose a click that has begun on them.
     const colours = classes.map(({ slot, name }) => [slot, name]);
     const looks = JSON.stringify([groups, colours, lead?.outerHTML, empty.outerHTML]);
@@ -187,6 +189,7 @@ export class Grid {
   #click(event) {
     const index = this.#cards.indexOf(event.target.closest(".card"));
     if (index < 0) return;
+    if (event.target.closest(".like")) return this.hooks.onLike(this.items[index]);
     const opens = event.target.closest(".zoom");
     const toggles = event.ctrlKey || event.metaKey || event.pointerType === "touch" || event.target.closest(".tick");
     if (!opens && !toggles && !event.shiftKey) this.#selected.clear();

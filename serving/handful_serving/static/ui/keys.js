@@ -17,8 +17,9 @@ const HELP = [
   ["Esc", "Close the large view, or drop the selection"],
 ];
 
-export function showKeys({ extras = [] }) {
+export function showKeys({ extras = [], searchable }) {
   const rows = [...HELP, ...extras.map(({ key, help }) => [key, help])];
+  if (searchable) rows.push(["/", "Search by words"]);
   openDialog("Keys", () =>
     h(
       "dl.keys",
@@ -63,6 +64,7 @@ function actionFor(bench, event) {
     A: selectAll,
     N: () => bench.shell.stepPlace(1),
     P: () => bench.shell.stepPlace(-1),
+    "/": bench.app.search && (() => bench.shell.focusSearch()),
     "?": () => showKeys(bench.screen),
     Escape: () => (viewer.isOpen ? bench.showLarge(false) : grid.select([])),
     Enter: !isControl && (() => bench.runPrimary()),

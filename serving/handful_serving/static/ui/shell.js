@@ -1,8 +1,9 @@
 // The page's fixed parts. The cards come first in it, so they are one Tab away.
 
 import { Bar } from "./bar.js";
+import { form } from "./dialogs.js";
 import { h, redraw } from "./dom.js";
-import { iconButton, toolButton } from "./icons.js";
+import { icon, iconButton, toolButton } from "./icons.js";
 import { showKeys } from "./keys.js";
 import { notices } from "./notices.js";
 import { addClass, drawClasses, drawPlaces, drawProgress } from "./sidebar.js";
@@ -11,6 +12,7 @@ const NARROW = matchMedia("(max-width: 52rem)");
 
 export class Shell {
   bar = new Bar();
+  #sought = h("input", { type: "search", placeholder: "Search by words", "aria-label": "Search by words" });
   #heading = h("div.heading");
   #tools = h("div.tools");
   #subject = h("span.words");
@@ -25,6 +27,7 @@ export class Shell {
       "nav.sidebar",
       { id: "sidebar", "aria-label": "Places and classes" },
       h("p.brand", {}, h("img", { src: "static/icon.svg", alt: "" }), h("b", {}, "handful"), this.#subject),
+      bench.app.search && this.#searchBox(),
       this.#places,
       h("h2", {}, "Classes", iconButton("plus", "Add a class", { onclick: () => addClass(bench) })),
       this.#classes,
@@ -68,9 +71,36 @@ export class Shell {
     redraw(
       this.#classes,
       drawClasses(classes, place, (id) => bench.editClass(id)),
+      screen.moreClasses && h("li.more-classes", {}, screen.moreClasses),
     );
     redraw(this.#footer, screen.footer);
     redraw(this.#progress, progress.total > 0 && drawProgress(progress), screen.activity);
+  }
+
+  focusSearch() {
+    const sidebar = this.#sought.closest("nav");
+    if (sidebar?.popover) sidebar.showPopover();
+    this.#sought.focus();
+    this.#sought.select();
+  }
+
+  #searchBox() {
+    const leave = () => {
+      const sidebar = this.#sought.closest("nav");
+      if (sidebar.popover) sidebar.hidePopover();
+      this.#sought.blur();
+      this.bench.grid.focus();
+    };
+    const search = () => {
+      const words = this.#sought.value.trim();
+      if (!words) return;
+      leave();
+      this.bench.app.search({ words });
+    };
+    this.#sought.onkeydown = ({ key }) => {
+      if (key === "Escape") leave();
+    };
+    return h("search.search", {}, form(search, icon("search"), this.#sought));
   }
 
   /** To the next (1) or previous (-1) place or class of the sidebar. */

@@ -5,6 +5,7 @@
 // app.act(action)                                resolves, once the action is saved, to a few words about it
 // app.picture(item, { large })                   an <img>
 // app.reason(item)                               resolves to { nearest, map }: the most alike examples, and any heat map
+// app.search({ words, like })                    goes to the matches. An app without it has no search box.
 //
 // By a group's key, `shown` is how many cards it shows, and `seen` the keys of those on screen, which keep their order.
 // An item is { key, name, source: "person" | "model" | null, label, confidence, note, explanation, error }, and may have
@@ -44,6 +45,7 @@ export class Workbench {
       picture,
       onMove: () => this.#drawMoved(),
       onOpen: () => this.showLarge(true),
+      onLike: ({ name }) => app.search({ like: [name] }),
       onMore: (group) => this.#showMore(group),
     });
     this.viewer = new Viewer({
@@ -241,8 +243,9 @@ export class Workbench {
     this.#unsettled = this.#unsettled.filter(({ saved }) => !saved);
     this.shell.draw(screen);
     this.#draw();
-    if (screen.place !== before?.place) this.showLarge(false);
-    if (screen.place !== before?.place || screen.batch !== before?.batch) this.grid.restart();
+    const isElsewhere = screen.place !== before?.place || screen.query !== before?.query;
+    if (isElsewhere) this.showLarge(false);
+    if (isElsewhere || screen.batch !== before?.batch) this.grid.restart();
     if (this.#proposalsInSight.some((proposal) => !proposed.includes(proposal))) this.#allowAGlance();
     this.#drawMoved();
   }
