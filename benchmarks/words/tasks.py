@@ -33,7 +33,7 @@ def tasks(truth: Rows, kind: str, count: int) -> Iterator[Task]:
     """The piles of REAL are larger, so there are a quarter as many."""
     classes, rng = [np.flatnonzero(truth == number) for number in np.unique(truth)], np.random.default_rng(0)
     if kind in REAL:
-        orders = [rng.permutation(len(classes)) for _ in range(max(1, count // 4))]
+        orders = [rng.permutation(len(classes)) for _ in range(max(2, count // 4))]
         drawn = (deal([classes[n] for n in order], [1] * len(order), REAL[kind](len(order)), rng) for order in orders)
     else:
         drawn = episodes(classes, 1, kind, ways=min(5, len(classes)), count=count)

@@ -39,3 +39,12 @@ def test_a_project_of_version_2_opens_whole_and_knows_its_pictures(tmp_path):
     with Project(tmp_path / "kept/project", model=FIXTURES / "toy-bundle-v1") as project:
         assert project.labels == {"000.png": "blue", "001.jpg": 7, "002.png": None}
         assert [step.action for step in project.history()] == ["carry", "undo", "label", "carry", "import", "label"]
+
+
+def test_a_project_of_version_3_keeps_its_words_under_a_model_that_reads_none(tmp_path, caplog):
+    shutil.copytree(FIXTURES / "project-v3", tmp_path / "kept")
+    with Project(tmp_path / "kept/project", model=FIXTURES / "toy-bundle-v1") as project:
+        assert project.words == {"red": ["a red thing", "crimson"], 7: ["blue"]}
+        assert (project.classes, project.labels) == (["red", 7, "green"], {"000.png": "red"})
+        assert project.status().taught == project.result().classes == ["red"]
+    assert "the classes' words are kept but not used: they need the model accurate" in caplog.text
