@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
+import torch
 import typer
 
 from handful.core import terminal
@@ -19,6 +20,7 @@ def words(
     seed: Annotated[int, typer.Option(min=0)] = 0,
 ) -> None:
     """Write the text tower's graph, and meta-train the network that weighs words."""
+    torch.set_flush_denormal(True)  # Ruled-out entries underflow, which is slow.
     build(Recipe.read(), data, out, seed)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from handful.core.terminal import say
 from handful_training.data.episodes import NO_CLASS
@@ -15,6 +15,8 @@ from handful_training.words.tasks import PADDING, Batch
 from handful_training.words.wording import Wordings
 
 LEARNING_RATE, WEIGHT_DECAY = 6e-3, 0.03
+WARM_UP, KERNELS_LEARN_FOR = 0.02, 0.15
+"""Shares of the updates. The kernels' few parameters settle early, and their gradients are the dearest."""
 EARLIER_STEPS_WEIGHT, UNKNOWN_WEIGHT = 0.1, 0.3
 REPORT_EVERY = 500
 
@@ -27,16 +29,23 @@ def fit(
     updates: int,
     rng: np.random.Generator,
 ) -> None:
-    optimizer = torch.optim.AdamW(network.parameters(), LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, LEARNING_RATE, total_steps=updates, pct_start=0.1)
+    matrices = [layer.weight for layer in network.modules() if isinstance(layer, nn.Linear) and layer.out_features > 1]
+    others = [each for each in network.parameters() if not any(each is matrix for matrix in matrices)]
+    optimizers = [
+        torch.optim.Muon(matrices, LEARNING_RATE, WEIGHT_DECAY, ns_steps=3, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW(others, LEARNING_RATE, weight_decay=0, fused=True),
+    ]
     losses = []
     for update in range(1, updates + 1):
-        loss = batch_loss(network, reader, batches[rng.integers(len(batches))], wordings, rng)
-        optimizer.zero_grad()
+        for kernel in network.kernel_parameters:
+            kernel.requires_grad_(update < KERNELS_LEARN_FOR * updates)
+        loss = batch_loss(network, reader, batches[rng.integers(len(batches))].part(rng), wordings, rng)
+        network.zero_grad()
         loss.backward()
-        torch.nn.utils.clip_grad_norm_(network.parameters(), 1, foreach=True)
-        optimizer.step()
-        schedule.step()
+        nn.utils.clip_grad_norm_(network.parameters(), 1, foreach=True)
+        for optimizer in optimizers:
+            optimizer.param_groups[0]["lr"] = LEARNING_RATE * min(update / (WARM_UP * updates), 1 - update / updates)
+            optimizer.step()
         losses.append(loss.item())
         if update % REPORT_EVERY == 0:
             say(f"update {update:,} of {updates:,}: loss {np.mean(losses[-REPORT_EVERY:]):.3f}")

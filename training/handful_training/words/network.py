@@ -16,8 +16,8 @@ from torch import Tensor, nn
 from handful_training.parts.layers import columns, identity_like, mlp
 from handful_training.words.reader import GROUPS, Names
 
-STEPS, WIDTH, CLASS_WIDTH = 5, 24, 48
-FIXED_EVIDENCE, STEP_EVIDENCE, CLASS_FACTS = 14, 3 + len(GROUPS), 14
+STEPS, WIDTH, CLASS_WIDTH = 4, 24, 48
+FIXED_EVIDENCE, STEP_EVIDENCE, CLASS_FACTS = 14, 4 + len(GROUPS), 18
 MOST_COUNTED = 256
 """No training pile is larger, so a larger one is not told from it."""
 FAR = 1e3
@@ -86,11 +86,15 @@ class WordsNetwork(nn.Module):
         self.weigh = mlp(CLASS_WIDTH, CLASS_WIDTH, evidence + WIDTH + 1, zero_output=True)
         self.trust = mlp(2 * CLASS_WIDTH, CLASS_WIDTH, 1, zero_output=True)
         usual = torch.zeros(STEPS, evidence)
-        usual[:, :2], usual[:, FIXED_EVIDENCE:] = 1.5, 0.7
+        usual[:, :2], usual[:, FIXED_EVIDENCE:] = 0.8, 0.3
         self.usual_weights = nn.Parameter(usual)
         self.score = nn.Linear(WIDTH, 1)
         self.strangeness = mlp(2 * WIDTH, WIDTH, 1)
         nn.init.zeros_(self.score.weight)
+
+    @property
+    def kernel_parameters(self) -> list[nn.Parameter]:
+        return [self.mixtures, self.sharpness, self.noise]
 
     def fit(
         self, rows: Images, present: Tensor, labels: Tensor, names: Names
@@ -103,7 +107,7 @@ class WordsNetwork(nn.Module):
         regressions = own - context.precision / (context.precision * own).sum(-1, keepdim=True)
         neighbours = self._neighbours(rows, context, present[..., None, :] * (1 - own), regressions)
         fixed = self._fixed_evidence(rows, context, neighbours)
-        fixed_hidden, facts = self.fixed(fixed), _class_facts(context, names, pile)
+        fixed_hidden, facts = self.fixed(fixed), _class_facts(context, names, pile, fixed, neighbours)
 
         logits = _from_head(rows, context) + (1 - context.heard.amin(-2, keepdim=True)) * 4 * fixed[..., :2].mean(-1)
         classes, answers = torch.zeros_like(facts[..., :1]).expand(*facts.shape[:-1], CLASS_WIDTH), []
@@ -235,16 +239,21 @@ def _tightness(soft: Tensor, neighbours: _Neighbours) -> Tensor:
 
 
 def _step_evidence(soft: Tensor, tightness: Tensor, context: Context, neighbours: _Neighbours) -> Tensor:
-    """[N, Q, STEP_EVIDENCE]: what the other rows' soft labels say, by regression, by vote and by each class's mean."""
+    """[N, Q, STEP_EVIDENCE]: the other rows' soft labels, by regression, vote, class mean and class size."""
     present = context.present[..., None, :]
     centred = soft - present * soft.sum(-1, keepdim=True) / present.sum(-1, keepdim=True).clamp(min=1)
     smoothed = centred[..., None, :, :] @ neighbours.smoothers.mT
-    return torch.cat([3 * smoothed, 4 * (_closeness(soft, neighbours) - tightness / 2)], -3).movedim(-3, -1)
+    sizes = (soft @ neighbours.others.mT + 0.5).log()[..., None, :, :]
+    closeness = _closeness(soft, neighbours) - tightness / 2
+    return torch.cat([3 * smoothed, 4 * closeness, sizes - sizes.mean(-2, keepdim=True)], -3).movedim(-3, -1)
 
 
-def _class_facts(context: Context, names: Names, pile: Tensor) -> Tensor:
-    """[N, 11]. Each step adds three on the class's size."""
+def _class_facts(context: Context, names: Names, pile: Tensor, fixed: Tensor, neighbours: _Neighbours) -> Tensor:
+    """[N, 15], of which the last four tell if any part of the pile matches the name. Each step adds the class's size."""
     worded, shots = context.worded, context.labels.sum(-1, keepdim=True)
+    present, vote = context.present[..., None, :], neighbours.smoothers[..., 2, :, :].mT
+    plain = fixed[..., 2] * present
+    best_match = (context.match_mean + (context.centred_matches @ vote * present).amax(-1, keepdim=True)) * worded
     facts = columns(
         worded,
         context.heard,
@@ -257,5 +266,9 @@ def _class_facts(context: Context, names: Names, pile: Tensor) -> Tensor:
         worded * (context.match_deviation / 2).log(),
         worded * 5 * (names.nearest[..., None] - 0.8),
         worded * 5 * (names.blankness[..., None] - 0.8),
+        best_match / 6,
+        worded * (best_match - (best_match - FAR * (1 - worded)).amax(-2, keepdim=True)).clamp(max=0) / 3,
+        2 * (plain @ vote * present).amax(-1, keepdim=True),
+        _counted(plain.sum(-1, keepdim=True)),
     )
     return facts[..., 0, :]

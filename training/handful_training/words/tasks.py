@@ -15,6 +15,8 @@ from handful_training.words.network import MOST_COUNTED
 from handful_training.words.reader import READS, Reader, distances
 
 TASKS_PER_BATCH, MOST_WAYS, LONE_TARGETS = 8, 24, 24
+PAIRS_IN_A_STEP, ROWS_LIKE_A_CLASS = 4500, 12
+"""Pairs of a row and a class, and how many pairs of rows cost as much as one of those."""
 PADDING = -2
 """In place of a label."""
 
@@ -44,6 +46,23 @@ class Batch:
     truth: Tensor  # [B, R]: a target's class or NO_CLASS, and otherwise PADDING
     head: Tensor  # [B, N, R]
     head_unknown: Tensor  # [B, R]
+
+    def part(self, rng: np.random.Generator) -> "Batch":
+        """As many of its tasks as make a step of the usual cost, and no more padding than they need."""
+        lengths = ((self.truth != PADDING) | self.labels.any(1)).sum(1).numpy()
+        order = rng.permutation(len(lengths))
+        longest = np.maximum.accumulate(lengths[order])
+        costs = np.arange(1, len(order) + 1) * longest * (self.labels.shape[1] + longest / ROWS_LIKE_A_CLASS)
+        chosen = order[: max(1, (costs <= PAIRS_IN_A_STEP).sum())].tolist()
+        size = lengths[chosen].max()
+        return Batch(
+            self.is_lone,
+            [self.names[task] for task in chosen],
+            [self.siblings[task] for task in chosen],
+            self.distances[:, :, :size, :size][chosen],
+            self.directions[chosen, :size],
+            *(each[chosen, ..., :size] for each in (self.labels, self.truth, self.head, self.head_unknown)),
+        )
 
 
 class _Task(NamedTuple):

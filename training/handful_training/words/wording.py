@@ -21,14 +21,16 @@ class Wordings:
     def draw(self, names: np.ndarray, siblings: np.ndarray, shown: np.ndarray) -> Wording:
         """`siblings` are the names of the whole set, and `shown` says which classes have examples."""
         rng, ways = self._rng, len(names)
-        texts = self._blurred(names, siblings) if rng.random() < 0.65 else names.copy()
+        texts = self._blurred(names, siblings) if rng.random() < 0.5 else names.copy()
         kind = rng.random()
         if kind < 0.11:
             return Wording(self._some(self._meaningless if kind < 0.08 else self._useless, ways), True)
         if shown.all() and kind < 0.33:  # Without examples, nothing could tell these from good ones.
             order = rng.permutation(ways) if kind < 0.22 else np.roll(np.arange(ways), rng.integers(1, ways))
             return Wording(texts[order], bool((order == np.arange(ways)).mean() < 0.5))
-        if kind > 0.92:
+        if 0.4 < kind < 0.47:
+            texts = self._jargon(names, siblings)
+        elif kind > 0.92:
             texts = np.where(rng.random((ways, 1)) < 0.3, self._some(self._useless, ways), texts)
         elif kind > 0.89 and shown.sum() > 3:
             pair = rng.permutation(np.flatnonzero(shown))[:2]
@@ -53,6 +55,15 @@ class Wordings:
         noise = amounts(0.8) * (self._some(self._useless, ways) - nothing)
         fading = (rng.uniform(-0.1, 0.4) + amounts(0.4)) * (nothing - domain)
         return unit(domain + own + confusion + noise + fading).astype(np.float32)
+
+    def _jargon(self, names: np.ndarray, siblings: np.ndarray) -> np.ndarray:
+        """Names that fit the domain, and hardly tell its classes apart."""
+        rng, ways, domain = self._rng, len(names), siblings.mean(0)
+        lean = 0.2 * rng.random() * (names - domain) + 0.15 * (
+            siblings[rng.integers(len(siblings), size=ways)] - domain
+        )
+        noise = rng.uniform(0.4, 1) * (self._some(self._useless, ways) - self._useless.mean(0))
+        return unit(domain + lean + noise).astype(np.float32)
 
     def _some(self, texts: np.ndarray, count: int) -> np.ndarray:
         """People number their classes, so half the time these are neighbours in the list."""
