@@ -9,7 +9,7 @@ import torch
 from safetensors.torch import load_file
 
 from handful.bundle.manifest import WEIGHTS_FILE
-from handful.bundle.words import FIT_FILE, RECALL_FILE, STATE, shipped_words
+from handful.bundle.words import FIT_FILE, RECALL_FILE, STATE, WEIGHTS, shipped_words
 from handful.features.rows import columns_of, unit
 from handful.onnx.graph import Graph
 from handful_training.words.data import NamedSet, Recipe
@@ -37,7 +37,8 @@ def test_the_shipped_graphs_are_the_training_code_with_the_shipped_weights(shipp
     targets |= {name: value for name, value in fitted.items() if name.startswith(STATE)}
     for file, inputs, expected in ((FIT_FILE, rows, fitted), (RECALL_FILE, targets, shipped.recall(targets))):
         graph = Graph(shipped_words().file(file), "cpu", threads=1, fixed_shapes=False)
-        outputs = graph.run({name: value.numpy() for name, value in inputs.items()})
+        weights = {WEIGHTS + name: value for name, value in shipped.state_dict().items()}
+        outputs = graph.run({name: value.numpy() for name, value in (inputs | weights).items()})
         for name in ("probabilities", "unknown"):
             np.testing.assert_allclose(outputs[name].numpy(), expected[name], atol=1e-3)
 

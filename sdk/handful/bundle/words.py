@@ -26,7 +26,7 @@ MANIFEST_FILE = "words.json"
 TOWER_FILE = "text.onnx"
 FIT_FILE = "fit.onnx"
 RECALL_FILE = "recall.onnx"
-STATE = "state."
+STATE, WEIGHTS = "state.", "weights."
 
 
 class Tower(Record):
@@ -46,7 +46,7 @@ class WordsManifest(Record):
     reads: tuple[TrunkOutput, ...]
     """The image encoder's outputs that the `fit` and `recall` graphs read, in order."""
     files: dict[str, str]
-    """The SHA-256 of each graph."""
+    """The SHA-256 of each other file."""
 
 
 @dataclass(frozen=True)

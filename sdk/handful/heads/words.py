@@ -9,8 +9,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
+from safetensors.numpy import load_file
 
-from handful.bundle.words import FIT_FILE, RECALL_FILE, STATE, WordsBundle
+from handful.bundle.manifest import WEIGHTS_FILE
+from handful.bundle.words import FIT_FILE, RECALL_FILE, STATE, WEIGHTS, WordsBundle
 from handful.core.threads import Watch
 from handful.features.rows import FeatureRow, HeldRow, columns_of, stack, unit
 from handful.heads.base import Adapted, Fit, Head
@@ -142,7 +144,8 @@ class WordsHead(Head):
         examples = adapted.state.examples
         assert self.columns is not None
         of_images = examples and (*self.images.as_onnx(examples.adapted), examples.classes)
-        return joined_graph(self.words.file(RECALL_FILE), adapted.state.kept, self.columns, adapted.ways, of_images)
+        constants = adapted.state.kept | self._weights
+        return joined_graph(self.words.file(RECALL_FILE), constants, self.columns, adapted.ways, of_images)
 
     def _heard(self, state: WordsState, rows: Sequence[FeatureRow], transductive: bool, watch: Watch) -> Scores:
         """The other head's answers, with zeros for the classes that it does not know."""
@@ -194,7 +197,12 @@ class WordsHead(Head):
         return Scores(before[0], probabilities, before[1], unknown, nearest)
 
     def _run(self, file: str, inputs: Arrays, watch: Watch) -> Arrays:
-        return {name: each.numpy().copy() for name, each in self._graphs[file].run(inputs, watch=watch).items()}
+        outputs = self._graphs[file].run(inputs | self._weights, watch=watch)
+        return {name: each.numpy().copy() for name, each in outputs.items()}
+
+    @cached_property
+    def _weights(self) -> Arrays:
+        return {WEIGHTS + name: values for name, values in load_file(self.words.file(WEIGHTS_FILE)).items()}
 
     @cached_property
     def _graphs(self) -> dict[str, Graph]:

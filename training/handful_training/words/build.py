@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import save
 
 from handful.bundle import open_bundle
 from handful.bundle.manifest import WEIGHTS_FILE
@@ -57,14 +57,18 @@ def draw_batches(
 
 
 def write_model(model: WordsModel, folder: Path) -> None:
-    save_file({name: value.contiguous().clone() for name, value in model.state_dict().items()}, folder / WEIGHTS_FILE)
+    write_weights(model, folder)
     difference = write_graphs(model, folder)
     write_manifest(folder)
     say(f"wrote {folder}, which matches PyTorch within {difference:.1e}")
 
 
+def write_weights(model: WordsModel, folder: Path) -> None:
+    (folder / WEIGHTS_FILE).write_bytes(save({name: value.clone() for name, value in model.state_dict().items()}))
+
+
 def write_manifest(folder: Path) -> WordsBundle:
-    files = {path.name: file_checksum(path) for path in sorted(folder.glob("*.onnx"))}
+    files = {path.name: file_checksum(path) for path in sorted(folder.iterdir()) if path.name != MANIFEST_FILE}
     manifest = WordsManifest(tower=TOWER, reads=READS, files=files)
     (folder / MANIFEST_FILE).write_text(manifest.model_dump_json(indent=1) + "\n", "utf-8")
     return WordsBundle(folder, manifest)

@@ -1,5 +1,6 @@
 """The network as the two graphs that the SDK runs, checked against PyTorch."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -7,8 +8,9 @@ import onnx
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.func import functional_call
 
-from handful.bundle.words import FIT_FILE, RECALL_FILE, STATE
+from handful.bundle.words import FIT_FILE, RECALL_FILE, STATE, WEIGHTS
 from handful.core.errors import ModelError
 from handful.onnx.graph import Graph
 from handful_training.export.trace import trace
@@ -47,6 +49,9 @@ class WordsModel(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.reader, self.network = Reader(), WordsNetwork()
+
+    def forward(self, file: str, inputs: Tensors) -> Tensors:
+        return self.fit(inputs) if file == FIT_FILE else self.recall(inputs)
 
     def fit(self, inputs: Tensors) -> Tensors:
         """`rows` are examples, with `labels`, and the pile. One at least is there, if only as padding."""
@@ -119,4 +124,10 @@ def example_inputs(model: WordsModel, ways: int, examples: int, pile: int, targe
 def _calls(model: WordsModel, *shape: int) -> list[tuple]:
     fit, recall = example_inputs(model, *shape)
     state = {name: value for name, value in model.fit(fit).items() if name.startswith(STATE)}
-    return [(FIT_FILE, model.fit, fit), (RECALL_FILE, model.recall, recall | state)]
+    weights = {WEIGHTS + name: value for name, value in model.state_dict().items()}
+
+    def call(file: str, inputs: Tensors) -> Tensors:
+        return functional_call(model, {name.removeprefix(WEIGHTS): inputs[name] for name in weights}, (file, inputs))
+
+    inputs = {FIT_FILE: fit | weights, RECALL_FILE: recall | state | weights}
+    return [(file, partial(call, file), inputs[file]) for file in inputs]
