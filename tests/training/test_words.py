@@ -12,7 +12,7 @@ from handful.bundle.manifest import WEIGHTS_FILE
 from handful.bundle.words import FIT_FILE, RECALL_FILE, STATE, WEIGHTS, shipped_words
 from handful.features.rows import columns_of, unit
 from handful.onnx.graph import Graph
-from handful_training.words.data import NamedSet, Recipe
+from handful_training.words.data import Cycle, NamedSet, Recipe
 from handful_training.words.fitting import batch_loss, fit
 from handful_training.words.graphs import WordsModel, example_inputs
 from handful_training.words.reader import READS
@@ -79,7 +79,14 @@ def test_training_on_drawn_tasks_lowers_the_loss():
         )
 
     before = loss()
-    fit(model.network, model.reader, batches, Wordings(words[24:32], words[32:], rng), 30, rng)
+    fit(
+        model.network,
+        model.reader,
+        batches,
+        Wordings(words[24:32], words[32:], rng),
+        Cycle(updates=30, learning_rate=6e-3),
+        rng,
+    )
     assert loss() < 0.8 * before
 
 

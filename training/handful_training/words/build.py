@@ -35,7 +35,8 @@ def build(recipe: Recipe, data: Path, folder: Path, seed: int = 0) -> None:
     model, rng = WordsModel(), np.random.default_rng(seed)
     batches = draw_batches(model, recipe, data, encoder, rng)
     wordings = Wordings(vectors_of(recipe.meaningless, encoder), vectors_of(recipe.unrelated, encoder), rng)
-    fit(model.network, model.reader, batches, wordings, recipe.updates, rng)
+    for cycle in recipe.cycles:
+        fit(model.network, model.reader, batches, wordings, cycle, rng)
     write_model(model, folder)
 
 

@@ -24,10 +24,19 @@ class SetRecipe(Section):
     names: dict[str, str] = {}  # noqa: RUF012  pydantic copies it.
 
 
+class Cycle(Section):
+    """The learning rate rises, and falls to zero."""
+
+    updates: int
+    learning_rate: float
+    thinned_share: float = 0
+    """Of the steps on tasks without examples: those in which most classes are absent from the pile."""
+
+
 class Recipe(Section):
     batches: int
     """Of tasks, which are drawn once. Each use of one draws new words for it."""
-    updates: int
+    cycles: list[Cycle]
     blank: list[str]
     meaningless: list[str]
     unrelated: list[str]

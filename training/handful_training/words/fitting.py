@@ -9,12 +9,13 @@ from torch import Tensor, nn
 
 from handful.core.terminal import say
 from handful_training.data.episodes import NO_CLASS
+from handful_training.words.data import Cycle
 from handful_training.words.network import Answer, Images, WordsNetwork
 from handful_training.words.reader import Reader
 from handful_training.words.tasks import PADDING, Batch
 from handful_training.words.wording import Wordings
 
-LEARNING_RATE, WEIGHT_DECAY = 6e-3, 0.03
+WEIGHT_DECAY = 0.03
 WARM_UP, KERNELS_LEARN_FOR = 0.02, 0.15
 """Shares of the updates. The kernels' few parameters settle early, and their gradients are the dearest."""
 EARLIER_STEPS_WEIGHT, UNKNOWN_WEIGHT = 0.1, 0.3
@@ -26,25 +27,27 @@ def fit(
     reader: Reader,
     batches: Sequence[Batch],
     wordings: Wordings,
-    updates: int,
+    cycle: Cycle,
     rng: np.random.Generator,
 ) -> None:
+    updates, rate = cycle.updates, cycle.learning_rate
     matrices = [layer.weight for layer in network.modules() if isinstance(layer, nn.Linear) and layer.out_features > 1]
     others = [each for each in network.parameters() if not any(each is matrix for matrix in matrices)]
     optimizers = [
-        torch.optim.Muon(matrices, LEARNING_RATE, WEIGHT_DECAY, ns_steps=3, adjust_lr_fn="match_rms_adamw"),
-        torch.optim.AdamW(others, LEARNING_RATE, weight_decay=0, fused=True),
+        torch.optim.Muon(matrices, rate, WEIGHT_DECAY, ns_steps=3, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW(others, rate, weight_decay=0, fused=True),
     ]
     losses = []
     for update in range(1, updates + 1):
         for kernel in network.kernel_parameters:
             kernel.requires_grad_(update < KERNELS_LEARN_FOR * updates)
-        loss = batch_loss(network, reader, batches[rng.integers(len(batches))].part(rng), wordings, rng)
+        batch = batches[int(rng.integers(len(batches)))].part(rng, cycle.thinned_share)
+        loss = batch_loss(network, reader, batch, wordings, rng)
         network.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(network.parameters(), 1, foreach=True)
         for optimizer in optimizers:
-            optimizer.param_groups[0]["lr"] = LEARNING_RATE * min(update / (WARM_UP * updates), 1 - update / updates)
+            optimizer.param_groups[0]["lr"] = rate * min(update / (WARM_UP * updates), 1 - update / updates)
             optimizer.step()
         losses.append(loss.item())
         if update % REPORT_EVERY == 0:

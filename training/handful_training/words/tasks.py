@@ -47,21 +47,31 @@ class Batch:
     head: Tensor  # [B, N, R]
     head_unknown: Tensor  # [B, R]
 
-    def part(self, rng: np.random.Generator) -> "Batch":
-        """As many of its tasks as make a step of the usual cost, and no more padding than they need."""
-        lengths = ((self.truth != PADDING) | self.labels.any(1)).sum(1).numpy()
-        order = rng.permutation(len(lengths))
+    def part(self, rng: np.random.Generator, thinned_share: float = 0) -> "Batch":
+        """As many of its tasks as make a step of the usual cost, and no more padding than they need.
+
+        At times, tasks without examples lose the targets of most of their classes.
+        """
+        truth, ways = self.truth.clone(), self.labels.shape[1]
+        if not self.labels.any() and rng.random() < thinned_share:
+            for own in truth:
+                drawn = list(dict.fromkeys(rng.permutation(own[own > NO_CLASS].numpy()).tolist()))
+                absent = torch.tensor(drawn[log_uniform(1, (ways + 1) // 2, rng) :], dtype=own.dtype)
+                own[torch.isin(own, absent)] = PADDING
+        is_used = (truth != PADDING) | self.labels.any(1)
+        lengths, order = is_used.sum(1).numpy(), rng.permutation(len(truth))
         longest = np.maximum.accumulate(lengths[order])
-        costs = np.arange(1, len(order) + 1) * longest * (self.labels.shape[1] + longest / ROWS_LIKE_A_CLASS)
+        costs = np.arange(1, len(order) + 1) * longest * (ways + longest / ROWS_LIKE_A_CLASS)
         chosen = order[: max(1, (costs <= PAIRS_IN_A_STEP).sum())].tolist()
-        size = lengths[chosen].max()
+        rows = {task: (~is_used[task]).argsort(stable=True)[: lengths[chosen].max()] for task in chosen}
+        by_row = (self.labels, truth, self.head, self.head_unknown)
         return Batch(
             self.is_lone,
             [self.names[task] for task in chosen],
             [self.siblings[task] for task in chosen],
-            self.distances[:, :, :size, :size][chosen],
-            self.directions[chosen, :size],
-            *(each[chosen, ..., :size] for each in (self.labels, self.truth, self.head, self.head_unknown)),
+            torch.stack([self.distances[task][:, kept][:, :, kept] for task, kept in rows.items()]),
+            torch.stack([self.directions[task, kept] for task, kept in rows.items()]),
+            *(torch.stack([each[task][..., kept] for task, kept in rows.items()]) for each in by_row),
         )
 
 
