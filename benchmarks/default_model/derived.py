@@ -7,11 +7,12 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageEnhance, ImageOps
 
 from benchmarks.default_model import drawn
 from benchmarks.default_model.cameras import any_camera, dyed
 from benchmarks.default_model.drawn import Painter, Rng
+from handful_training.data.wide_source import FRAMES_SET
 
 Change = Callable[[Rng, Image.Image], Image.Image]
 
@@ -38,8 +39,15 @@ def small_subject(rng: Rng, image: Image.Image) -> Image.Image:
     return scene
 
 
+def shaken(rng: Rng, image: Image.Image, amount: float) -> Image.Image:
+    """The next frame from a camera that is held in the hand."""
+    left, top, right, bottom = rng.uniform(0, amount, 4) * np.tile(image.size, 2)
+    cropped = image.crop((left, top, image.width - right, image.height - bottom))
+    return ImageEnhance.Brightness(cropped).enhance(np.exp(rng.normal(0, amount / 2)))
+
+
 def reshot(rng: Rng, image: Image.Image) -> Image.Image:
-    """Nearly the same picture, like the next frame of a video."""
+    """Nearly the same picture, taken again."""
     left, top, right, bottom = rng.uniform(0, 0.12, 4) * np.tile(image.size, 2)
     cropped = image.crop((left, top, image.width - right, image.height - bottom))
     return ImageOps.mirror(cropped) if rng.random() < 0.5 else cropped
@@ -63,6 +71,7 @@ PHOTOGRAPHED = (
     *("tf-flowers", "waste", "waste-close-up"),
 )
 CAMERAS, CAMERA_CLASSES, CAMERA_IMAGES = 3, 7, 24
+RUNS_A_SET, RUN_FRAMES = 16, 4
 DYED = ("clothing", "snacks", "waste", "groceries", "coins", "monkeys")
 DYED_CLASSES, DYED_IMAGES = 8, 28
 BACKDROPS = ("groceries", "coffee-symptoms", "tf-flowers")
@@ -80,7 +89,7 @@ def derived_sets() -> dict[str, Maker]:
         makers |= {f"drawn-{kind}-{number}": partial(_drawn, kind, *DRAWN_SHAPES[number]) for number in range(count)}
     for name in PHOTOGRAPHED:
         makers |= {f"{name}-cameras@{number}": partial(_photographed, name, number) for number in range(CAMERAS)}
-    return makers | {f"{name}-dyed": partial(_dyed, name) for name in DYED}
+    return makers | {f"{name}-dyed": partial(_dyed, name) for name in DYED} | {FRAMES_SET: _runs}
 
 
 def write_derived(name: str, folder: Path, downloaded: Callable[[str], Path]) -> None:
@@ -109,6 +118,15 @@ def _photographed(name: str, number: int, rng: Rng, downloaded: Callable[[str], 
     classes = sorted(downloaded(name).iterdir())
     for label in classes[:: max(1, len(classes) // CAMERA_CLASSES)][:CAMERA_CLASSES]:
         yield label.name, (camera(_small(file)) for file in sorted(label.iterdir())[:CAMERA_IMAGES])
+
+
+def _runs(rng: Rng, downloaded: Callable[[str], Path]) -> Classes:
+    """A class is a few frames of one photo."""
+    for name in PHOTOGRAPHED:
+        files = sorted(downloaded(name).glob("*/*"))
+        for number in rng.choice(len(files), RUNS_A_SET, replace=False):
+            image, amount = _small(files[number]), rng.uniform(0.02, 0.09)
+            yield f"{name}-{number}", [shaken(rng, image, amount) for _ in range(RUN_FRAMES)]
 
 
 def _dyed(name: str, rng: Rng, downloaded: Callable[[str], Path]) -> Classes:

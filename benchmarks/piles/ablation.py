@@ -17,9 +17,11 @@ from handful_training.export.card import markdown_table
 
 PARTS = {  # the prefixes of the weights that are zeroed
     "nothing": (),
-    "the gates": ("backbone.gates.gate.2", "critic.gates.gate.2"),
+    "the whitening": ("backbone.reader.nuisance",),
+    "the gates": ("backbone.gates.gate.2", "critic.refit.gates.gate.2"),
     "the networks that set the kernel, the offset and each image's weight": (
-        *("backbone.settings.2", "backbone.example_weights.2", "critic.settings.2", "critic.target_weights.2"),
+        *("backbone.settings.2", "backbone.example_weights.2"),
+        *("critic.refit.settings.2", "critic.refit.target_weights.2"),
     ),
     "the head's correction of the regression's scores": ("backbone.answer.of_state", "backbone.answer.of_measures"),
 }

@@ -21,8 +21,14 @@ def view_columns(widths: Sequence[int], width: int | None = None) -> tuple[np.nd
     return np.minimum(columns, ends - 1), columns < ends
 
 
-def neutral_reader(widths: Sequence[int], embedding_size: int) -> dict[str, np.ndarray]:
+def neutral_reader(widths: Sequence[int], embedding_size: int, rank: int = 1) -> dict[str, np.ndarray]:
     """The reader's weights for outputs that the head was not trained on."""
     columns, is_real = view_columns(widths)
-    mean, embeddings = np.zeros(columns.shape, np.float32), np.zeros((len(columns), embedding_size), np.float32)
-    return {"columns": columns, "mean": mean, "scale": is_real.astype(np.float32), "embeddings": embeddings}
+    return {
+        "columns": columns,
+        "mean": np.zeros(columns.shape, np.float32),
+        "scale": is_real.astype(np.float32),
+        "nuisance": np.zeros((*columns.shape, rank), np.float16),
+        "unit": np.zeros((len(columns), 1), np.float32),
+        "embeddings": np.zeros((len(columns), embedding_size), np.float32),
+    }

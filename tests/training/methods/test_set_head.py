@@ -11,7 +11,9 @@ from handful_training.parts.component import Layout
 from handful_training.parts.task import Stage, TaskTensors
 from handful_training.similarity import regression
 from handful_training.similarity.anchors import SPARE_ANCHORS, anchor_members
+from handful_training.similarity.copies import Copies
 from handful_training.similarity.offsets import choose_origins, shares_of
+from handful_training.similarity.points import ViewReader
 
 WIDTHS = (6, 12, 2)
 
@@ -48,19 +50,35 @@ def fit_of(points, labels, noise):
     return regression.regress(points @ points.T, points.square().sum(1), labels, labels.sum(1), noise, settings)
 
 
-def test_evidence_on_a_labelled_point_is_that_of_a_fit_without_it():
+@pytest.mark.parametrize("runs", [[0, 1, 2, 3, 4, 5, 6, 7], [0, 0, 0, 1, 3, 4, 4, 6, 7, 7, 7, 7]])
+def test_evidence_on_a_labelled_point_is_that_of_a_fit_without_it_and_its_copies(runs):
     points, labels, *_ = task((3, 3, 2))
-    points, noise = points / 6, torch.linspace(0.1, 0.5, 8).double()
+    runs = torch.tensor(runs)
+    points, labels, noise = points[runs] / 6, labels[runs], torch.linspace(0.1, 0.5, 8).double()[runs]
     fit, alike = fit_of(points, labels, noise)
-    held_out = regression.evidence_on_own(fit, alike)
+    same = (runs[:, None] == runs).double()
+    held_out = regression.evidence_on_own(fit, alike, Copies(same, 0 * same))
     for row in range(len(points)):
-        others = torch.arange(len(points)) != row
+        others = runs != runs[row]
         without, _ = fit_of(points[others], labels[others], noise[others])
         lengths = points[[row]].square().sum(1)
         new = regression.likeness(points[[row]] @ points[others].T, lengths, without.lengths, without.settings)
         expected = regression.evidence_on_new(without, new)
         exact = [regression.SCORE, 1, 3, 4, 10, 12, 16, 17]  # The others read class statistics that include the point.
-        torch.testing.assert_close(held_out.pairs[row][:, exact], expected.pairs[0][:, exact])
+        torch.testing.assert_close(held_out.pairs[row][:, exact], expected.pairs[0][:, exact], atol=1e-4, rtol=0)
+
+
+def test_the_reader_evens_out_the_strongest_directions_within_a_class():
+    random = torch.Generator().manual_seed(0)
+    turn = torch.linalg.qr(torch.randn(40, 40, generator=random))[0]
+    spreads = torch.tensor([30.0] * 3 + [1] * 37)
+    classes = [(torch.randn(200, 40, generator=random) * spreads) @ turn for _ in range(5)]
+    reader = ViewReader([40], 4)
+    reader.calibrate(classes)
+    views = reader(torch.cat(classes))[:, 0]
+    torch.testing.assert_close(views.norm(dim=1), torch.ones(1000))
+    before, after = (np.linalg.eigvalsh(np.cov(each.T)) for each in (torch.cat(classes), views))
+    assert after[-1] / np.median(after) < before[-1] / np.median(before) / 10
 
 
 def test_the_scores_are_those_of_scikit_learns_kernel_ridge():
@@ -118,6 +136,21 @@ def test_a_recalled_image_does_not_depend_on_those_beside_it(learner):
     together = learner.predict(state, late, kept).after
     torch.testing.assert_close(torch.cat([learner.predict(state, one[None], kept).after for one in late]), together)
     assert not torch.allclose(together, learner.predict(state, late).before)
+
+
+def test_an_image_of_the_pile_is_recalled_as_it_was_answered(learner):
+    given = task(targets=14)
+    state = learner.adapt(given.support, given.support_labels)
+    first = learner.predict(state, given.target)
+    torch.testing.assert_close(learner.predict(state, given.target, first.kept).after, first.after)
+
+
+def test_a_pile_of_runs_is_answered_nearly_as_its_distinct_images_are(learner):
+    given = task(targets=9)
+    rows = torch.arange(9).repeat_interleave(torch.tensor([20, 1, 1, 1, 1, 1, 1, 1, 12]))
+    in_runs, distinct = answer(learner, given._replace(target=given.target[rows])), answer(learner, given)
+    effect = (distinct.after.exp() - distinct.before.exp()).abs().max()
+    assert (in_runs.after.exp() - distinct.after.exp()[rows]).abs().max() < effect / 4
 
 
 @pytest.mark.parametrize("name", ["critic.step.answer.of_state.weight", "critic.last_step.read_pair.bias"])

@@ -19,6 +19,7 @@ from handful_training.parts.layers import EXCLUDED, GAIN, columns, count, mlp
 from handful_training.parts.modulation import Modulation
 from handful_training.similarity import regression
 from handful_training.similarity.anchors import anchor_members
+from handful_training.similarity.copies import CopyRuler, CopyScale, copies_of
 from handful_training.similarity.gates import (
     LABEL_MEASURES,
     Gates,
@@ -62,6 +63,7 @@ class SetFit(NamedTuple):
     views: Views
     remoteness_weights: Tensor
     """[2, views]"""
+    copy_scale: CopyScale
     vectors: Tensor
     """[views, S, width]"""
     regression: Regression
@@ -95,8 +97,9 @@ class SetHead(Backbone[SetFit, SetBatch]):
         super().__init__({})
         self.width = width
         self.reader = ViewReader(output_widths, width)
-        self.view_prior = nn.Linear(width, 2, bias=False)
+        self.view_prior = nn.Linear(width, 3, bias=False)
         nn.init.zeros_(self.view_prior.weight)
+        self.copy_ruler = CopyRuler()
         self.first_settings = nn.Parameter(torch.zeros(regression.SETTINGS))
         self.first_reading, self.second_reading = ExampleReader(width), ExampleReader(width)
         self.gates = Gates(LABEL_MEASURES + 1, width)
@@ -117,22 +120,30 @@ class SetHead(Backbone[SetFit, SetBatch]):
         return views
 
     def start(self, features: Tensor, labels: Tensor, modulation: Modulation) -> tuple[Tensors, SetFit]:
-        frame, embeddings = frame_of(features), self.reader.embeddings_of(features)
+        return {}, self.fit(features, labels, self.reader.embeddings_of(features))
+
+    def fit(self, features: Tensor, labels: Tensor, embeddings: Tensor) -> SetFit:
+        frame = frame_of(features)
         points = points_of(features, frame)
         products = points.vectors @ points.vectors.mT
-        usual, remoteness_weights = (weigh(GAIN * each, frame.presence) for each in self.view_prior(embeddings).T)
+        priors = (weigh(GAIN * each, frame.presence) for each in self.view_prior(embeddings).unbind(1))
+        usual, remoteness_weights, copy_weights = priors
+        copy_scale = self.copy_ruler(frame, copy_weights)
+        copies = copies_of(copy_scale, products, points.lengths, points.lengths).within(labels @ labels.T)
+        run_sizes = copies.all.sum(1).clamp(min=1)
 
         def fitted(
             weights: Tensor, masses: Tensor, noise: Tensor, factors: Tensor
         ) -> tuple[Regression, Tensor, Evidence]:
             mixed, settings = torch.tensordot(weights, products, 1), regression.settings_from(factors)
+            masses, noise = masses / run_sizes, noise * run_sizes
             fit, alike = regression.regress(mixed, weights @ points.lengths, labels, masses, noise, settings)
-            return fit, alike.distances, regression.evidence_on_own(fit, alike)
+            return fit, alike.distances, regression.evidence_on_own(fit, alike, copies)
 
         ones = labels.sum(1)
         fit, _, held_out = fitted(usual, ones, GAIN * USUAL_NOISE * ones, self.first_settings)
-        examples, _, task = self.first_reading(held_out, labels)
-        measures = label_measures(products, points.lengths, power_of(products), fit, held_out)
+        examples, _, task = self.first_reading(held_out, labels, run_sizes)
+        measures = label_measures(products, points.lengths, power_of(products), fit, held_out, 1 - copies.all)
         measures = torch.cat([measures, spread_measure(frame)], 1)
         views, summary = self.gates(Views(embeddings, frame.presence, usual), measures, task)
         factors = self.settings(torch.cat([task, summary]))
@@ -140,21 +151,22 @@ class SetHead(Backbone[SetFit, SetBatch]):
         masses, noise = bounded(log_mass, 2).exp(), USUAL_NOISE * bounded(2 * log_noise + factors[-1], 5).exp()
 
         fit, distances, held_out = fitted(views.weights, masses, noise, factors[:-1])
-        examples_again, classes, task = self.second_reading(held_out, labels)
+        examples_again, classes, task = self.second_reading(held_out, labels, run_sizes)
         classes = self.describe_class(torch.cat(torch.broadcast_tensors(classes, task, summary), 1))
         doubt = GAIN * self.doubt_head(examples + examples_again)[:, 0] + TYPICAL_DOUBT
         members = anchor_members(labels, distances, held_out.points[:, 0])
         means = members / members.sum(1, keepdim=True).clamp(min=1)
-        anchor_noise = 1 / (members @ (1 / noise) + regression.MIN_MASS)
-        return {}, SetFit(
+        anchor_noise = 1 / (members @ (1 / (noise * run_sizes)) + regression.MIN_MASS)
+        return SetFit(
             frame,
             views,
             torch.stack([remoteness_weights, views.weights]),
+            copy_scale,
             points.vectors,
             fit,
             classes,
             torch.where(labels @ labels.sum(0) > 1, doubt, NO_DOUBT),
-            Anchors(means @ points.vectors, means @ labels, members @ masses, anchor_noise),
+            Anchors(means @ points.vectors, means @ labels, members @ fit.masses, anchor_noise),
         )
 
     def prepare(self, context: SetFit, features: Tensor) -> SetBatch:
@@ -186,14 +198,15 @@ class ExampleReader(nn.Module):
         self.read = mlp(2 * PAIR_MEASURES + POINT_MEASURES + SIZE_MEASURES, width, width)
         self.compare = nn.Linear(2 * width, width, bias=False)
 
-    def forward(self, held_out: Evidence, labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        shots = labels.sum(0)
+    def forward(self, held_out: Evidence, labels: Tensor, run_sizes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        shares = labels / run_sizes[:, None]
+        shots = shares.sum(0)
         own_shots = labels @ shots
         rival = (GAIN * (held_out.pairs[..., 0] - EXCLUDED * labels)).softmax(1)
         own_and_rival = (torch.stack([labels, rival], 1) @ held_out.pairs).flatten(1)
-        sizes = columns(own_shots.log() - 1, 2 / own_shots, count(labels.T).log() - 1.5, count(labels).log() / 2 - 1.5)
+        sizes = columns(own_shots.log() - 1, 2 / own_shots, count(labels.T).log() - 1.5, shots.sum().log() / 2 - 1.5)
         examples = self.read(torch.cat([own_and_rival, held_out.points, sizes], 1))
-        classes = (labels / shots).T @ examples
+        classes = (shares / shots).T @ examples
         task = (shots.sqrt() / shots.sqrt().sum()) @ classes
         compared = self.compare(torch.cat([classes, task.expand_as(classes)], 1))
         return examples + labels @ compared, classes, task

@@ -15,7 +15,8 @@ from handful_training.data.episodes import choose, log_uniform
 from handful_training.data.pool import Pool
 from handful_training.parts.task import TaskTensors
 
-SAMPLE, MIN_SPREAD = 48, 1e-12
+SHAKES, MIN_SPREAD = 128, 1e-12
+LABELLED_RUN_SHARE, BURST_SHARE, MOST_IN_BURSTS, LONGEST_BURST = 0.2, 0.25, 40, 8
 
 
 @dataclass(frozen=True)
@@ -23,20 +24,43 @@ class Distorter:
     outputs: Sequence[TrunkOutput]
     rng: np.random.Generator
 
-    def in_runs(self, task: TaskTensors, pool: Pool, most: int) -> TaskTensors:
-        """Some of the targets become runs of near-copies. Most of the others go."""
-        rng, longest = self.rng, log_uniform(3, 40, self.rng)
-        lengths = rng.integers(1 if rng.random() < 0.5 else longest, longest + 1, len(task.target))
-        lengths = np.where(rng.random(len(lengths)) < rng.choice([0, 0, 0.7]), 1, lengths)
-        size = min(most, log_uniform(24, 200, rng))
-        rows = torch.from_numpy(np.repeat(np.arange(len(lengths)), lengths)[:size])
-        noise = self._sample(pool, len(rows))
-        noise = noise - noise.roll(1, 0) * float(rng.uniform(0.5, 1))
-        if rng.random() < 0.7:  # Then it lies in other directions than the classes do.
-            noise = noise * noise.new_tensor(rng.choice([-1, 1], noise.shape[1]))
-        amounts = np.exp(rng.uniform(np.log(0.08), np.log(0.5)) + rng.normal(0, 0.3, len(self.outputs)))
-        target = task.target[rows] + noise * self._by_column(amounts, noise)
-        return task._replace(target=target, target_labels=task.target_labels[rows])
+    def in_runs(self, task: TaskTensors, shakes: Tensor, most: int) -> TaskTensors:
+        """Some of the targets become runs of near-copies, and most of the others go. The examples may be frames too.
+
+        `shakes` are differences between a frame and the mean of its run.
+        """
+        rng, longest, amount = self.rng, log_uniform(3, 40, self.rng), np.exp(self.rng.normal(0, 0.3))
+
+        def repeated(count: int, longest: int, most: int) -> Tensor:
+            lengths = rng.integers(1 if rng.random() < 0.5 else longest, longest + 1, count)
+            lengths = np.where(rng.random(count) < rng.choice([0, 0, 0.7]), 1, lengths)
+            return torch.from_numpy(np.repeat(np.arange(count), lengths)[:most])
+
+        def shaken(images: Tensor) -> Tensor:
+            first, second = shakes[torch.from_numpy(rng.integers(len(shakes), size=(2, len(images))))]
+            return images + (first - second) * float(amount / np.sqrt(2))
+
+        sources, labels = task.target, task.target_labels
+        if rng.random() < LABELLED_RUN_SHARE:
+            order = torch.from_numpy(rng.permutation(len(sources) + len(task.support)))
+            sources = torch.cat([sources, task.support])[order]
+            labels = torch.cat([labels, task.support_labels.argmax(1)])[order]
+        rows = repeated(len(sources), longest, min(most, log_uniform(2 * longest + 16, 260, rng)))
+        task = task._replace(target=shaken(sources[rows]), target_labels=labels[rows])
+        if rng.random() < BURST_SHARE and len(task.support) <= MOST_IN_BURSTS:
+            rows = repeated(len(task.support), min(longest, LONGEST_BURST), LONGEST_BURST * MOST_IN_BURSTS)
+            support, labels, mislabelled = shaken(task.support[rows]), task.support_labels[rows], task.mislabelled[rows]
+            return task._replace(support=support, support_labels=labels, mislabelled=mislabelled)
+        return task
+
+    def shakes(self, pool: Pool) -> Tensor:
+        """An imitation of how the frames of a run differ, from how a set's images do."""
+        rng, rows = self.rng, pool.inputs[torch.from_numpy(self.rng.integers(len(pool.inputs), size=SHAKES))]
+        shakes = rows - rows.mean(0)
+        if rng.random() < 0.7:  # Then they lie in other directions than the classes do.
+            shakes = shakes * shakes.new_tensor(rng.choice([-1, 1], shakes.shape[1]))
+        amounts = np.exp(rng.uniform(np.log(0.1), np.log(0.5)) + rng.normal(0, 0.3, len(self.outputs)))
+        return shakes * self._by_column(amounts, shakes)
 
     def blended(self, task: TaskTensors, other: Pool) -> TaskTensors:
         """Another set's features bring clusters, as patients or cameras do. They may partly follow the classes."""
@@ -107,10 +131,6 @@ class Distorter:
         views = torch.stack([images[:, self._columns(wide[number])] for number in chosen], 1)
         views = views + views.std() * float(rng.choice([0, rng.uniform(0, 2)]))
         return _with_images(task, views.flatten(1)[:, None] if rng.random() < 0.3 else views)
-
-    def _sample(self, pool: Pool, count: int) -> Tensor:
-        rows = pool.inputs[torch.from_numpy(self.rng.integers(len(pool.inputs), size=count + SAMPLE))]
-        return rows[:count] - rows[count:].mean(0)
 
     def _spreads(self, offsets: Tensor) -> np.ndarray:
         starts = np.cumsum([0, *(output.width for output in self.outputs[:-1])])

@@ -11,7 +11,7 @@ from handful_training.data.episodes import Episode, Rows, choose, log_uniform, s
 from handful_training.parts.component import Layout, Section
 
 GROUPINGS = {"plain": 0.67, "few looks": 0.07, "many looks": 0.11, "everything else": 0.15}
-PILES = {"even": 0.3, "skewed": 0.2, "long tail": 0.15, "absent": 0.18, "dominated": 0.11, "one class": 0.06}
+PILES = {"even": 0.27, "skewed": 0.2, "long tail": 0.15, "absent": 0.24, "dominated": 0.07, "one class": 0.07}
 SMALL_PILE, ORDINARY_PILE, ORDINARY_SHOTS, MOST_EXAMPLES, MOST_PAIRS = 12, 30, 24, 320, 16_000
 MIN_TO_GROUP = 4
 
@@ -31,7 +31,7 @@ class WideTasks(Section):
     max_ways: int = Field(default=250, ge=2)
     max_shots: PositiveInt = 200
     max_targets: PositiveInt = 512
-    one_shot_share: float = share(0.36)
+    one_shot_share: float = share(0.42)
     small_pile_share: float = share(0.07)
     sampled_share: float = share(0.18)
     """The examples are a sample of the pile, so a large class has more."""
@@ -47,9 +47,9 @@ class WideTasks(Section):
     """Strangers from another set, which may be the whole pile."""
     camera_share: float = share(0.15)
     """The pile is from another camera."""
-    run_share: float = share(0.13)
+    run_share: float = share(0.15)
     """The pile is runs of near-copies."""
-    blend_share: float = share(0.42)
+    blend_share: float = share(0.33)
     """Another set's features are blended in, as clusters or backgrounds."""
     level_share: float = share(0.05)
     """The images are deep, and their level may or may not tell the classes apart."""

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from handful.core.records import LEVEL_OUTPUT, PLAIN_OUTPUTS, TrunkOutput
 from handful_training.data.distortions import Distorter
@@ -16,7 +17,9 @@ from handful_training.parts.task import TaskTensors
 
 CAMERA_MARK = "@"
 """Sets called NAME@ANYTHING hold the same images in the same order, each from its own camera."""
-REAL_CAMERA_SHARE, WITHOUT_PLAIN_SHARE, POOLED_IMAGES, CHANNEL_STEP = 0.75, 0.04, 6, 16
+FRAMES_SET = "frames-of-one-photo"
+"""A set of this name gives no tasks. Its classes show how the frames of a run differ."""
+REAL_CAMERA_SHARE, REAL_FRAME_SHARE, WITHOUT_PLAIN_SHARE, POOLED_IMAGES, CHANNEL_STEP = 0.8, 0.85, 0.03, 6, 16
 
 
 class WideSource:
@@ -27,7 +30,9 @@ class WideSource:
         for pool in {pool.name: pool for pool in pools if CAMERA_MARK in pool.name}.values():
             families[pool.name.rpartition(CAMERA_MARK)[0], len(pool.inputs)].append(pool)
         self.cameras = [family for family in families.values() if len(family) > 1]
-        self.pools = [pool for pool in pools if CAMERA_MARK not in pool.name] or list(pools)
+        self.pools = [pool for pool in pools if CAMERA_MARK not in pool.name and pool.name != FRAMES_SET] or list(pools)
+        frames = next((pool for pool in pools if pool.name == FRAMES_SET), None)
+        self.shakes = _within_classes(frames) if frames else None
 
     def draw(self, rng: np.random.Generator) -> TaskTensors:
         sampler, distorter = self.sampler, Distorter(self.outputs, rng)
@@ -56,7 +61,8 @@ class WideSource:
         if happens(sampler.outsider_share) and not _are_akin(other := self._any(rng), pool):
             task = _with_outsiders(task, other, sampler.max_targets, rng)
         if happens(sampler.run_share):
-            task = distorter.in_runs(task, pool, sampler.max_targets)
+            shakes = self.shakes if self.shakes is not None and happens(REAL_FRAME_SHARE) else distorter.shakes(pool)
+            task = distorter.in_runs(task, shakes, sampler.max_targets)
         is_foreign = happens(sampler.foreign_share)
         if LEVEL_OUTPUT in self.outputs and not is_foreign and happens(sampler.level_share):
             task = distorter.with_levels(task)
@@ -78,6 +84,10 @@ class WideSource:
         parts = [pool.inputs[rng.permutation(rows)[:POOLED_IMAGES]] for pool in pools for rows in pool.classes]
         ends = np.cumsum([len(part) for part in parts])
         return Pool("+".join(pool.name for pool in pools), torch.cat(parts), np.split(np.arange(ends[-1]), ends[:-1]))
+
+
+def _within_classes(pool: Pool) -> Tensor:
+    return torch.cat([pool.inputs[rows] - pool.inputs[rows].mean(0) for rows in pool.classes])
 
 
 def _are_akin(pool: Pool, other: Pool) -> bool:

@@ -104,9 +104,9 @@ def _foreign_reader(weights: Tensors) -> tuple[Tensors, tuple[int, ...]]:
     """Weights for the set head to read another encoder with, and the shape of its features. Other heads have none."""
     if (embeddings := weights.get(f"{WEIGHTS}{READER}embeddings")) is None:
         return {}, ()
-    views, width = weights[f"{WEIGHTS}{READER}columns"].shape
+    views, width, rank = weights[f"{WEIGHTS}{READER}nuisance"].shape
     widths = [width + FOREIGN_EXCESS] * (views + FOREIGN_EXCESS)
-    neutral = neutral_reader(widths, embeddings.shape[1])
+    neutral = neutral_reader(widths, embeddings.shape[1], rank + FOREIGN_EXCESS)
     foreign = {name: torch.from_numpy(neutral[name.rpartition(".")[2]]) for name in weights if READER in name}
     return foreign, (sum(widths),)
 

@@ -16,7 +16,11 @@ from handful_training.parts.component import Tensors
 from handful_training.runs.run import Run
 from handful_training.runs.setup import StartingWeights
 
-CALIBRATED = ("backbone.mean", "backbone.scale", f"{READER}columns", f"{READER}mean", f"{READER}scale")
+CALIBRATED = (
+    "backbone.mean",
+    "backbone.scale",
+    *(READER + name for name in ("columns", "mean", "scale", "nuisance", "unit")),
+)
 VIEW_EMBEDDINGS = f"{READER}embeddings"
 
 

@@ -12,14 +12,18 @@ from handful_training.backbones.set_head import SetHead
 from handful_training.critics.base import StepLogits
 from handful_training.critics.pile import PileCritic
 from handful_training.objectives.base import LearnerParts, Objective
-from handful_training.objectives.targets import costly_misses, doubt_loss
+from handful_training.objectives.targets import costly_misses
 from handful_training.parts.component import Layout, Section, Tensors
 from handful_training.parts.task import Stage, TaskTensors, target_accuracy, target_truth
 
 LATE_EVERY, LATE_SHARE = 4, 4
 """In one task of four, a quarter of the targets arrive after the critic has read the pile."""
-MISSED_STRANGER_COST = 1.5
+MISSED_STRANGER_COST, MISSED_MISLABEL_COST = 1.5, 10
 """A false alarm costs 1."""
+DECISIVENESS = 3
+"""Multiplies the logits for a smooth F1, which should follow the labels and not their confidence."""
+HALF_WEIGHT_PILE = 5
+"""The loss on a few targets is mostly luck, so it counts for less."""
 
 
 class PileObjectiveConfig(Section):
@@ -28,12 +32,12 @@ class PileObjectiveConfig(Section):
     kind: Literal["pile"] = "pile"
     balance: float = Field(default=0.4, ge=0, le=1)
     """0 counts every target alike, and 1 every class."""
-    before: NonNegativeFloat = 0.5
-    steps: NonNegativeFloat = 0.3
-    harm: NonNegativeFloat = 0.2
-    """On the amount by which the critic makes a task's loss worse."""
+    before: NonNegativeFloat = 0.7
+    steps: NonNegativeFloat = 0.2
+    harm: NonNegativeFloat = 2
+    """On the amount by which the critic lowers a task's macro-F1."""
     unknown: NonNegativeFloat = 0.3
-    doubt: NonNegativeFloat = 0.1
+    doubt: NonNegativeFloat = 0.07
 
     def build(self, layout: Layout, backbone: Backbone) -> "PileObjective":
         if not isinstance(backbone, SetHead):
@@ -54,7 +58,7 @@ class PileObjective(Objective):
         read = size - size // LATE_SHARE * (size % LATE_EVERY == 1)
         (_, *steps, last), kept = critic.read(context, batch.at(slice(read)))
         if read < size:
-            late = critic.answer_new(kept, batch.at(slice(read, size)))
+            late = critic.answer_new(context, kept, batch.at(slice(read, size)))
             assert last.unknown is not None and late.unknown is not None
             last = StepLogits(torch.cat([last.classes, late.classes]), torch.cat([last.unknown, late.unknown]))
 
@@ -71,10 +75,18 @@ class PileObjective(Objective):
 
         (before, unknown_before), (after, unknown) = losses(StepLogits(batch.logits, batch.unknown)), losses(last)
         loss = after + unknown + config.before * (before + unknown_before)
-        loss = loss + config.harm * (after - before.detach()).clamp(min=0)
+        harm = _smooth_f1(batch.logits.detach(), truth) - _smooth_f1(last.classes, truth)
+        loss = loss + config.harm * harm.clamp(min=0)
         loss = loss + config.steps * sum(sum(losses(step)) for step in steps) / max(1, len(steps))
-        loss = loss + config.doubt * doubt_loss(context.doubt, task) / len(context.doubt) ** 0.5
+        doubt = costly_misses(context.doubt, task.mislabelled.to(truth.dtype), MISSED_MISLABEL_COST).sum()
+        loss = loss * size / (size + HALF_WEIGHT_PILE) + config.doubt * doubt / len(context.doubt) ** 0.5
         return loss, {
             "accuracy": target_accuracy(last.classes, task),
             "accuracy_before_critic": target_accuracy(batch.logits, task),
         }
+
+
+def _smooth_f1(logits: Tensor, truth: Tensor) -> Tensor:
+    """Macro-F1 over the classes that the pile has. Strangers are left out."""
+    chosen, sizes = (DECISIVENESS * logits).softmax(1) * truth.sum(1, keepdim=True), truth.sum(0)
+    return (2 * (chosen * truth).sum(0) / (chosen.sum(0) + sizes).clamp(min=1)).sum() / (sizes > 0).sum().clamp(min=1)

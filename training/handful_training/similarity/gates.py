@@ -64,9 +64,14 @@ def power_of(products: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def label_measures(products: Tensor, lengths: Tensor, power: Tensor, fit: Regression, held_out: Evidence) -> Tensor:
-    """[views, LABEL_MEASURES], from each view's inner products [views, n, n] and squared lengths [views, n]."""
-    members, apart = fit.labels * fit.masses[:, None], 1 - identity_like(fit.precision)
+def label_measures(
+    products: Tensor, lengths: Tensor, power: Tensor, fit: Regression, held_out: Evidence, apart: Tensor
+) -> Tensor:
+    """[views, LABEL_MEASURES], from each view's inner products [views, n, n] and squared lengths [views, n].
+
+    `apart` [n, n] is 0 between near-copies, whose likeness says nothing of a view's worth.
+    """
+    members = fit.labels * fit.masses[:, None]
     same = (members / (members.sum(0) + 1)) @ members.T * apart
     anyone = same.sum(1)[:, None] * fit.masses * apart
     known = same.sum() / (same.sum() + 0.1)

@@ -6,11 +6,15 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from handful.heads.views import view_columns
-from handful_training.parts.layers import VIEW_EMBEDDING_SPREAD, class_moments, count
+from handful.heads.views import neutral_reader, view_columns
+from handful_training.parts.layers import VIEW_EMBEDDING_SPREAD, count
 
 VARIANCE_FLOOR = 0.05
 """Added to each channel's variance, as a share of its view's mean variance."""
+CHANNELS_A_DIRECTION, SHRINKAGE, WHITENING = 4, 1, 0.8
+"""The strongest quarter of the directions shrink by this power of their variance, to which the shrinkage is added."""
+MIN_UNIT_WIDTH = 32
+"""In a narrower view the length says too much to be dropped."""
 ROUNDING, TINY = 1e-10, 1e-20
 """A view whose spread is under this share of its squared length is constant, and gets no weight.
 
@@ -29,30 +33,49 @@ class ViewReader(nn.Module):
     mean: Tensor
     scale: Tensor
     """0 where a narrow view is padded."""
+    nuisance: Tensor
+    """[views, width, rank], in half precision: the directions in which the images of one class vary most."""
+    unit: Tensor
+    """[views, 1]: 1 for a view that is brought to unit length."""
 
     def __init__(self, widths: Sequence[int], embedding_size: int) -> None:
         super().__init__()
-        columns, is_real = map(torch.from_numpy, view_columns(widths))
-        self.register_buffer("columns", columns)
-        self.register_buffer("mean", torch.zeros(columns.shape))
-        self.register_buffer("scale", is_real.float())
-        self.embeddings = nn.Parameter(VIEW_EMBEDDING_SPREAD * torch.randn(len(columns), embedding_size))
+        rank = max(1, view_columns(widths)[0].shape[1] // CHANNELS_A_DIRECTION)
+        neutral = {name: torch.from_numpy(each) for name, each in neutral_reader(widths, embedding_size, rank).items()}
+        self.embeddings = nn.Parameter(VIEW_EMBEDDING_SPREAD * torch.randn_like(neutral.pop("embeddings")))
+        for name, values in neutral.items():
+            self.register_buffer(name, values)
 
     @torch.no_grad()
     def calibrate(self, classes: Iterable[Tensor]) -> None:
-        """Give a network's channels the same spread within a class. Narrow views are measurements, and keep theirs."""
-        variance, mean = class_moments(classes)[:, self.columns.cpu()]
-        is_full = (self.scale.cpu() > 0).all(1, keepdim=True)
+        """Whiten a network's views by their spread within a class. Narrow views are measurements, and keep theirs."""
+        columns, is_real = self.columns.cpu(), self.scale.cpu() > 0
+        is_full, means, covariance = is_real.all(1, keepdim=True), [], torch.zeros(())
+        for rows in classes:
+            views = rows.cpu()[:, columns].transpose(0, 1)
+            means.append(views.mean(1))
+            offsets = views - means[-1][:, None]
+            covariance = covariance + offsets.mT @ offsets / len(rows)
+        covariance = covariance / len(means)
+        variance = covariance.diagonal(dim1=1, dim2=2)
         scale = (variance + VARIANCE_FLOOR * variance.mean(1, keepdim=True) + ROUNDING).rsqrt()
-        self.mean.copy_(mean * is_full)
-        self.scale.copy_(torch.where(is_full, scale, self.scale.cpu()))
+        spreads, directions = torch.linalg.eigh(covariance * scale[:, None] * scale[..., None])
+        rank, spreads = self.nuisance.shape[2], spreads + SHRINKAGE
+        left = (spreads[:, -rank - 1 :][:, :1] / spreads[:, -rank:]) ** WHITENING
+        self.mean.copy_(torch.stack(means).mean(0) * is_full)
+        self.scale.copy_(torch.where(is_full, scale, is_real))
+        self.nuisance.copy_(directions[..., -rank:] * ((1 - left).sqrt() * is_full)[:, None])
+        self.unit.copy_(is_full & (columns.shape[1] >= MIN_UNIT_WIDTH))
 
     def forward(self, rows: Tensor) -> Tensor:
         """[n, D] to [n, views, width]. Training gives another encoder's features in that shape already."""
         if rows.dim() == 3:
             return rows
         picked = rows.gather(1, self.columns.flatten().expand(rows.shape[0], -1)).unflatten(1, self.columns.shape)
-        return (picked - self.mean) * self.scale
+        views, nuisance = ((picked - self.mean) * self.scale).transpose(0, 1), self.nuisance.to(rows.dtype)
+        views = views - views @ nuisance @ nuisance.mT
+        lengths = self.unit * views.square().sum(2) + (1 - self.unit)
+        return (views * lengths.clamp(min=TINY).rsqrt()[..., None]).transpose(0, 1)
 
     def embeddings_of(self, views: Tensor) -> Tensor:
         """What has been learned of each view. Nothing is known of another encoder's."""

@@ -1,7 +1,8 @@
 """Kernel ridge regression on labelled points, and the evidence that it gives on each image and class.
 
-The labelled points are the support, or the support with a softly labelled pile. Evidence on one of them leaves its own
-label out, so it is the same kind of evidence as on a new image, and a wrong label cannot confirm itself.
+The labelled points are the support, or the support with a softly labelled pile. Evidence on one of them leaves out its
+own label and those of its near-copies. So it is the same kind of evidence as on a new image, and a wrong label cannot
+confirm itself.
 """
 
 from typing import NamedTuple
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor
 
 from handful_training.parts.layers import GAIN, columns, identity_like
+from handful_training.similarity.copies import Copies
 
 USUAL_SETTINGS = {
     "softening": 0.1,
@@ -23,10 +25,12 @@ USUAL_SETTINGS = {
 """A network multiplies each by a factor for the task."""
 SETTINGS, MAX_LOG_FACTOR, MAX_SHARPNESS = len(USUAL_SETTINGS), 2.5, 30
 KERNEL_BIAS, MIN_NOISE = 0.2, 0.02
-PAIR_MEASURES, POINT_MEASURES = 18, 6
+PAIR_MEASURES, POINT_MEASURES = 19, 7
 SCORE, CLASS_MEAN, VOTES = 0, 2, 13
 """The places of three of the pair measures."""
 DENSITY_SHARPNESS = 8
+STIFFNESS = 2
+"""Keeps the offset of doubtful copies small."""
 # Floors, which keep logarithms and quotients finite.
 MIN_MASS, MIN_LENGTH, MIN_VARIANCE, MIN_SHARE = 1e-3, 0.02, 0.01, 1e-3
 
@@ -44,9 +48,6 @@ class Likeness(NamedTuple):
     own_cosine: Tensor
     """[m]"""
 
-    def at(self, rows: slice) -> "Likeness":
-        return Likeness(*(part[rows] for part in self))
-
 
 class Regression(NamedTuple):
     settings: Tensor
@@ -56,6 +57,8 @@ class Regression(NamedTuple):
     """[n, N]"""
     masses: Tensor
     """[n]: how much each point counts in means and among neighbours."""
+    noise: Tensor
+    """[n]: the penalty on each point."""
     precision: Tensor
     """[n, n]: the inverse of the penalised kernel matrix."""
     dual: Tensor
@@ -101,41 +104,40 @@ def regress(
     products: Tensor, lengths: Tensor, labels: Tensor, masses: Tensor, noise: Tensor, settings: Tensor
 ) -> tuple[Regression, Likeness]:
     alike = likeness(products, lengths, lengths, settings)
-    identity = identity_like(products)
-    precision = torch.linalg.inv(_kernel(alike, settings) + identity * (MIN_NOISE + noise))
+    identity, noise = identity_like(products), MIN_NOISE + noise
+    precision = torch.linalg.inv(_kernel(alike, settings) + identity * noise)
     closeness = ((-DENSITY_SHARPNESS * alike.distances).exp() * (1 - identity)) @ masses
     crowding = (closeness + MIN_MASS**2).log() / DENSITY_SHARPNESS
     near = _nearness(alike, settings) * (1 - identity)
     members = labels * masses[:, None]
     compactness = (members * (alike.cosines @ members)).sum(0) / (members.sum(0) + MIN_MASS).square()
     smoothed = _neighbours(near, masses, crowding, settings) @ labels
-    fit = Regression(settings, lengths, labels, masses, precision, precision @ labels, crowding, smoothed, compactness)
-    return fit, alike
+    dual = precision @ labels
+    return Regression(settings, lengths, labels, masses, noise, precision, dual, crowding, smoothed, compactness), alike
 
 
-def evidence_on_new(fit: Regression, alike: Likeness) -> Evidence:
-    smoother = _kernel(alike, fit.settings) @ fit.precision
-    return _evidence(fit, alike, smoother, alike.cosines @ fit.dual, _nearness(alike, fit.settings), None)
+def evidence_on_new(fit: Regression, alike: Likeness, copies: Copies | None = None) -> Evidence:
+    return _evidence(fit, alike, _kernel(alike, fit.settings) @ fit.precision, copies)
 
 
-def evidence_on_own(fit: Regression, alike: Likeness, rows: slice = slice(None)) -> Evidence:
-    """On the labelled points themselves, each left out in turn. `alike` is what `regress` gave."""
-    own, precision, alike = identity_like(fit.precision)[rows], fit.precision[rows], alike.at(rows)
-    pivots = (precision * own).sum(1, keepdim=True)
-    linear = alike.cosines @ fit.dual - (alike.cosines * precision).sum(1, keepdim=True) / pivots * fit.dual[rows]
-    return _evidence(fit, alike, own - precision / pivots, linear, _nearness(alike, fit.settings) * (1 - own), rows)
+def evidence_on_own(fit: Regression, alike: Likeness, copies: Copies) -> Evidence:
+    """On the labelled points themselves, each of which is among its `copies`. `alike` is what `regress` gave."""
+    return _evidence(fit, alike, identity_like(fit.precision) - fit.noise[:, None] * fit.precision, copies)
 
 
-def _evidence(
-    fit: Regression, alike: Likeness, smoother: Tensor, linear: Tensor, near: Tensor, own_rows: slice | None
-) -> Evidence:
+def _evidence(fit: Regression, alike: Likeness, smoother: Tensor, copies: Copies | None) -> Evidence:
     _, wide_weight, _, narrow_weight, _, sharpness, _ = fit.settings.unbind()
-    members = fit.labels * fit.masses[:, None]
-    mass, sums, wide, copies = members.sum(0), alike.cosines @ members, alike.wide @ members, alike.narrow.sum(1)
-    if own_rows is not None:
-        own = members[own_rows]
-        mass, sums, wide, copies = mass - own, sums - alike.own_cosine[:, None] * own, wide - own, copies - 1
-    mass = mass.clamp(min=0) + MIN_MASS
+    members, linear = fit.labels * fit.masses[:, None], alike.cosines @ fit.dual
+    apart, of_copies = torch.ones_like(smoother), torch.zeros_like(linear)
+    if copies is not None:
+        # The copies share an offset that is free to explain their labels. For one point, that is leaving it out.
+        shared = copies.all @ fit.precision
+        shared = shared / ((shared * copies.all).sum(1) + STIFFNESS * (1 - copies.all.amax(1)) + MIN_MASS**2)[:, None]
+        smoother = smoother - (smoother * copies.all).sum(1, keepdim=True) * shared
+        linear = linear - (alike.cosines * shared).sum(1, keepdim=True) * (copies.all @ fit.dual)
+        apart, of_copies = 1 - copies.all, copies.others @ fit.labels
+    near, mass = _nearness(alike, fit.settings) * apart, apart @ members + MIN_MASS
+    sums, wide = (alike.cosines * apart) @ members, (alike.wide * apart) @ members
     scores, mean_cosine = smoother @ fit.labels, sums / mass
     aligned = mean_cosine * (fit.compactness.clamp(min=0) + MIN_LENGTH).rsqrt()
     nearest = (near @ fit.labels).clamp(min=MIN_MASS**4).log() / bounded(sharpness, MAX_SHARPNESS)
@@ -153,6 +155,7 @@ def _evidence(
         GAIN * neighbours @ fit.smoothed,
         (mass + 1).log() / 2 - 1,
         ((mass + 1) / (mass + 1).mean(-1, keepdim=True)).log(),
+        GAIN * of_copies / (of_copies.sum(1, keepdim=True) + 1),
     )
     pairs = torch.cat([GAIN * absolute, GAIN * (absolute - absolute.amax(1, keepdim=True)), others], 2)
 
@@ -161,7 +164,8 @@ def _evidence(
     points = columns(
         ((1 - explained / prior).clamp(min=0) + MIN_VARIANCE).log() + 1,
         ((neighbours * alike.distances).sum(1) + MIN_VARIANCE).log() + 1,
-        (copies.clamp(min=0) + MIN_VARIANCE).log() / 2 + 1,
+        ((alike.narrow * apart) @ fit.masses + MIN_VARIANCE).log() / 2 + 1,
+        (of_copies.sum(1) + 1).log(),
         GAIN * (neighbours @ fit.crowding) + 1,
         GAIN * (1 - votes.sum(1)),
         GAIN * (1 - scores.sum(1)),
