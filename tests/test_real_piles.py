@@ -14,6 +14,7 @@ from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 
 import handful
+from handful.core.records import TrunkOutput
 from handful.core.settings import Settings
 from handful.images.decoder import frame
 from handful.inputs import Source, read_support
@@ -116,6 +117,16 @@ def test_the_answer_does_not_jump_where_the_pile_outgrows_the_critics_sample(mod
     assert share_right(far, VALUES[20:1720]) > np.mean(np.array(far.labels_before_critic) == VALUES[20:1720])
 
 
+def test_a_critic_that_keeps_no_fit_reads_a_large_pile_in_passes(model):
+    head = model.pipeline.head.reading((TrunkOutput(name="pixels", width=64),), is_own_network=False)
+    head.manifest = head.manifest.model_copy(
+        update={"outputs": head.manifest.outputs.model_copy(update={"recall": False})}
+    )
+    rows = DIGITS.astype(np.float32)
+    scores = head.predict(head.adapt(rows[:20], VALUES[:20].tolist()), rows[20:620])
+    assert np.mean(scores.after.argmax(1) == VALUES[20:620]) > np.mean(scores.before.argmax(1) == VALUES[20:620])
+
+
 def test_lone_images_gain_from_a_pile_of_others(model, digits):
     plain = model.adapt(digits[:10], labels=VALUES[:10])
     taught = model.adapt(plain, pile=digits[10:400])
@@ -148,8 +159,8 @@ def test_the_pile_is_kept_in_files_copies_edits_and_on_a_server(model, client, t
         client.adapt(taught),
         client.adapt(firsts, pile=sorted(TARGET.iterdir())[6:]),
     ]
-    for copy in copies:
-        np.testing.assert_allclose(copy.predict(lone, transductive=False).probabilities, expected, atol=1e-4)
+    for each in copies:
+        np.testing.assert_allclose(each.predict(lone, transductive=False).probabilities, expected, atol=1e-4)
 
 
 def test_an_export_keeps_the_pile(model, taught, tmp_path):

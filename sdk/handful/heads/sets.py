@@ -36,7 +36,7 @@ class StateWithPile(TracedState):
 
     pile: list[FeatureRow]
     answers: Scores
-    """The pile's own. The last fit would take one of these images for a near-copy of itself."""
+    """The pile's own, so that its images need no second pass."""
 
 
 class SetHead(KernelHead):
@@ -77,6 +77,8 @@ class SetHead(KernelHead):
         return min(self.manifest.accepts.targets_per_pass, max(1, MOST_PAIRS // adapted.ways))
 
     def with_pile(self, adapted: Adapted, rows: Sequence[FeatureRow], watch: Watch) -> Adapted:
+        if not self.manifest.outputs.recall:
+            return super().with_pile(adapted, rows, watch)
         pile, state = Pile(rows), adapted.state
         sample = pile.values(pile.ordered[: self.pass_size(adapted)])
         answers, kept = self._read(adapted, sample, watch)
@@ -87,6 +89,9 @@ class SetHead(KernelHead):
     def scored_passes(
         self, adapted: Adapted, pile: Pile, transductive: bool, watch: Watch
     ) -> Iterator[tuple[list[int], Scores]]:
+        if not self.manifest.outputs.recall:  # Another critic keeps no fit, so it reads the pile in passes.
+            yield from super().scored_passes(adapted, pile, transductive, watch)
+            return
         size, places, kept = self.pass_size(adapted), pile.ordered, adapted.state.tensors
         earlier = adapted.state.pile if isinstance(adapted.state, StateWithPile) else []
         if transductive and FEW_BESIDE_KEPT * len(places) > len(earlier):
