@@ -17,7 +17,7 @@ from handful.heads.kernel import KernelHead
 from handful.heads.pile import Pile
 from handful.heads.scores import Scores
 from handful.heads.traced import KEPT, TracedState
-from handful.heads.views import READER, neutral_reader, view_columns
+from handful.heads.views import READER, SHORT_REACH, neutral_reader, view_columns
 from handful.onnx.graph import Tensor, place
 
 if TYPE_CHECKING:
@@ -60,8 +60,9 @@ class SetHead(KernelHead):
             reader = neutral_reader(widths, own["embeddings"].shape[1])
         head = copy(self)
         head.outputs, head._is_foreign = outputs, not is_own_network
-        head.host_weights = self.host_weights | {READER + name: values for name, values in reader.items()}
-        head.weights = self.weights | {f"weights.{READER}{name}": place(reader[name], self.device) for name in reader}
+        changed = {READER + name: values for name, values in reader.items()} | ({} if is_own_network else SHORT_REACH)
+        head.host_weights = self.host_weights | changed
+        head.weights = self.weights | {f"weights.{name}": place(each, self.device) for name, each in changed.items()}
         return head
 
     @property

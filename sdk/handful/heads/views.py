@@ -6,7 +6,9 @@ from itertools import pairwise
 import numpy as np
 
 READER = "backbone.reader."
-"""The prefix of the only weights that depend on the encoder. Each has a row for each view."""
+"""The prefix of the weights that read an encoder's outputs. Each has a row for each view."""
+SHORT_REACH = {"backbone.copy_ruler.reach": np.float32([-1.5, 0])}
+"""How far apart frames lie was learned for one encoder. With another, copies lie within a tenth of the usual distance."""
 
 
 def view_columns(widths: Sequence[int], width: int | None = None) -> tuple[np.ndarray, np.ndarray]:

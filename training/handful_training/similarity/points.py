@@ -23,7 +23,7 @@ Floors this small are clamps, since the ONNX exporter drops the addition of anyt
 
 
 class ViewReader(nn.Module):
-    """Cuts a row of features into views of one width. These are the only weights that depend on the encoder.
+    """Cuts a row of features into views of one width, and whitens them.
 
     For features of another encoder, the SDK passes neutral ones in their place.
     """
