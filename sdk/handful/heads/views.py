@@ -8,7 +8,7 @@ import numpy as np
 READER = "backbone.reader."
 """The prefix of the weights that read an encoder's outputs. Each has a row for each view."""
 SHORT_REACH = {"backbone.copy_ruler.reach": np.float32([-1.5, 0])}
-"""How far apart frames lie was learned for one encoder. With another, copies lie within a tenth of the usual distance."""
+"""How near a copy is was learned for one encoder. With another, it is within a tenth of the usual distance."""
 
 
 def view_columns(widths: Sequence[int], width: int | None = None) -> tuple[np.ndarray, np.ndarray]:

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from handful.core.errors import SettingsError
-from handful_training.backbones.base import Backbone
-from handful_training.parts.component import Layout, Section, Tensors
+from handful_training.backbones.base import Backbone, BackboneSection
+from handful_training.parts.component import Layout, Tensors
 from handful_training.parts.layers import EXCLUDED, GAIN, columns, count, mlp
 from handful_training.parts.modulation import Modulation
 from handful_training.similarity import regression
@@ -38,7 +38,7 @@ TYPICAL_DOUBT, NO_DOUBT, TYPICAL_UNKNOWN = -3, -12.0, -2
 """Logits in an untrained model, and that of a wrong label for the only example of a class."""
 
 
-class SetHeadConfig(Section):
+class SetHeadConfig(BackboneSection):
     kind: Literal["set-head"] = "set-head"
     width: PositiveInt = 48
     """Of the hidden layers."""

@@ -8,7 +8,8 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from handful_training.data.episodes import Episode, Rows, choose, log_uniform, spread_evenly
-from handful_training.parts.component import Layout, Section
+from handful_training.data.sampler import TasksSection
+from handful_training.parts.component import Layout
 
 GROUPINGS = {"plain": 0.67, "few looks": 0.07, "many looks": 0.11, "everything else": 0.15}
 PILES = {"even": 0.27, "skewed": 0.2, "long tail": 0.15, "absent": 0.24, "dominated": 0.07, "one class": 0.07}
@@ -20,7 +21,7 @@ def share(default: float) -> float:
     return Field(default=default, ge=0, le=1)
 
 
-class WideTasks(Section):
+class WideTasks(TasksSection):
     """Each `_share` is the share of tasks that have that trait. The traits are drawn independently."""
 
     kind: Literal["wide"] = "wide"

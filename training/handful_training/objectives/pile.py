@@ -11,9 +11,9 @@ from handful_training.backbones.base import Backbone
 from handful_training.backbones.set_head import SetHead
 from handful_training.critics.base import StepLogits
 from handful_training.critics.pile import PileCritic
-from handful_training.objectives.base import LearnerParts, Objective
+from handful_training.objectives.base import LearnerParts, Objective, ObjectiveSection
 from handful_training.objectives.targets import costly_misses
-from handful_training.parts.component import Layout, Section, Tensors
+from handful_training.parts.component import Layout, Tensors
 from handful_training.parts.task import Stage, TaskTensors, target_accuracy, target_truth
 
 LATE_EVERY, LATE_SHARE = 4, 4
@@ -22,16 +22,18 @@ MISSED_STRANGER_COST, MISSED_MISLABEL_COST = 1.5, 10
 """A false alarm costs 1."""
 DECISIVENESS = 3
 """Multiplies the logits for a smooth F1, which should follow the labels and not their confidence."""
+EVEN_SUPPORT_RELIEF = 0.8
+"""An even support gives no sign of rare classes. Favouring them there would keep absent classes alive."""
 HALF_WEIGHT_PILE = 5
 """The loss on a few targets is mostly luck, so it counts for less."""
 
 
-class PileObjectiveConfig(Section):
+class PileObjectiveConfig(ObjectiveSection):
     """But for `balance`, these are the weights of their losses. The final answer's has 1."""
 
     kind: Literal["pile"] = "pile"
-    balance: float = Field(default=0.4, ge=0, le=1)
-    """0 counts every target alike, and 1 every class."""
+    balance: float = Field(default=0.5, ge=0, le=1)
+    """0 counts every target alike, and 1 every class. It holds in full where the examples are very uneven."""
     before: NonNegativeFloat = 0.7
     steps: NonNegativeFloat = 0.2
     harm: NonNegativeFloat = 2
@@ -63,7 +65,9 @@ class PileObjective(Objective):
             last = StepLogits(torch.cat([last.classes, late.classes]), torch.cat([last.unknown, late.unknown]))
 
         truth = target_truth(task).to(batch.logits.dtype)
-        weights = truth * truth.sum(0).clamp(min=1) ** -config.balance
+        shots = task.support_labels.sum(0)
+        balance = config.balance * (1 - EVEN_SUPPORT_RELIEF * shots.min() / shots.max())
+        weights = truth * truth.sum(0).clamp(min=1) ** -balance
         weights = weights / weights.sum().clamp(min=1)
         strangers = 1 - truth.sum(1)
 
