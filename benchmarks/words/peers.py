@@ -10,7 +10,7 @@ from handful.features.rows import unit
 LOGIT_SCALE = 112.7
 """SigLIP 2's own."""
 STATA_GRID = [dict(scale=s, anchor=a, laplacian=w) for s, a, w in product((50, 100, 200), (0.3, 1, 3), (1, 3))]  # noqa: C408
-TIP_GRID = [dict(weight=w, sharpness=s) for w, s in product((2, 5, 10, 20, 40, 80), (1, 3, 5.5, 10))]  # noqa: C408
+TIP_GRID = [dict(weight=w, sharpness=s) for w, s in product((2, 5, 10, 20, 40, 80), (1, 3, 5.5, 10, 20, 40))]  # noqa: C408
 
 
 def zero_shot(images: np.ndarray, texts: np.ndarray) -> np.ndarray:
@@ -18,7 +18,7 @@ def zero_shot(images: np.ndarray, texts: np.ndarray) -> np.ndarray:
 
 
 def tip_adapter(
-    images: np.ndarray, texts: np.ndarray, examples: np.ndarray, weight: float = 20, sharpness: float = 3
+    images: np.ndarray, texts: np.ndarray, examples: np.ndarray, weight: float = 10, sharpness: float = 10
 ) -> np.ndarray:
     """Zhang et al. 2022, without training. `examples` has one for each class."""
     return softmax(LOGIT_SCALE * images @ texts.T + weight * np.exp(-sharpness * (1 - images @ examples.T)), axis=1)

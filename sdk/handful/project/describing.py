@@ -18,9 +18,9 @@ def describe(work: Workspace, words: Mapping[Label, str | Text | None], author: 
     texts = [text if text is None or isinstance(text, Text) else Text(text) for text in words.values()]
     pipeline = work.model.pipeline
     pipeline.settings.enforce("max_classes", len(texts), f"there are words for {len(texts):,} classes")
-    for text in filter(None, texts):
+    for new in filter(None, texts):
         require_words(work)
-        pipeline.text_encoder().vector(text)
+        pipeline.text_encoder().vector(new)
 
     with work.journal.turn() as decisions:
         spellings = Spellings(decisions.classes)

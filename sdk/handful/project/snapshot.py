@@ -176,9 +176,7 @@ class Snapshot:
 
     def _need_classes(self) -> None:
         if not self.has_classes:
-            raise TaskError(
-                "the model has no class to give yet: label an image with a class, or give two classes words"
-            )
+            raise TaskError("the model has no class to give yet: label at least one image, or give two classes words")
 
     @once
     def _sketch(self) -> Sketch:

@@ -249,7 +249,7 @@ def _step_evidence(soft: Tensor, tightness: Tensor, context: Context, neighbours
 
 
 def _class_facts(context: Context, names: Names, pile: Tensor, fixed: Tensor, neighbours: _Neighbours) -> Tensor:
-    """[N, 15], of which the last four tell if any part of the pile matches the name. Each step adds the class's size."""
+    """[N, 15]. The last four tell if any part of the pile matches the name. Each step adds the class's size."""
     worded, shots = context.worded, context.labels.sum(-1, keepdim=True)
     present, vote = context.present[..., None, :], neighbours.smoothers[..., 2, :, :].mT
     plain = fixed[..., 2] * present
