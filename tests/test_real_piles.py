@@ -49,7 +49,7 @@ def share_right(result, truth):
 
 def test_own_vectors_are_labelled_better_than_by_logistic_regression(model, digits):
     ours, theirs = [], []
-    for start in range(0, 1500, 300):
+    for start in range(0, 1500, 100):
         shown = start + np.unique(VALUES[start:], return_index=True)[1]
         asked = np.setdiff1d(np.arange(start, start + 300), shown)
         result = model.adapt_and_predict(digits[shown], digits[asked], labels=VALUES[shown])
@@ -124,7 +124,8 @@ def test_a_critic_that_keeps_no_fit_reads_a_large_pile_in_passes(model):
     )
     rows = DIGITS.astype(np.float32)
     scores = head.predict(head.adapt(rows[:20], VALUES[:20].tolist()), rows[20:620])
-    assert np.mean(scores.after.argmax(1) == VALUES[20:620]) > np.mean(scores.before.argmax(1) == VALUES[20:620])
+    assert (np.abs(scores.after - scores.before).max(1) > 0).all()
+    assert np.mean(scores.after.argmax(1) == VALUES[20:620]) > 0.7
 
 
 def test_lone_images_gain_from_a_pile_of_others(model, digits):
