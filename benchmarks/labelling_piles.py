@@ -11,7 +11,7 @@ import numpy as np
 
 import handful
 from handful.inputs import Source
-from handful.project import location
+from handful.project.checked_database import CheckedDatabase
 from handful.project.store import FeatureStore
 
 SHARE_OF_SET = 0.8
@@ -68,7 +68,7 @@ def write_project(folder: Path, rows: Iterable[np.ndarray], model: handful.Model
             yield Source(path.name, path).digest(), row
 
     (folder / "photos").mkdir(parents=True)
-    location.open_database(folder / "project").close()
+    CheckedDatabase(folder / "project").close()
     store, pairs = FeatureStore(folder / "project", model.pipeline.embedder_record()), stand_ins()
     with closing(store.database):
         while chunk := dict(islice(pairs, 1000)):

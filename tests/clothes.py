@@ -9,7 +9,7 @@ import handful
 FOLDER = Path(__file__).parents[1] / "examples/clothing"
 NAMES = ["dress", "hat", "shoes", "t-shirt", "trousers"]
 TRUTH = dict(list(csv.reader((FOLDER / "truth.csv").read_text().splitlines()))[1:])
-NONSENSE = ["kind q", "kind w", "kind e", "kind r", "kind t"]
+NONSENSE = ["fjqpw", "lkzxm", "qwpoe", "zmxnc", "bvtry"]
 
 
 @cache

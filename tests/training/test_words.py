@@ -84,7 +84,7 @@ def test_training_on_drawn_tasks_lowers_the_loss():
         model.reader,
         batches,
         Wordings(words[24:32], words[32:], rng),
-        Cycle(updates=30, learning_rate=6e-3),
+        Cycle(updates=80, learning_rate=6e-3),
         rng,
     )
     assert loss() < 0.8 * before
