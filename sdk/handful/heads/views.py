@@ -7,7 +7,7 @@ import numpy as np
 
 READER = "backbone.reader."
 """The prefix of the weights that read an encoder's outputs. Each has a row for each view."""
-SHORT_REACH = {"backbone.copy_ruler.reach": np.float32([-1.5, 0])}
+SHORT_REACH = {"backbone.copy_ruler.reach": np.array([-1.5, 0], np.float32)}
 """How near a copy is was learned for one encoder. With another, it is within a tenth of the usual distance."""
 
 
