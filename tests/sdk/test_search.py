@@ -15,8 +15,12 @@ def ranked(features, query):
     return [(features.names[place], pytest.approx(scores[place], abs=1e-5)) for place in np.argsort(-scores)]
 
 
-def test_a_folder_features_and_their_file_are_ranked_by_the_cosine_of_their_vectors(toy_model, toy_task, monkeypatch):
-    monkeypatch.setattr(mapped, "WINDOW_BYTES", 400)  # Two rows.
+@pytest.mark.parametrize("is_mapped", [False, True])
+def test_a_folder_features_and_their_file_are_ranked_by_their_vectors_cosine(
+    toy_model, toy_task, monkeypatch, is_mapped
+):
+    if is_mapped:  # As on Windows.
+        monkeypatch.setattr(mapped.RowFile, "_reads_in_place", False)
     features, query = toy_model.embed(toy_task.target), [toy.png("red", 1), toy.png("red", 2)]
     features.save(path := toy_task.target.with_name("target.features"))
     expected, stored = ranked(features, toy_model.embed(query)), Features.load(path)

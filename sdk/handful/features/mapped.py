@@ -2,11 +2,11 @@
 
 import math
 import mmap
+import os
 import shutil
 import threading
 import weakref
 import zlib
-from collections import defaultdict
 from collections.abc import Sequence
 from tempfile import TemporaryFile, gettempdir
 from typing import IO, Any
@@ -17,13 +17,14 @@ from handful.core.errors import OutputError, TaskError
 from handful.features.rows import FEATURE_TYPE, EmbedderRecord, FeatureRow, HeldRow, are_plausible, row_digest
 
 MAX_BYTES_IN_MEMORY = 64 << 20
-WINDOW_BYTES = 32 << 20
 DIGEST_BYTES = 32
 SEAL_BYTES = DIGEST_BYTES + 4
 
 
 class RowFile:
     """Rows of one shape, end to end from `start`. The file closes when the last of its rows is gone."""
+
+    _reads_in_place = hasattr(os, "preadv")
 
     def __init__(
         self,
@@ -53,6 +54,14 @@ class RowFile:
             raise damaged(self.name) from error
         return np.frombuffer(pages, self._dtype, offset=lead).reshape(count, *self._shape)
 
+    def read_columns(self, number: int, columns: slice, into: np.ndarray) -> None:
+        """Not checked. For a small part of each of many rows, reading is several times faster than mapping."""
+        start = self._start + number * self.row_bytes + columns.start * into.itemsize
+        if not self._reads_in_place or into.dtype != self._dtype:
+            into[:] = self.window(number, 1)[0, columns]
+        elif os.preadv(self.file.fileno(), [into], start) < into.nbytes:
+            raise damaged(self.name)
+
     def move_to_copy(self) -> None:
         """Close the file, and read a temporary copy of it from now on."""
         original, copy = self.file, TemporaryFile()  # noqa: SIM115
@@ -66,6 +75,8 @@ class RowFile:
 
 class StreamedRowFile(RowFile):
     """One that came over the network. It cannot be mapped, and its seals may be a stranger's work."""
+
+    _reads_in_place = False
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -151,20 +162,11 @@ def shared_window(rows: Sequence[FeatureRow]) -> np.ndarray | None:
 def unchecked_columns(rows: Sequence[FeatureRow], columns: slice) -> np.ndarray:
     """[rows, columns]. Of a file's row only those are read, so its seal is not checked."""
     values = np.empty((len(rows), columns.stop - columns.start), FEATURE_TYPE)
-    places: dict[RowFile, list[int]] = defaultdict(list)
-    numbers = np.empty(len(rows), int)
-    for place, row in enumerate(rows):
+    for row, into in zip(rows, values, strict=True):
         if type(row) is FileRow:
-            places[row.file].append(place)
-            numbers[place] = row.number
+            row.file.read_columns(row.number, columns, into)
         else:
-            values[place] = row.values()[columns]
-    for file, own in places.items():
-        ordered = np.array(own)[np.argsort(numbers[own], kind="stable")]
-        windows = numbers[ordered] // max(1, WINDOW_BYTES // file.row_bytes)
-        for part in np.split(ordered, np.flatnonzero(np.diff(windows)) + 1):
-            first, last = numbers[part[[0, -1]]].tolist()
-            values[part] = file.window(first, last - first + 1)[numbers[part] - first, columns]
+            into[:] = row.values()[columns]
     return values
 
 
