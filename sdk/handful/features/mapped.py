@@ -59,7 +59,7 @@ class RowFile:
         start = self._start + number * self.row_bytes + columns.start * into.itemsize
         if not self._reads_in_place or into.dtype != self._dtype:
             into[:] = self.window(number, 1)[0, columns]
-        elif os.preadv(self.file.fileno(), [into], start) < into.nbytes:
+        elif os.preadv(self.file.fileno(), [into.data], start) < into.nbytes:
             raise damaged(self.name)
 
     def move_to_copy(self) -> None:
