@@ -113,7 +113,7 @@ def answer(project: handful.Project, pile: Pile, names: list[str]) -> None:
 
 def labels_of(project: handful.Project, pile: Pile) -> np.ndarray:
     labels, result = pile.truth.copy(), project.result()
-    labels[rows_of(result.names)] = result.labels
+    labels[rows_of(result.names)] = [-1 if label is None else label for label in result.labels]  # "None of these"
     return labels
 
 
