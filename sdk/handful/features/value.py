@@ -159,7 +159,7 @@ class Features:
         columns, widths = vector_columns(self.record.outputs)
         vectors = self._columns(columns)
         for part in [*np.split(vectors, np.cumsum(widths[:-1], dtype=int), 1), vectors]:
-            part /= np.sqrt(np.einsum("ij,ij->i", part, part)).clip(min=np.finfo(np.float32).tiny)[:, None]
+            part /= _lengths(part)[:, None]
         return vectors
 
     def products(self, output: TrunkOutput, direction: np.ndarray) -> np.ndarray:
@@ -168,8 +168,7 @@ class Features:
             columns = columns_of((output,), self.record.outputs)
             assert columns is not None
             values = unchecked_columns(self.rows, slice(columns[0], columns[-1] + 1))
-            lengths = np.sqrt(np.einsum("ij,ij->i", values, values)).clip(min=np.finfo(np.float32).tiny)
-            self._searched[output.name] = values, lengths
+            self._searched[output.name] = values, _lengths(values)
         values, lengths = self._searched[output.name]
         return values @ direction / lengths
 
@@ -224,3 +223,8 @@ class _Outputs(Mapping[str, np.ndarray]):
 
     def __repr__(self) -> str:
         return f"<outputs {', '.join(self)}>"
+
+
+def _lengths(rows: np.ndarray) -> np.ndarray:
+    """Never 0. Unlike `np.linalg.norm`, it makes no copy of the rows."""
+    return np.sqrt(np.einsum("ij,ij->i", rows, rows)).clip(min=np.finfo(np.float32).tiny)

@@ -19,6 +19,11 @@ class Pile:
         self.ordered = [self.place_of[digest] for digest in sorted(self.place_of)]
         """By digest, so any run of them is a fair sample, whatever the order of the rows."""
 
+    def shared_with(self, others: Sequence[FeatureRow]) -> tuple[list[int], np.ndarray]:
+        """The images that are among `others` too: their places here, and their numbers there."""
+        shared = {self.place_of[digest]: n for n, row in enumerate(others) if (digest := row.digest()) in self.place_of}
+        return list(shared), np.array([*shared.values()], int)
+
     def values(self, places: Sequence[int]) -> np.ndarray:
         return stack([self.rows[place] for place in places])
 

@@ -110,8 +110,8 @@ class SetHead(KernelHead):
             outputs = self.graph(RECALL_FILE, small_only=len(part) == 1).run(inputs, watch=watch)
             yield part, self.scores_of(adapted, features, _on_host(outputs))
         if earlier and kept is adapted.state.tensors:
-            members = {pile.place_of[row.digest()]: n for n, row in enumerate(earlier) if row.digest() in pile.place_of}
-            yield list(members), adapted.state.answers.at(np.array([*members.values()], int))
+            places, numbers = pile.shared_with(earlier)
+            yield places, adapted.state.answers.at(numbers)
 
     def as_onnx(self, adapted: Adapted) -> tuple["ModelProto", dict[str, np.ndarray]]:
         import onnx

@@ -135,8 +135,8 @@ class WordsHead(Head):
             after = None if kept is state.plain else self._recall(kept, features, known.after, known.unknown, watch)
             yield part, self._scores(state, features, known, after, watch)
         if state.answers and kept is state.kept:
-            members = {pile.place_of[d]: n for n, row in enumerate(state.pile) if (d := row.digest()) in pile.place_of}
-            yield list(members), state.answers.at(np.array([*members.values()], int))
+            places, numbers = pile.shared_with(state.pile)
+            yield places, state.answers.at(numbers)
 
     def as_onnx(self, adapted: Adapted) -> tuple["ModelProto", Arrays]:
         from handful.heads.words_export import joined_graph

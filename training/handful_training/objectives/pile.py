@@ -12,7 +12,7 @@ from handful_training.backbones.set_head import SetHead
 from handful_training.critics.base import StepLogits
 from handful_training.critics.pile import PileCritic
 from handful_training.objectives.base import LearnerParts, Objective, ObjectiveSection
-from handful_training.objectives.targets import costly_misses
+from handful_training.objectives.targets import costly_misses, doubt_loss
 from handful_training.parts.component import Layout, Tensors
 from handful_training.parts.task import Stage, TaskTensors, target_accuracy, target_truth
 
@@ -82,7 +82,7 @@ class PileObjective(Objective):
         harm = _smooth_f1(batch.logits.detach(), truth) - _smooth_f1(last.classes, truth)
         loss = loss + config.harm * harm.clamp(min=0)
         loss = loss + config.steps * sum(sum(losses(step)) for step in steps) / max(1, len(steps))
-        doubt = costly_misses(context.doubt, task.mislabelled.to(truth.dtype), MISSED_MISLABEL_COST).sum()
+        doubt = doubt_loss(context.doubt, task, MISSED_MISLABEL_COST)
         loss = loss * size / (size + HALF_WEIGHT_PILE) + config.doubt * doubt / len(context.doubt) ** 0.5
         return loss, {
             "accuracy": target_accuracy(last.classes, task),

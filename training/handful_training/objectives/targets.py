@@ -47,7 +47,7 @@ class TargetObjective(Objective):
                 loss = loss + importance * target_loss(logits, task)
         loss = learner.modulator.loss_scale(task) * loss + adapted.auxiliary_loss
         if (doubt := learner.backbone.doubt(adapted.context)) is not None:
-            loss = loss + DOUBT_WEIGHT * doubt_loss(doubt, task)
+            loss = loss + DOUBT_WEIGHT * doubt_loss(doubt, task, MISSED_MISLABEL_COST)
 
         metrics = {"accuracy": target_accuracy(prediction.after, task)}
         if learner.critic.steps:
@@ -68,5 +68,5 @@ def costly_misses(logits: Tensor, truth: Tensor, cost: float) -> Tensor:
     return functional.binary_cross_entropy_with_logits(logits, truth, reduction="none") * (1 + (cost - 1) * truth)
 
 
-def doubt_loss(doubt: Tensor, task: TaskTensors) -> Tensor:
-    return costly_misses(doubt, task.mislabelled.to(doubt.dtype), MISSED_MISLABEL_COST).sum()
+def doubt_loss(doubt: Tensor, task: TaskTensors, cost: float) -> Tensor:
+    return costly_misses(doubt, task.mislabelled.to(doubt.dtype), cost).sum()
