@@ -29,7 +29,7 @@ from handful_training.similarity.gates import (
     spread_measure,
     weigh,
 )
-from handful_training.similarity.points import Frame, Points, ViewReader, frame_of, points_of
+from handful_training.similarity.points import Frame, Points, ViewReader, frame_of, inner_products, points_of
 from handful_training.similarity.regression import PAIR_MEASURES, POINT_MEASURES, Evidence, Regression, bounded
 
 USUAL_NOISE, SCORE_GAIN, SIZE_MEASURES, REMOTENESS_MEASURES = 0.1, 3, 4, 4
@@ -125,7 +125,7 @@ class SetHead(Backbone[SetFit, SetBatch]):
     def fit(self, features: Tensor, labels: Tensor, embeddings: Tensor) -> SetFit:
         frame = frame_of(features)
         points = points_of(features, frame)
-        products = points.vectors @ points.vectors.mT
+        products = inner_products(points.vectors, points.vectors)
         priors = (weigh(GAIN * each, frame.presence) for each in self.view_prior(embeddings).unbind(1))
         usual, remoteness_weights, copy_weights = priors
         copy_scale = self.copy_ruler(frame, copy_weights)
@@ -143,7 +143,8 @@ class SetHead(Backbone[SetFit, SetBatch]):
         ones = labels.sum(1)
         fit, _, held_out = fitted(usual, ones, GAIN * USUAL_NOISE * ones, self.first_settings)
         examples, _, task = self.first_reading(held_out, labels, run_sizes)
-        measures = label_measures(products, points.lengths, power_of(products), fit, held_out, 1 - copies.all)
+        power = power_of(products, points.lengths)
+        measures = label_measures(products, points.lengths, power, fit, held_out, 1 - copies.all)
         measures = torch.cat([measures, spread_measure(frame)], 1)
         views, summary = self.gates(Views(embeddings, frame.presence, usual), measures, task)
         factors = self.settings(torch.cat([task, summary]))
@@ -171,7 +172,7 @@ class SetHead(Backbone[SetFit, SetBatch]):
 
     def prepare(self, context: SetFit, features: Tensor) -> SetBatch:
         points, fit, weights = points_of(features, context.frame), context.regression, context.views.weights
-        products = torch.tensordot(weights, points.vectors @ context.vectors.mT, 1)
+        products = torch.tensordot(weights, inner_products(points.vectors, context.vectors), 1)
         alike = regression.likeness(products, weights @ points.lengths, fit.lengths, fit.settings)
         evidence = regression.evidence_on_new(fit, alike)
         remoteness = GAIN * torch.tensordot(context.remoteness_weights, points.remoteness, 1).transpose(0, 1).flatten(1)

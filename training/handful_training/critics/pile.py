@@ -23,6 +23,7 @@ from handful_training.similarity import regression
 from handful_training.similarity.copies import Copies, copies_of
 from handful_training.similarity.gates import LABEL_MEASURES, Gates, Views, label_measures, power_of, spread_measure
 from handful_training.similarity.offsets import OFFSET_MEASURES, Origins, choose_origins, offset_measures, shares_of
+from handful_training.similarity.points import inner_products
 from handful_training.similarity.regression import PAIR_MEASURES, POINT_MEASURES, Evidence, Regression, bounded
 
 USUAL_NOISE, PILE_MEASURES, ORIGIN_SETTINGS, LOGIT_MEASURES = 0.5, 4, 3, 2
@@ -118,7 +119,7 @@ class PileCritic(Critic):
         return Prediction(targets.batch.logits, answer.classes, targets.batch.unknown, answer.unknown)
 
     def answer_new(self, context: SetFit, kept: Kept, batch: SetBatch) -> StepLogits:
-        by_view, points = batch.points.vectors @ kept.vectors.mT, batch.points
+        by_view, points = inner_products(batch.points.vectors, kept.vectors), batch.points
         copies = copies_of(context.copy_scale, by_view, points.lengths, kept.lengths).within(kept.origins.sides[:, 1])
         products = torch.tensordot(kept.view_weights, by_view, 1)
         products, lengths = kept.origins.of_new(products, kept.view_weights @ points.lengths)
@@ -152,7 +153,7 @@ class PileCritic(Critic):
     ) -> tuple[Neighbourhood, Regression, Evidence]:
         """The pile's near-copies, and a fit with the support's settings that shows its neighbours."""
         anchors, weights = context.anchors, context.views.weights
-        products, lengths = vectors @ vectors.mT, vectors.square().sum(2)
+        products, lengths = inner_products(vectors, vectors), torch.linalg.vector_norm(vectors, dim=2).square()
         in_pile = torch.cat([torch.zeros_like(anchors.masses), torch.ones_like(answer.classes[:, 0])])
         allowed = torch.maximum(in_pile[:, None] * in_pile, identity_like(products))
         copies = copies_of(context.copy_scale, products, lengths, lengths).within(allowed)
@@ -167,8 +168,8 @@ class PileCritic(Critic):
                 context.regression.settings,
             )
             held_out = regression.evidence_on_own(fit, alike, copies)
-        spread = spread_measure(context.frame)
-        return Neighbourhood(products, lengths, power_of(products), in_pile, copies, run_sizes, spread), fit, held_out
+        spread, power = spread_measure(context.frame), power_of(products, lengths)
+        return Neighbourhood(products, lengths, power, in_pile, copies, run_sizes, spread), fit, held_out
 
     def agreement(self, around: Neighbourhood, fit: Regression, held_out: Evidence) -> Tensor:
         """[views, k]: how well each view agrees with the soft labels, and how the pile lies in it."""

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from handful_training.parts.layers import GAIN, columns, count, identity_like, mlp
+from handful_training.parts.layers import GAIN, columns, count, mlp
 from handful_training.similarity.points import Frame
 from handful_training.similarity.regression import Evidence, Regression, bounded
 
@@ -53,13 +53,13 @@ def spread_measure(frame: Frame) -> Tensor:
     return frame.relative_spread.log().clamp(min=-9)[:, None] / 2 + 0.5
 
 
-def power_of(products: Tensor) -> Tensor:
+def power_of(products: Tensor, lengths: Tensor) -> Tensor:
     """[views]: the root mean square of the centred inner products between different points, from [views, n, n]."""
     size, row_means = count(products[0]), products.mean(2)
     mean = row_means.mean(1)
     whole = torch.linalg.vector_norm(products, dim=(1, 2)).square()
     whole = whole - 2 * size * row_means.square().sum(1) + (size * mean).square()
-    diagonal = (products * identity_like(products)).sum(2) - 2 * row_means + mean[:, None]
+    diagonal = lengths - 2 * row_means + mean[:, None]
     return ((whole - diagonal.square().sum(1)).clamp(min=0) / (size * (size - 1)).clamp(min=1) + MIN_POWER).sqrt()
 
 

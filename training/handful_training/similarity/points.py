@@ -47,7 +47,7 @@ class ViewReader(nn.Module):
             self.register_buffer(name, values)
 
     @torch.no_grad()
-    def calibrate(self, classes: Iterable[Tensor]) -> None:
+    def calibrate(self, classes: Iterable[Tensor], shrinkage: float = SHRINKAGE) -> None:
         """Whiten a network's views by their spread within a class. Narrow views are measurements, and keep theirs."""
         columns, is_real = self.columns.cpu(), self.scale.cpu() > 0
         is_full, means, covariance = is_real.all(1, keepdim=True), [], torch.zeros(())
@@ -60,7 +60,7 @@ class ViewReader(nn.Module):
         variance = covariance.diagonal(dim1=1, dim2=2)
         scale = (variance + VARIANCE_FLOOR * variance.mean(1, keepdim=True) + ROUNDING).rsqrt()
         spreads, directions = torch.linalg.eigh(covariance * scale[:, None] * scale[..., None])
-        rank, spreads = self.nuisance.shape[2], spreads + SHRINKAGE
+        rank, spreads = self.nuisance.shape[2], spreads + shrinkage
         left = (spreads[:, -rank - 1 :][:, :1] / spreads[:, -rank:]) ** WHITENING
         self.mean.copy_(torch.stack(means).mean(0) * is_full)
         self.scale.copy_(torch.where(is_full, scale, is_real))
@@ -71,9 +71,10 @@ class ViewReader(nn.Module):
         """[n, D] to [n, views, width]. Training gives another encoder's features in that shape already."""
         if rows.dim() == 3:
             return rows
-        picked = rows.gather(1, self.columns.flatten().expand(rows.shape[0], -1)).unflatten(1, self.columns.shape)
-        views, nuisance = ((picked - self.mean) * self.scale).transpose(0, 1), self.nuisance.to(rows.dtype)
-        views = views - views @ nuisance @ nuisance.mT
+        # As whole rows of the transpose, since picking single values takes an index as large as they are.
+        picked = rows.T.contiguous().index_select(0, self.columns.flatten()).unflatten(0, self.columns.shape).mT
+        views, nuisance = (picked.contiguous() - self.mean[:, None]) * self.scale[:, None], self.nuisance.to(rows.dtype)
+        views = views - inner_products(torch.bmm(views, nuisance), nuisance)
         lengths = self.unit * views.square().sum(2) + (1 - self.unit)
         return (views * lengths.clamp(min=TINY).rsqrt()[..., None]).transpose(0, 1)
 
@@ -107,6 +108,11 @@ class Points(NamedTuple):
 
     def at(self, rows: slice) -> "Points":
         return Points(*(part[:, rows] for part in self))
+
+
+def inner_products(ours: Tensor, theirs: Tensor) -> Tensor:
+    """[views, m, n]. `@` would broadcast, which the exported graph does by copying both sides."""
+    return torch.bmm(ours, theirs.mT)
 
 
 def frame_of(support: Tensor) -> Frame:
