@@ -1,4 +1,4 @@
-"""Changes to a task's features that imitate what people's images do: runs, backgrounds, offsets and levels.
+"""Changes to a task's features that imitate what people's images do: runs, backgrounds, poses and levels.
 
 Few training sets have these traits. The model reads only similarities, so imitations in feature space are enough.
 """
@@ -17,6 +17,7 @@ from handful_training.parts.task import TaskTensors
 
 SHAKES, MIN_SPREAD = 128, 1e-12
 LABELLED_RUN_SHARE, BURST_SHARE, MOST_IN_BURSTS, LONGEST_BURST = 0.2, 0.25, 40, 8
+MOST_ANGLES, NARROW_SHARE, NARROW_WIDTHS = 4, 0.35, (3, 40)
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,20 @@ class Distorter:
         mixed = own * self._by_column(np.cos(angles), own) + foreign * self._by_column(np.sin(angles) * matching, own)
         return _with_images(task, mean + mixed)
 
+    def posed(self, task: TaskTensors, other: Pool) -> TaskTensors:
+        """Each image gets a few random angles, and moves along a smooth curve for each."""
+        rng, images = self.rng, torch.cat([task.support, task.target])
+        angles = rng.uniform(0, rng.uniform(1.5, 2 * np.pi), (len(images), log_uniform(1, MOST_ANGLES, rng), 1))
+        harmonics = np.arange(1, rng.integers(2, 5))
+        waves = np.concatenate([wave(angles * harmonics) / harmonics for wave in (np.sin, np.cos)], 1)
+        places = images.new_tensor((waves - waves.mean(0)).reshape(len(images), -1))
+        first, second = other.inputs[torch.from_numpy(rng.integers(len(other.inputs), size=(2, places.shape[1])))]
+        # With these signs they lie off the training sets' directions, which the whitening has learned to ignore.
+        moves = places @ ((first - second).to(images.device) * images.new_tensor(rng.choice([-1, 1], images.shape[1])))
+        lengths = np.exp(rng.uniform(-1.4, -0.3) + rng.normal(0, 0.3, len(self.outputs)))
+        amounts = lengths * np.sqrt(self._spreads(images - images.mean(0)) / (self._spreads(moves) + MIN_SPREAD))
+        return _with_images(task, images + moves * self._by_column(amounts.clip(max=100), images))
+
     def offset(self, task: TaskTensors, other: Pool) -> TaskTensors:
         """The whole pile moves a little towards another set, and loses some detail."""
         rng, mean = self.rng, task.target.mean(0)
@@ -129,8 +144,16 @@ class Distorter:
         count = min(len(wide), rng.choice([1, 1, 1, 2, 3, 6]))
         chosen = rng.choice(len(wide), count, replace=False, p=odds / odds.sum())
         views = torch.stack([images[:, self._columns(wide[number])] for number in chosen], 1)
+        if rng.random() < NARROW_SHARE:
+            views = self._narrowed(views.flatten(1))[:, None]
         views = views + views.std() * float(rng.choice([0, rng.uniform(0, 2)]))
         return _with_images(task, views.flatten(1)[:, None] if rng.random() < 0.3 else views)
+
+    def _narrowed(self, rows: Tensor) -> Tensor:
+        """A few leading principal components, as in measurements or small pictures, where neighbours are close."""
+        offsets = rows - rows.mean(0)
+        variances, axes = torch.linalg.eigh(offsets @ offsets.T)
+        return (axes * variances.clamp(min=0).sqrt())[:, -log_uniform(*NARROW_WIDTHS, self.rng) :]
 
     def _spreads(self, offsets: Tensor) -> np.ndarray:
         starts = np.cumsum([0, *(output.width for output in self.outputs[:-1])])

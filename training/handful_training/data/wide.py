@@ -44,17 +44,19 @@ class WideTasks(TasksSection):
     """The classes come from several sets, which makes tasks of very many."""
     hard_share: float = share(0.08)
     """The examples are those that a simple model finds hardest."""
-    outsider_share: float = share(0.1)
+    outsider_share: float = share(0.13)
     """Strangers from another set, which may be the whole pile."""
     camera_share: float = share(0.15)
     """The pile is from another camera."""
-    run_share: float = share(0.15)
+    run_share: float = share(0.17)
     """The pile is runs of near-copies."""
-    blend_share: float = share(0.33)
+    blend_share: float = share(0.3)
     """Another set's features are blended in, as clusters or backgrounds."""
+    pose_share: float = share(0.22)
+    """The images vary smoothly along a few directions that say nothing of the class, as with pose or lighting."""
     level_share: float = share(0.05)
     """The images are deep, and their level may or may not tell the classes apart."""
-    foreign_share: float = share(0.1)
+    foreign_share: float = share(0.12)
     """The head gets a few views and is not told which, as with another encoder's features."""
 
     def layout(self, input_shape: tuple[int, ...]) -> Layout:

@@ -20,6 +20,7 @@ CAMERA_MARK = "@"
 FRAMES_SET = "frames-of-one-photo"
 """A set of this name gives no tasks. Its classes show how the frames of a run differ."""
 REAL_CAMERA_SHARE, REAL_FRAME_SHARE, WITHOUT_PLAIN_SHARE, POOLED_IMAGES, CHANNEL_STEP = 0.8, 0.85, 0.03, 6, 16
+ALL_OUTSIDERS_SHARE = 0.4
 
 
 class WideSource:
@@ -58,6 +59,8 @@ class WideSource:
         is_blended = happens(sampler.blend_share) and (NO_CLASS not in episode.target_labels or happens(0.3))
         if is_blended:
             task = distorter.blended(task, self._any(rng))
+        if happens(sampler.pose_share):
+            task = distorter.posed(task, self._any(rng))
         if happens(sampler.outsider_share) and not _are_akin(other := self._any(rng), pool):
             task = _with_outsiders(task, other, sampler.max_targets, rng)
         if happens(sampler.run_share):
@@ -116,7 +119,7 @@ def _with_hard_examples(episode: Episode, pool: Pool, rng: np.random.Generator) 
 
 def _with_outsiders(task: TaskTensors, other: Pool, most: int, rng: np.random.Generator) -> TaskTensors:
     size = len(task.target)
-    count = size if rng.random() < 0.25 else 1 + rng.binomial(size - 1, rng.uniform(0.02, 0.6))
+    count = size if rng.random() < ALL_OUTSIDERS_SHARE else 1 + rng.binomial(size - 1, rng.uniform(0.02, 0.6))
     among = (
         rng.permutation(len(other.inputs)) if rng.random() < 0.7 else other.classes[rng.integers(len(other.classes))]
     )

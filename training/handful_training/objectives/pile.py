@@ -18,7 +18,7 @@ from handful_training.parts.task import Stage, TaskTensors, target_accuracy, tar
 
 LATE_EVERY, LATE_SHARE = 4, 4
 """In one task of four, a quarter of the targets arrive after the critic has read the pile."""
-MISSED_STRANGER_COST, MISSED_MISLABEL_COST = 1.5, 10
+MISSED_STRANGER_COST, MISSED_MISLABEL_COST = 2, 10
 """A false alarm costs 1."""
 DECISIVENESS = 3
 """Multiplies the logits for a smooth F1, which should follow the labels and not their confidence."""
@@ -36,7 +36,7 @@ class PileObjectiveConfig(ObjectiveSection):
     """0 counts every target alike, and 1 every class. It holds in full where the examples are very uneven."""
     before: NonNegativeFloat = 0.7
     steps: NonNegativeFloat = 0.2
-    harm: NonNegativeFloat = 2
+    harm: NonNegativeFloat = 2.5
     """On the amount by which the critic lowers a task's macro-F1."""
     unknown: NonNegativeFloat = 0.3
     doubt: NonNegativeFloat = 0.07
