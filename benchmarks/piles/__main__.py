@@ -8,7 +8,7 @@
 import argparse
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -17,18 +17,21 @@ from sklearn.neighbors import KNeighborsClassifier
 import handful
 from benchmarks.accuracy_report import shown_mean
 from benchmarks.piles.scoring import (
-    Answer,
+    Embedded,
     Method,
     Tasks,
     accuracy,
     all_views,
     class_token,
     embedded_sets,
+    hub_vectors,
     logistic,
     macro_f1,
     peer,
     scores,
     through,
+    unit_rows,
+    with_tim,
 )
 from handful_training.data.episodes import SHOTS, WAYS, Episode, Mix, choose, deal, episodes
 from handful_training.data.piles import KINDS, TASKS, PileSet
@@ -52,6 +55,7 @@ class Benchmark:
             "Nearest neighbour, class token": peer(KNeighborsClassifier(1), class_token),
             **{f"Logistic regression, class token, C = {c}": peer(logistic(c), class_token) for c in self.options.c},
             **{f"Logistic regression, all views, C = {c}": peer(logistic(c), all_views) for c in self.options.c},
+            "TIM, class token": with_tim,
         }
 
     def kinds(self) -> Iterator[str]:
@@ -73,18 +77,20 @@ class Benchmark:
         yield markdown_table([self.options.model, *KINDS, "Mean"], cells)
 
     def tidy(self) -> Iterator[str]:
-        yield self._tidy(self.peers | self.methods)
+        yield self._tidy(self.peers | self.methods, self.sets)
 
     def arrays(self) -> Iterator[str]:
         """The head on one vector an image, of which it knows nothing."""
-
-        def from_array(features: handful.Features, task: Episode, transductive: bool) -> Answer:
-            own = handful.Features.from_array(class_token(features[np.r_[task.support, task.target]], 0))
-            support, target = np.split(np.arange(len(own)), [len(task.support)])
-            return through(self.model)(own, replace(task, support=support, target=target), transductive)
-
-        peers = {f"Logistic regression, C = {c}": peer(logistic(c), class_token) for c in self.options.c}
-        yield self._tidy(peers | {"`from_array`": from_array})
+        if self.options.vectors:
+            vectors = hub_vectors(self.options.vectors, self.sets)
+        else:
+            vectors = [class_token(features, 0) for _, features in self.sets]
+        sets = [
+            each._replace(features=handful.Features.from_array(rows))
+            for each, rows in zip(self.sets, vectors, strict=True)
+        ]
+        peers = {f"Logistic regression, C = {c}": peer(logistic(c), unit_rows) for c in self.options.c}
+        yield self._tidy(peers | {"`from_array`": through(self.model)}, sets)
 
     def lone(self) -> Iterator[str]:
         """Each pile is cut in two. The first half is labelled alone, in its pile, and alone after `adapt(pile=...)`."""
@@ -113,28 +119,35 @@ class Benchmark:
         )
 
     def mislabelled(self) -> Iterator[str]:
-        """One example is swapped for an image of another class, however alike the two classes are."""
+        """One example is swapped for an image of any other class or, for a blatant mistake, of the least like one."""
         rows = []
-        for name, model in (self.others | {self.options.model: self.model}).items():
-            for shots in (3, 10, 30):
-                found, accused, rng = [], [], np.random.default_rng(0)
-                for images, features in (each for each in self.sets if len(each.images.classes) >= WAYS):
-                    for _ in range(self.options.tasks):
-                        task = deal(choose(images.classes, WAYS, rng), [shots] * WAYS, [0] * (WAYS - 1) + [1], rng)
-                        if len(task.target):
-                            support = features[np.r_[task.target, task.support[1:]]]
-                            classifier = model.adapt(support, labels=task.support_labels)
-                            doubted = classifier.doubtful_support
-                            found.append(is_found := classifier.examples[0][0] in doubted)
-                            accused.append((len(doubted) - is_found) / (len(support) - 1))
-                rows.append([name, str(shots), *(shown_mean(100 * np.array([each])) for each in (found, accused))])
-        yield markdown_table(["Model", "Examples a class", "Found, %", "Right labels doubted, %"], rows)
+        for (name, model), is_blatant, shots in product(
+            (self.others | {self.options.model: self.model}).items(), (True, False), (3, 10, 30)
+        ):
+            found, accused, rng = [], [], np.random.default_rng(0)
+            for images, features in (each for each in self.sets if len(each.images.classes) >= WAYS):
+                tokens = class_token(features, 0)
+                for _ in range(self.options.tasks):
+                    first, *others = choose(images.classes, WAYS, rng)
+                    if is_blatant:
+                        gaps = [np.linalg.norm(tokens[each].mean(0) - tokens[first].mean(0)) for each in others]
+                        others = [others[number] for number in np.argsort(gaps)]
+                    task = deal([first, *others], [shots] * WAYS, [0] * (WAYS - 1) + [1], rng)
+                    if len(task.target):
+                        support = features[np.r_[task.target, task.support[1:]]]
+                        classifier = model.adapt(support, labels=task.support_labels)
+                        doubted = classifier.doubtful_support
+                        found.append(is_found := classifier.examples[0][0] in doubted)
+                        accused.append((len(doubted) - is_found) / (len(support) - 1))
+            shares = (shown_mean(100 * np.array([each])) for each in (found, accused))
+            rows.append([name, "blatant" if is_blatant else "any", str(shots), *shares])
+        yield markdown_table(["Model", "Mistake", "Examples a class", "Found, %", "Right labels doubted, %"], rows)
 
-    def _tidy(self, methods: dict[str, Method]) -> str:
+    def _tidy(self, methods: dict[str, Method], sets: list[Embedded]) -> str:
         tasks = {
             f"{shots}-shot {mix}": self._tasks(
                 lambda images, shots=shots, mix=mix: episodes(images.classes, shots, mix, count=self.options.tasks),
-                WAYS,
+                sets,
             )
             for shots in SHOTS
             for mix in Mix
@@ -145,8 +158,8 @@ class Benchmark:
         }
         return _comparison("Accuracy, %", list(tasks), results)
 
-    def _tasks(self, draw: Callable[[PileSet], Iterable[Episode]], ways: int = WAYS) -> Tasks:
-        usable = (each for each in self.sets if len(each.images.classes) >= ways)
+    def _tasks(self, draw: Callable[[PileSet], Iterable[Episode]], sets: list[Embedded] | None = None) -> Tasks:
+        usable = (each for each in sets or self.sets if len(each.images.classes) >= WAYS)
         return [[(features, task) for task in draw(images)] for images, features in usable]
 
 
@@ -166,6 +179,7 @@ def main() -> None:
     parser.add_argument("--model", default="default", help="a name or a folder")
     parser.add_argument("--also", type=Path, action="append", default=[], metavar="BUNDLE")
     parser.add_argument("--table", action="append", choices=Benchmark.TABLES, help="default: all")
+    parser.add_argument("--vectors", metavar="NETWORK", help="for the table `arrays`, such as microsoft/resnet-50")
     parser.add_argument("--tasks", type=int, default=TASKS, help="for each set and kind")
     parser.add_argument(
         "--c", type=int, nargs="+", default=[100], help=f"of logistic regression: try {C_GRID} on validation sets"

@@ -1,5 +1,6 @@
 """The methods that the pile benchmarks compare, and their scores."""
 
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -9,12 +10,19 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import StandardScaler, normalize
+from sklearn.utils.extmath import softmax
 
 import handful
+from handful.bundle.manifest import EMBED_FILE
+from handful.core.settings import Settings
+from handful.encoders.image import ImageEncoder
+from handful.inputs import Source
 from handful_training.data.episodes import Episode
 from handful_training.data.piles import PileSet
+from handful_training.evaluation.baselines import TIM_TEMPERATURE, tim
+from handful_training.trunks.hub import HubConfig
 
-CLASS_TOKEN, IMAGES_AT_ONCE = "block12.class", 256
+CLASS_TOKEN, IMAGES_AT_ONCE, HUB_SIZE = "block12.class", 256, 224
 
 
 class Embedded(NamedTuple):
@@ -47,6 +55,10 @@ def class_token(features: handful.Features, shown: int) -> np.ndarray:
     return normalize(features.outputs[[name for name in features.outputs if name.endswith(CLASS_TOKEN)][-1]])
 
 
+def unit_rows(features: handful.Features, shown: int) -> np.ndarray:
+    return normalize(np.asarray(features))
+
+
 def all_views(features: handful.Features, shown: int) -> np.ndarray:
     """Standardised on the whole task, and as coordinates in the examples' span, which keeps their inner products."""
     rows = normalize(StandardScaler().fit_transform(np.asarray(features)))
@@ -60,6 +72,12 @@ def peer(classifier: LogisticRegression | KNeighborsClassifier, read: Callable[.
         return Answer(probabilities.argmax(1), probabilities.argmax(1), probabilities.max(1))
 
     return answer
+
+
+def with_tim(features: handful.Features, task: Episode, transductive: bool) -> Answer:
+    support, target = (class_token(features[rows], 0) for rows in (task.support, task.target))
+    scores = TIM_TEMPERATURE * tim(support, task.support_labels, target, transductive)
+    return Answer(scores.argmax(1), scores.argmax(1), softmax(scores).max(1))
 
 
 def logistic(c: float) -> LogisticRegression:
@@ -82,6 +100,15 @@ def scores(method: Method, tasks: Tasks, measure: Callable[..., float], transduc
         return [measure(labels, truth), measure(before, truth), 100 * confidence.mean() - accuracy(labels, truth)]
 
     return np.moveaxis([[of_task(*task) for task in of_set] for of_set in tasks], 2, 0)
+
+
+def hub_vectors(name: str, sets: list[Embedded]) -> list[np.ndarray]:
+    """Each set's unchanged images, as one vector each of a network on the hub."""
+    with tempfile.TemporaryDirectory() as folder:
+        trunk = HubConfig(name=name).write(HUB_SIZE, Path(folder, EMBED_FILE))
+        encoder = ImageEncoder(Path(folder), trunk, HUB_SIZE, Settings.from_environment(), disk_cache=True)
+        files = ([each.file for each in images.pictures if each.change == "none"] for images, _ in sets)
+        return [encoder.embed([Source(str(file), file) for file in of_set]) for of_set in files]
 
 
 def embedded_sets(model: handful.Model, folder: Path) -> list[Embedded]:
