@@ -9,6 +9,9 @@ from benchmarks.gpu.offline import ROOT
 PLUGIN = ROOT / "examples/plugin"
 PHOTOS = "photos"
 """The data folder whose sets the parity check and the timings read."""
+SETS = "train"
+"""The data folder that `benchmarks.default_model --sets train` fills."""
+TASKS = 100
 PACKS = "packs"
 """The data folder that `benchmarks.papers pack` fills."""
 FIRST = [
@@ -60,6 +63,8 @@ class Training:
     reference: str | None = None
     """The run that it is compared with, task by task."""
     overrides: list[str] = field(default_factory=list)
+    test_data: str | None = None
+    """Another data folder to test on, for a config that holds out no classes."""
     alone, resumes = False, True
 
     @property
@@ -68,7 +73,7 @@ class Training:
         return file if file.exists() else self.name
 
 
-def commands(data: Path, state: Path, rehearsal: bool) -> list[Command]:
+def commands(data: Path, state: Path, rehearsal: bool) -> list[Command | Training]:
     marked = [path for path in sorted((ROOT / "tests").rglob("*.py")) if "mark.cuda" in path.read_text("utf-8")]
     device = "--device=cpu" if rehearsal else "--device=cuda"
     photos = data / PHOTOS
@@ -82,11 +87,15 @@ def commands(data: Path, state: Path, rehearsal: bool) -> list[Command]:
     meta_speed = ["-m", "benchmarks.meta_speed", device]
     meta_speed += small("--rounds=2", "--set=data.size=16", "--set=tasks.targets=1", "--set=train.tasks_per_update=2")
     short_runs = ["-m", "benchmarks.papers", "run", f"--packs={data / PACKS}", f"--out={state / 'short-runs'}", device]
+    specialise = ["-m", "handful_training", "specialise", str(first_set), str(state / "specialised"), device, "--force"]
+    specialise += ["--minutes=0" if rehearsal else "--minutes=3"]
     return [
         Command("cuda-tests", ["-m", "pytest", "-q", "-rs", "-m", "cuda", "-n", "auto", *map(str, marked)]),
         Command("parity", parity, PHOTOS),
         Command("speed-prediction", [*speed, "small", "features", "supports"], PHOTOS, alone=True),
         Command("speed-serving", [*speed, "--classifiers=50", "served"], PHOTOS, alone=True),
+        Command("specialise", specialise, PHOTOS, alone=True, resumes=True),
+        Training("default", SETS, TASKS, test_data=PHOTOS),
         Command("short-runs", short_runs, PACKS, alone=True, resumes=True),
         Command("speed-higher", [*meta_speed, "higher"], alone=True),
         Command("speed-high-end", [*meta_speed, "high-end"], alone=True),

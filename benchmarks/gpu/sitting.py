@@ -48,7 +48,7 @@ class Sitting:
             return result
         sets = list(dict.fromkeys([*run.record.data["test"], *config.data.leave_out]))
         request = EvaluationRequest(tasks=4 if self.rehearsal else job.tasks, sets=sets, baselines=())
-        report = evaluate([self.folder], data, request, device)
+        report = evaluate([self.folder], data.with_name(job.test_data or job.data), request, device)
         accuracies = {each.set: each.accuracies[self.folder].after.round(2).tolist() for each in report.conditions}
         return result | {"status": "done", "accuracies": accuracies}
 

@@ -110,8 +110,8 @@ def test_a_self_contained_copy_needs_no_download(tmp_path, toy_task, monkeypatch
 
     with monkeypatch.context() as patch:
         patch.setattr("handful.bundle.trunk.fetch_weights", lambda source: tmp_path / "hub.safetensors")
-        copy = exporting.export_self_contained(
-            dataclasses.replace(whole, folder=folder, manifest=manifest), tmp_path / "offline"
+        copy = exporting.export_copy(
+            dataclasses.replace(whole, folder=folder, manifest=manifest), tmp_path / "offline", self_contained=True
         )
     assert copy.manifest.trunk.source is None
     ours, theirs = (

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -15,7 +16,7 @@ from handful_training.data.episodes import TARGETS, TASKS, WAYS, Mix
 from handful_training.evaluation.request import Baseline, EvaluationRequest
 
 app = typer.Typer(
-    help="Meta-train, export and evaluate handful's models.",
+    help="Specialise, meta-train, export and evaluate handful's models.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -36,12 +37,31 @@ class Format(StrEnum):
 
 DataOption = Annotated[Path, typer.Option(metavar="DIR", help="A folder of class folders, or a folder of such sets.")]
 DeviceOption = Annotated[Device, typer.Option(case_sensitive=False, help="auto takes a GPU if there is one.")]
+ForceOption = Annotated[bool, typer.Option("--force", help="Replace a bundle that is there.")]
 PluginOption = Annotated[
     list[str] | None,
     typer.Option(
         "--plugin", metavar="NAME", help="Import a run's parts from this module, file or entry point; may repeat."
     ),
 ]
+
+
+@app.command()
+def specialise(
+    archive: Annotated[
+        Path, typer.Argument(help="Labelled images: class folders, or anything else that is a support.")
+    ],
+    bundle: Annotated[Path, typer.Argument(help="The folder to write. A run that stopped there is resumed.")],
+    minutes: Annotated[float, typer.Option(min=0, max=1440, help="The time to take, in all.")] = 10,
+    device: DeviceOption = Device.AUTO,
+    force: ForceOption = False,
+) -> None:
+    """Teach the default model a domain, and say whether that paid."""
+    started = time.monotonic()  # Loading torch counts too.
+    from handful_training.specialising.specialise import specialise
+
+    print(specialise(archive, bundle, minutes=minutes, device=device, force=force, started=started))
+    say(f"wrote {bundle}: use it as --model, in HANDFUL_MODEL or with handful.load")
 
 
 @app.command()
@@ -76,18 +96,18 @@ def export(
     self_contained: Annotated[
         bool, typer.Option("--self-contained", help="Put the trunk's weights inside, for hosts that are offline.")
     ] = False,
-    force: Annotated[bool, typer.Option("--force", help="Replace a bundle that is there.")] = False,
+    force: ForceOption = False,
     plugins: PluginOption = None,
 ) -> None:
     """Write a run's model as a bundle, checked against PyTorch."""
     from handful.bundle import open_bundle
     from handful.core.settings import Settings
-    from handful_training.export.bundle import export_run, export_self_contained
+    from handful_training.export.bundle import export_copy, export_run
     from handful_training.runs.run import Run, is_run
 
     _load_plugins(plugins)
     if self_contained and not is_run(Path(run)):
-        written = export_self_contained(open_bundle(run, Settings.from_environment()), bundle, force=force)
+        written = export_copy(open_bundle(run, Settings.from_environment()), bundle, self_contained=True, force=force)
     else:
         written = export_run(Run.open(Path(run)), bundle, self_contained=self_contained, force=force)
     megabytes = sum((bundle / name).stat().st_size for name in written.manifest.files) / 1e6

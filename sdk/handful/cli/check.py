@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 PAIRS_SHOWN = 10
 IMAGES_SHOWN = 3
 DETAIL_MODEL, POOR = "detail", 0.8
+GENERAL_MODELS, LARGE_SUPPORT, GOOD = ("default", "fast", "accurate"), 200, 0.95
 
 
 def check(
@@ -61,9 +62,13 @@ def check(
     print(json.dumps(asdict(report)) if output_format == "json" else "\n".join(_lines(report)))
 
 
-def _cannot_tell_apart(report: "Report") -> bool:
-    """By each class's own accuracy, since calling every part good is right for most of them."""
-    return fmean(each.accuracy["correct"] / each.accuracy["total"] for each in report.classes if each.accuracy) < POOR
+def _advice(report: "Report") -> Iterator[str]:
+    # By each class's own accuracy, since calling every part good is right for most of them.
+    balanced = fmean(each.accuracy["correct"] / each.accuracy["total"] for each in report.classes if each.accuracy)
+    if report.model != DETAIL_MODEL and balanced < POOR:
+        yield f"If the classes differ in something small, such as a scratch, try --model {DETAIL_MODEL}."
+    if report.model in GENERAL_MODELS and report.accuracy["total"] >= LARGE_SUPPORT and balanced < GOOD:
+        yield "With this many examples, training on them may pay: try `handful-train specialise SUPPORT BUNDLE`."
 
 
 def _lines(report: "Report") -> Iterator[str]:
@@ -88,9 +93,8 @@ def _lines(report: "Report") -> Iterator[str]:
             yield f"and {counted(more, 'more pair')}: --format json lists all"
     else:
         yield "No classes were confused."
-    if report.model != DETAIL_MODEL and _cannot_tell_apart(report):
-        yield ""
-        yield f"If the classes differ in something small, such as a scratch, try --model {DETAIL_MODEL}."
+    if advice := list(_advice(report)):
+        yield from ("", *advice)
 
     if report.doubtful_support:
         yield ""

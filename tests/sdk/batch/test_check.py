@@ -61,6 +61,18 @@ def test_detail_is_suggested_when_a_rare_class_looks_like_the_rest(command, tmp_
     assert "try --model detail" in command("check", tmp_path / "parts").out
 
 
+@pytest.mark.parametrize(
+    ("images", "second_colour", "is_suggested"), [(200, "red", True), (200, "blue", False), (40, "red", False)]
+)
+def test_specialising_is_suggested_for_many_examples_that_do_badly(
+    command, tmp_path, images, second_colour, is_suggested
+):
+    for number in range(images):
+        label, colour = (("one", "red"), ("other", second_colour))[number % 2]
+        toy.write(tmp_path / "archive" / label / f"{number}.png", toy.png(colour, number))
+    assert ("handful-train specialise" in command("check", tmp_path / "archive").out) == is_suggested
+
+
 def test_a_class_with_one_image_stays_in_and_is_not_scored(command, support, report):
     toy.write(support / "yellow" / "only.png", toy.png("yellow"))
     assert counts(report()) == {"blue": (6, 6), "green": (6, 6), "red": (6, 6), "yellow": None}

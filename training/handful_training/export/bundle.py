@@ -35,6 +35,7 @@ from handful_training.export.check import check_graphs
 from handful_training.export.graphs import export_graphs, graph_sources
 from handful_training.messages import warn
 from handful_training.model.ensemble import Ensemble
+from handful_training.model.learner import Learner
 from handful_training.model.weights import load_weights
 from handful_training.parts.component import Tensors
 from handful_training.recipes.config import Config, stored_config
@@ -69,15 +70,50 @@ def export_untrained(config: Config, weights: Tensors, out: Path, *, force: bool
     return read_bundle(out)
 
 
-def export_self_contained(bundle: Bundle, out: Path, *, force: bool = False) -> Bundle:
-    """A copy of a bundle with its trunk's weights inside, for hosts that cannot download them."""
+def export_learner(
+    learner: Learner,
+    config: Config,
+    trunk: Trunk,
+    embed: onnx.ModelProto,
+    out: Path,
+    *,
+    data: dict[str, Any],
+    scores: dict[str, Any],
+    force: bool = False,
+) -> Bundle:
+    """Export a model that was trained outside a run, on the features of the graph `embed`."""
+    with _staged(out, force) as folder:
+        onnx.save(embed, folder / EMBED_FILE)
+        _write_model(Ensemble([learner]).eval(), config, trunk, out, folder, data, scores)
+    return read_bundle(out)
+
+
+def export_copy(
+    bundle: Bundle,
+    out: Path,
+    *,
+    self_contained: bool = False,
+    scores: dict[str, Any] | None = None,
+    force: bool = False,
+) -> Bundle:
+    """Under another name, with further `scores`. A self-contained one holds its trunk's weights, for offline hosts."""
     bundle.verify()
     config = stored_config(bundle.manifest.config, bundle.folder / MANIFEST_FILE)
+    changes = {"name": out.resolve().name, "scores": bundle.manifest.scores | (scores or {})}
     with _staged(out, force) as folder:
         for name in bundle.manifest.files.keys() & CONTENTS:
             shutil.copyfile(bundle.folder / name, folder / name)
-        _seal(folder, bundle.manifest.model_copy(update={"name": out.resolve().name}), config, self_contained=True)
+        _seal(folder, bundle.manifest.model_copy(update=changes), config, self_contained)
     return read_bundle(out)
+
+
+def refuse_taken(out: Path, force: bool) -> None:
+    with writing(out):
+        if (out / MANIFEST_FILE).exists():
+            if not force:
+                raise OutputError(f"{out} is a bundle already: choose another folder, or replace it with --force")
+        elif out.exists() and any(not path.name.startswith(".") for path in out.iterdir()):
+            raise OutputError(f"{out} holds other files: choose a new folder for the bundle")
 
 
 def _write_model(
@@ -146,12 +182,8 @@ def _seal(folder: Path, manifest: Manifest, config: Config, self_contained: bool
 @contextmanager
 def _staged(out: Path, force: bool) -> Iterator[Path]:
     """A scratch folder, whose files move into `out` if the block ends well."""
+    refuse_taken(out, force)
     with writing(out):
-        if (out / MANIFEST_FILE).exists():
-            if not force:
-                raise OutputError(f"{out} is a bundle already: choose another folder, or replace it with --force")
-        elif out.exists() and any(not path.name.startswith(".") for path in out.iterdir()):
-            raise OutputError(f"{out} holds other files: choose a new folder for the bundle")
         out.resolve().parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".export-", dir=out.resolve().parent) as scratch:
             yield Path(scratch)

@@ -75,6 +75,9 @@ def _sets(data: dict[str, Any]) -> list[tuple[str, ...]]:
 
 def _scores(scores: dict[str, Any], config: Config) -> str:
     export = f"At export the graphs matched PyTorch within {scores['export_difference']:.1e}."
+    if "report" in scores:
+        report = f"```text\n{scores['report']}\n```"
+        return f"Measured by `handful-train specialise`, on what it held out:\n\n{report}\n\n{export}"
     if not (epochs := scores["validation"]):
         return f"These weights have no validation score. {export}"
     rows = [

@@ -51,6 +51,9 @@ class StartingWeights(NamedTuple):
     trunk_graph: Path | None = None
     """A run with the same trunk config and image size copies this graph, and so shares its cached features."""
 
+    def record(self) -> dict[str, Any]:
+        return {"name": self.name, "model_id": self.model_id, "data": self.data}
+
 
 @contextmanager
 def claimed(out: Path) -> Iterator[None]:
@@ -78,7 +81,7 @@ def create_run(
 ) -> None:
     data = corpus.record()
     if start:
-        data["init"] = {"name": start.name, "model_id": start.model_id, "data": start.data}
+        data["init"] = start.record()
     trunk = _write_trunk(out, config, start)
     embedder = ImageEncoder(out, trunk, config.data.size, settings, device=device, disk_cache=True)
     input_shape = embedder.embed(corpus.train[0].images[:1]).shape[1:]

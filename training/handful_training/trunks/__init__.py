@@ -11,11 +11,12 @@ from handful_training.parts.kinds import OpenKinds
 from handful_training.trunks.base import TrunkSection
 from handful_training.trunks.hub import HubConfig
 from handful_training.trunks.patches import PatchesConfig
+from handful_training.trunks.specialised import SpecialisedConfig
 from handful_training.trunks.timm import TimmConfig
 from handful_training.trunks.views import Dinov2ViewsConfig, ViewsConfig
 
 TrunkConfig = Annotated[
-    ViewsConfig | Dinov2ViewsConfig | PatchesConfig | HubConfig | TimmConfig,
+    ViewsConfig | Dinov2ViewsConfig | SpecialisedConfig | PatchesConfig | HubConfig | TimmConfig,
     Field(discriminator="kind"),
     OpenKinds("trunk", TrunkSection, ("name",)),
 ]

@@ -1,0 +1,1 @@
+"""`handful-train specialise`: from an archive of labelled images to a bundle for their domain."""
