@@ -16,8 +16,10 @@ from sklearn.linear_model import LogisticRegression
 import handful
 from handful.core.records import TrunkOutput
 from handful.core.settings import Settings
+from handful.heads.sets import SetHead
 from handful.images.decoder import frame
 from handful.inputs import Source, read_support
+from handful_training.data.episodes import episodes
 from tests.live_server import live_server
 from tests.test_shipped_models import SUPPORT, TARGET, TRUTH, examples, load
 
@@ -56,6 +58,15 @@ def test_own_vectors_are_labelled_better_than_by_logistic_regression(model, digi
         ours.append(share_right(result, VALUES[asked]))
         theirs.append(LogisticRegression().fit(DIGITS[shown], VALUES[shown]).score(DIGITS[asked], VALUES[asked]))
     assert np.mean(ours) > np.mean(theirs) + 0.03
+
+
+def test_the_critic_helps_on_vectors_of_few_dimensions(model, digits):
+    gains = []
+    for task in episodes([np.flatnonzero(n == VALUES) for n in range(10)], 3, "skewed", ways=10, targets=200, count=8):
+        result = model.adapt_and_predict(digits[task.support], digits[task.target], labels=task.support_labels)
+        before = np.mean(np.array(result.labels_before_critic) == task.target_labels)
+        gains.append(share_right(result, task.target_labels) - before)
+    assert np.mean(gains) > 0.02
 
 
 def test_own_vectors_give_one_answer_in_any_unit_from_a_file_and_from_a_server(model, client, digits, tmp_path):
@@ -118,10 +129,8 @@ def test_the_answer_does_not_jump_where_the_pile_outgrows_the_critics_sample(mod
 
 
 def test_a_critic_that_keeps_no_fit_reads_a_large_pile_in_passes(model):
-    head = model.pipeline.head.reading((TrunkOutput(name="pixels", width=64),), is_own_network=False)
-    head.manifest = head.manifest.model_copy(
-        update={"outputs": head.manifest.outputs.model_copy(update={"recall": False})}
-    )
+    head = SetHead(model.pipeline.bundle, model.pipeline.device, Settings(), ())
+    head = head.reading((TrunkOutput(name="pixels", width=64),), is_own_network=False)
     rows = DIGITS.astype(np.float32)
     scores = head.predict(head.adapt(rows[:20], VALUES[:20].tolist()), rows[20:620])
     assert (np.abs(scores.after - scores.before).max(1) > 0).all()

@@ -59,6 +59,19 @@ def test_the_pile_comes_from_the_other_camera():
     assert all((task.target[:, 0] == 9 - task.support[0, 0]).all() for task in shot)
 
 
+def test_a_pose_moves_the_images_along_a_few_directions_and_leaves_the_labels():
+    plain, posed = tasks(40, **NO_TRAITS), tasks(40, **NO_TRAITS | {"pose_share": 1})
+    for before, after in zip(plain, posed, strict=True):
+        moves = torch.cat([after.support - before.support, after.target - before.target])
+        assert 1 <= torch.linalg.matrix_rank(moves[:, :32], rtol=1e-4) <= 24
+        assert torch.equal(before.target_labels, after.target_labels)
+
+
+def test_another_encoder_may_have_few_dimensions():
+    widths = {task.support.shape[-1] for task in tasks(60, **NO_TRAITS | {"foreign_share": 1})}
+    assert min(widths) < 8 and max(widths) >= 64
+
+
 def test_tasks_follow_from_their_seed():
     for first, second in zip(tasks(30), tasks(30), strict=True):
         torch.testing.assert_close(first, second)

@@ -10,6 +10,7 @@ from handful.heads.base import Head
 from handful.heads.kernel import KernelHead
 from handful.heads.one_class import OneClassHead
 from handful.heads.patches import PatchHead
+from handful.heads.recall import RecallHead
 from handful.heads.sets import SetHead
 from handful.heads.traced import TracedHead
 from handful.onnx.device import Device
@@ -30,4 +31,5 @@ def open_head(bundle: Bundle, device: Device, settings: Settings, outputs: Seque
             f"the model {bundle.name} has a head of the kind {kind!r}, and this handful knows {', '.join(KINDS)}:"
             " upgrade handful"
         )
-    return KINDS[kind](bundle, device, settings, tuple(outputs))
+    head_type = RecallHead if bundle.manifest.outputs.recall else KINDS[kind]
+    return head_type(bundle, device, settings, tuple(outputs))

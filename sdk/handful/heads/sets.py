@@ -1,47 +1,20 @@
-"""The head of `default`, `fast` and `accurate`. It reads any outputs, and can keep what its critic learns of a pile."""
+"""A head that reads features through their similarities, and so takes any outputs."""
 
-from collections.abc import Iterator, Sequence
 from copy import copy
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
-from handful.bundle.manifest import RECALL_FILE
 from handful.core.errors import LimitError
 from handful.core.records import TrunkOutput
-from handful.core.threads import Watch
-from handful.features.rows import FeatureRow, HeldRow, stack
-from handful.heads.base import Adapted
 from handful.heads.kernel import KernelHead
-from handful.heads.pile import Pile
-from handful.heads.scores import Scores
-from handful.heads.traced import KEPT, TracedState
 from handful.heads.views import READER, SHORT_REACH, neutral_reader, view_columns
-from handful.onnx.graph import Tensor, place
-
-if TYPE_CHECKING:
-    from onnx import ModelProto
+from handful.onnx.graph import place
 
 MOST_VIEWS, MOST_COLUMNS = 40, 1 << 14
-MOST_PAIRS = 1 << 16
-"""Of a target and a class in one run, which bounds the memory."""
-FEW_BESIDE_KEPT = 16
-"""Targets this many times fewer than a kept pile would hardly change the critic's fit, so it is not made again."""
-
-
-@dataclass(frozen=True, eq=False)
-class StateWithPile(TracedState):
-    """Its tensors include the critic's last fit."""
-
-    pile: list[FeatureRow]
-    answers: Scores
-    """The pile's own, so that its images need no second pass."""
 
 
 class SetHead(KernelHead):
-    """The critic reads a sample of a large pile. The other targets are answered from its last fit, each by itself."""
-
     _is_foreign = False
 
     def reading(self, outputs: tuple[TrunkOutput, ...], *, is_own_network: bool) -> Self:
@@ -73,64 +46,3 @@ class SetHead(KernelHead):
         reader = self.reader_weights
         scales = np.bincount(reader["columns"].ravel(), reader["scale"].ravel()).astype(np.float32)
         return scales / (np.sqrt(features.var(0).mean() / 2) or 1) if self._is_foreign else scales
-
-    def pass_size(self, adapted: Adapted) -> int:
-        return min(self.manifest.accepts.targets_per_pass, max(1, MOST_PAIRS // adapted.ways))
-
-    def with_pile(self, adapted: Adapted, rows: Sequence[FeatureRow], watch: Watch) -> Adapted:
-        if not self.manifest.outputs.recall:
-            return super().with_pile(adapted, rows, watch)
-        pile, state = Pile(rows), adapted.state
-        sample = pile.values(pile.ordered[: self.pass_size(adapted)])
-        answers, kept = self._read(adapted, sample, watch)
-        state = StateWithPile(state.tensors | kept, state.groups, None, [HeldRow(row, None) for row in sample], answers)
-        size = sample.nbytes + sum(tensor.tensor_size_in_bytes() for tensor in kept.values())
-        return replace(adapted, state=state, nbytes=adapted.nbytes + size)
-
-    def scored_passes(
-        self, adapted: Adapted, pile: Pile, transductive: bool, watch: Watch
-    ) -> Iterator[tuple[list[int], Scores]]:
-        if not self.manifest.outputs.recall:  # Another critic keeps no fit, so it reads the pile in passes.
-            yield from super().scored_passes(adapted, pile, transductive, watch)
-            return
-        size, places, kept = self.pass_size(adapted), pile.ordered, adapted.state.tensors
-        earlier = adapted.state.pile if isinstance(adapted.state, StateWithPile) else []
-        if transductive and FEW_BESIDE_KEPT * len(places) > len(earlier):
-            sample, places = places[:size], places[size:]
-            filling = [row for row in earlier if row.digest() not in pile.place_of][: size - len(sample)]
-            features = np.concatenate([pile.values(sample), stack(filling)]) if filling else pile.values(sample)
-            scores, kept = self._read(adapted, features, watch)
-            yield sample, scores.at(np.arange(len(sample)))
-        elif not earlier:
-            yield from super().scored_passes(adapted, pile, False, watch)
-            return
-        for start in range(0, len(places), size):
-            features = pile.values(part := places[start : start + size])
-            inputs = {"target": features, **adapted.state.tensors, **kept, **self.weights}
-            outputs = self.graph(RECALL_FILE, small_only=len(part) == 1).run(inputs, watch=watch)
-            yield part, self.scores_of(adapted, features, _on_host(outputs))
-        if earlier and kept is adapted.state.tensors:
-            places, numbers = pile.shared_with(earlier)
-            yield places, adapted.state.answers.at(numbers)
-
-    def as_onnx(self, adapted: Adapted) -> tuple["ModelProto", dict[str, np.ndarray]]:
-        import onnx
-
-        graph, constants = super().as_onnx(adapted)
-        if isinstance(adapted.state, StateWithPile):
-            graph = onnx.load(self.bundle.folder / RECALL_FILE, load_external_data=False)
-            swapped = {"before": "after", "after": "before", "unknown_before": "unknown", "unknown": "unknown_before"}
-            for names in (names for node in graph.graph.node for names in (node.input, node.output)):
-                names[:] = [swapped.get(name, name) for name in names]
-        return graph, constants
-
-    def _read(self, adapted: Adapted, features: np.ndarray, watch: Watch) -> tuple[Scores, dict[str, Tensor]]:
-        """The critic's answers for these targets, and its last fit."""
-        graph = self.predict_graph(True, len(adapted.state.groups.faces), len(features), adapted.ways)
-        names = [name for name in graph.output_shapes if name.startswith(KEPT)]
-        outputs = graph.run({"target": features, **adapted.state.tensors, **self.weights}, names, watch)
-        return self.scores_of(adapted, features, _on_host(outputs)), {name: outputs[name] for name in names}
-
-
-def _on_host(outputs: dict[str, Tensor]) -> dict[str, np.ndarray]:
-    return {name: tensor.numpy().copy() for name, tensor in outputs.items() if not name.startswith(KEPT)}

@@ -18,8 +18,8 @@ from handful.features.rows import FeatureRow, HeldRow, columns_of, stack, unit
 from handful.heads.base import Adapted, Fit, Head
 from handful.heads.nearest import NEAREST, NOBODY
 from handful.heads.pile import Pile
+from handful.heads.recall import FEW_BESIDE_KEPT
 from handful.heads.scores import Scores
-from handful.heads.sets import FEW_BESIDE_KEPT
 from handful.onnx.graph import Graph
 
 if TYPE_CHECKING:

@@ -16,8 +16,8 @@ from handful.core.records import LEVEL_OUTPUT
 from handful.core.threads import Progress, unwatched
 from handful.features.rows import columns_of, row_digest, stack
 from handful.heads.base import Adapted
+from handful.heads.recall import StateWithPile
 from handful.heads.scores import LEAST_PROBABILITY
-from handful.heads.sets import StateWithPile
 from handful.heads.words import WordsState
 from handful.images.decoder import DRAFT_MARGIN, LONG_FROM, REDUCING_GAP
 from handful.inputs import Support

@@ -63,13 +63,20 @@ def claimed(out: Path) -> Iterator[None]:
         others = [path for path in out.iterdir() if not path.name.startswith(".") and path.name != EMBED_FILE]
         if others and not is_run(out):
             raise OutputError(f"{out} holds other files and no run: give --out a new folder")
-        lock = FileLock(out / LOCK_FILE)
+    with locked(out):
+        yield
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    lock = FileLock(folder / LOCK_FILE)
+    with writing(folder):
         try:
             lock.acquire(timeout=0)
         except Timeout as error:
-            raise OutputError(f"another command is training {out}: stop it, or give --out another folder") from error
+            raise OutputError(f"another command is training {folder}: stop it, or choose another folder") from error
     try:
-        for draft in out.glob(".*.part"):  # left by a kill in mid-write
+        for draft in folder.glob(".*.part"):  # left by a kill in mid-write
             draft.unlink()
         yield
     finally:

@@ -3,20 +3,19 @@
 import math
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
 from pydantic import BaseModel
 from torch import nn
 
-from handful.core.errors import OutputError
 from handful.core.files import writing
 from handful.core.terminal import progress_bar, say
 from handful_training.runs.checkpoint import Checkpoint
+from handful_training.runs.setup import LOCK_FILE, locked
 from handful_training.specialising.verdict import Verdict
 
-CHECKPOINT_FILE, LOCK_FILE = ".specialising.safetensors", ".specialising.lock"
+CHECKPOINT_FILE = ".specialising.safetensors"
 CHECKPOINT_SECONDS, LEAST_UPDATES = 15, 3
 
 
@@ -86,18 +85,13 @@ def working_in(folder: Path) -> Iterator[None]:
     """Keeps other commands out. The checkpoint goes if the block ends well, and so does a folder that is left empty."""
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder / LOCK_FILE)
-        try:
-            lock.acquire(timeout=0)
-        except Timeout as error:
-            raise OutputError(f"another command is writing {folder}: stop it, or choose another folder") from error
-    try:
-        for draft in folder.glob(".*.part"):  # left by a kill in mid-write
-            draft.unlink()
+    with ExitStack() as afterwards, locked(folder):
+        afterwards.callback(_tidy, folder)
         yield
         (folder / CHECKPOINT_FILE).unlink(missing_ok=True)
-    finally:
-        lock.release()
-        (folder / LOCK_FILE).unlink(missing_ok=True)
-        if not any(folder.iterdir()):
-            folder.rmdir()
+
+
+def _tidy(folder: Path) -> None:
+    (folder / LOCK_FILE).unlink(missing_ok=True)
+    if not any(folder.iterdir()):
+        folder.rmdir()
