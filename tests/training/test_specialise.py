@@ -74,12 +74,12 @@ def default():
 def specialised(letters, tmp_path_factory):
     """Stopped in mid-training and resumed. So short a run need not pay, so it is told that it did."""
     out, save, compare = tmp_path_factory.mktemp("bundles") / "letters", course.Course.save, specialise.compare
-    seen = SimpleNamespace(stages=[])
+    seen = SimpleNamespace()
 
     def save_and_stop(self):
         save(self)
-        seen.stages.append([*self.findings.stages][-1])
-        if seen.stages == [specialise.FIRST, specialise.TUNING]:
+        seen.stages = self.findings.stages
+        if self.is_done(specialise.TUNING) and not hasattr(seen, "left"):
             raise KeyboardInterrupt
 
     def compare_and_pay(*arguments):
@@ -101,7 +101,7 @@ def specialised(letters, tmp_path_factory):
 def test_a_stopped_run_leaves_no_bundle_and_resumes_without_repeating_a_stage(specialised, default):
     assert specialised.left == [course.CHECKPOINT_FILE]
     assert not list(specialised.folder.glob(".*"))
-    assert specialised.stages.count(specialise.FIRST) == specialised.stages.count(specialise.TUNING) == 1
+    assert [stage.updates for stage in specialised.stages.values()] == [course.LEAST_UPDATES] * 5
     ours, general = (model.pipeline.head.host_weights for model in (specialised.model, default))
     for name in ("backbone.gates.read.weight", "critic.first_state.weight"):
         assert 0 < np.abs(ours[name] - general[name]).max() < 0.01
