@@ -36,7 +36,7 @@ FIRST, SECOND, LAST = "training the network", "training it further", "training i
 TUNING, RETUNING = "meta-training", "meta-training further"
 SHARES = {FIRST: 0.12, TUNING: 0.14, SECOND: 0.35, RETUNING: 0.17}
 """Of the time that is left when each begins. The last stage takes the rest."""
-MOST_EPOCHS, MOST_META_UPDATES, EXPORT_SECONDS = 60, 250, 12
+MOST_EPOCHS, MOST_META_UPDATES, EXPORT_SECONDS = 60, 250, 20
 
 
 def specialise(
