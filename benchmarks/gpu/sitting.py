@@ -3,6 +3,7 @@
 import json
 import sys
 import time
+from collections import defaultdict
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -49,7 +50,10 @@ class Sitting:
         sets = list(dict.fromkeys([*run.record.data["test"], *config.data.leave_out]))
         request = EvaluationRequest(tasks=4 if self.rehearsal else job.tasks, sets=sets, baselines=())
         report = evaluate([self.folder], data.with_name(job.test_data or job.data), request, device)
-        accuracies = {each.set: each.accuracies[self.folder].after.round(2).tolist() for each in report.conditions}
+        by_set = defaultdict(list)  # A model of any shape is tested under several conditions.
+        for each in report.conditions:
+            by_set[each.set].append(each.accuracies[self.folder].after)
+        accuracies = {name: (sum(each) / len(each)).round(2).tolist() for name, each in by_set.items()}
         return result | {"status": "done", "accuracies": accuracies}
 
 
