@@ -11,6 +11,7 @@ from PIL import Image, ImageOps
 import handful
 from handful.bundle import read_bundle
 from handful.heads import KINDS
+from handful.heads.recall import RecallHead
 from handful.images.decoder import decode
 from handful.inputs import Source
 from tests import toy
@@ -31,7 +32,7 @@ def task(request, tmp_path_factory):
     else:
         model = handful.load(toy.write_bundle(tmp_path_factory.mktemp("heads") / kind, head=kind), "cpu")
         images = toy.support(toy.CLASSES[:ways], shots=4)
-    assert type(model.pipeline.head) is KINDS[kind]
+    assert type(model.pipeline.head) is (RecallHead if model.pipeline.bundle.manifest.outputs.recall else KINDS[kind])
     support = {label: model.embed(examples[1:]) for label, examples in images.items()}
     return model, support, [examples[0] for examples in images.values()]
 

@@ -51,7 +51,8 @@ def specialise(
     """Write the bundle `out`, or go on where an earlier call stopped. The time counts from `started`, or from now."""
     started, settings, place = started or time.monotonic(), Settings.from_environment(), pick_device(device)
     refuse_taken(out, force)
-    torch.set_num_threads(settings.threads)
+    if torch.get_num_threads() > settings.threads:  # torch does not know a container's share of the cores.
+        torch.set_num_threads(settings.threads)
     torch.manual_seed(0)
     with working_in(out):
         embed_on = "auto" if place.type == "cuda" else "cpu"
