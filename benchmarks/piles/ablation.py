@@ -29,12 +29,16 @@ PARTS = {  # the prefixes of the weights that are zeroed
 
 def without(name: str, prefixes: tuple[str, ...]) -> handful.Model:
     model = handful.load(name, device="cpu", cache=True)
+    weights = model.pipeline.head.host_weights
+    return with_weights(model, {key: np.zeros_like(each) for key, each in weights.items() if key.startswith(prefixes)})
+
+
+def with_weights(model: handful.Model, changed: dict[str, np.ndarray]) -> handful.Model:
+    """The same model, changed in place."""
     head = model.pipeline.head
     # Large supports are remembered by the model's id, which no longer stands for these weights.
     head.settings = head.settings.model_copy(update={"adapted_cache_mib": 0})
-    for key, values in head.host_weights.items():
-        if key.startswith(prefixes):
-            head.weights[f"weights.{key}"] = place(np.zeros_like(values), head.device)
+    head.weights |= {f"weights.{key}": place(values, head.device) for key, values in changed.items()}
     return model
 
 

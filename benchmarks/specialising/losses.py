@@ -18,9 +18,9 @@ from benchmarks.specialising.sets import DIVISIONS, divided
 from handful.inputs import read_support
 from handful_training.data.episodes import WAYS, Mix, Rows, choose, episodes
 from handful_training.export.card import markdown_table
-from handful_training.specialising.archive import read_archive
+from handful_training.specialising.archive import read_archive, read_pixels
 from handful_training.specialising.augmentation import harmless_changes
-from handful_training.specialising.network import SmallNetwork, halved
+from handful_training.specialising.network import SmallNetwork
 from handful_training.specialising.supervised import BATCH, SHARPNESS, CosineLoss, train_network
 
 TRAINING_WAYS, TASKS = 4, 100
@@ -43,7 +43,7 @@ class PrototypeLoss(CosineLoss):
 def accuracies(network: SmallNetwork, folder: Path, default: handful.Model) -> np.ndarray:
     """[1, tasks], from one example a class."""
     images = read_support(folder, default.pipeline.settings)
-    pixels = torch.stack([halved(default.pipeline.encoder.decode(source)) for source in images.sources])
+    pixels = read_pixels(images.sources, default.pipeline)
     features = handful.Features.from_array(dict(zip("ab", network.describe(pixels).chunk(2, 1), strict=True)))
     classes = [np.flatnonzero(np.equal(images.class_numbers, number)) for number in range(len(images.classes))]
     tasks = episodes(classes, 1, Mix.SKEWED, ways=min(WAYS, len(classes)), count=TASKS)

@@ -9,12 +9,12 @@ import torch
 from torch.nn import functional
 
 import handful
+from benchmarks.piles.ablation import with_weights
 from handful.heads.views import READER
 from handful.inputs import read_targets
-from handful.onnx.graph import place
-from handful_training.specialising.archive import read_archive
+from handful_training.specialising.archive import read_archive, read_pixels
 from handful_training.specialising.augmentation import harmless_changes
-from handful_training.specialising.network import WIDTH, SmallNetwork, halved
+from handful_training.specialising.network import WIDTH, SmallNetwork
 from handful_training.specialising.supervised import CosineLoss, train_network
 
 
@@ -25,7 +25,7 @@ def fine_tuned_labels(archive: Path, targets: list[Path], default: handful.Model
     read = read_archive(archive, pipeline, 1 << 20)
     loss, every = CosineLoss(len(read.images.classes)), np.arange(len(read.labels))
     train_network(network, loss, read, every, harmless_changes(network, read, every), _shares_of(seconds))
-    pixels = torch.stack([halved(pipeline.encoder.decode(each)) for each in read_targets(targets, pipeline.settings)])
+    pixels = read_pixels(read_targets(targets, pipeline.settings), pipeline)
     means = network.describe(pixels).unflatten(1, (2, -1))[:, 0, -WIDTH:]
     scores = loss.eval().norm(means) @ functional.normalize(loss.classes.weight).T
     return np.array(list(read.images.classes))[scores.argmax(1)]
@@ -33,16 +33,12 @@ def fine_tuned_labels(archive: Path, targets: list[Path], default: handful.Model
 
 def reverted(bundle: Path, default: handful.Model, *, whitening: bool) -> handful.Model:
     """With the default model's whitening, or else with its gates and critic."""
-    model = handful.load(bundle, device="cpu")
-    head = model.pipeline.head
-    # Large supports are remembered by the model's id, which no longer stands for these weights.
-    head.settings = head.settings.model_copy(update={"adapted_cache_mib": 0})
+    model, changed = handful.load(bundle, device="cpu"), {}
     for name, general in default.pipeline.head.host_weights.items():
         if (name.startswith(READER) and not name.endswith("embeddings")) == whitening:
-            further = head.host_weights[name][len(general) :]
-            values = np.concatenate([general, further if whitening else 0 * further])
-            head.weights[f"weights.{name}"] = place(values, head.device)
-    return model
+            further = model.pipeline.head.host_weights[name][len(general) :]
+            changed[name] = np.concatenate([general, further if whitening else 0 * further])
+    return with_weights(model, changed)
 
 
 def _shares_of(seconds: float) -> Iterator[float]:

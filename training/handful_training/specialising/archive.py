@@ -91,9 +91,19 @@ def read_archive(path: Path, default: Pipeline, most_images: int) -> Archive:
     bursts = _bursts(features, labels, digests, default)
     if sum(len(set(bursts[rows])) >= MIN_IN_CLASS for rows in images.class_rows) < 2:
         raise TaskError(f"the images in {path} are near-copies: give {MIN_IN_CLASS} different ones of two classes")
-    pixels = torch.stack(_halved_pixels(images.images, default))
+    pixels = read_pixels(images.images, default)
     digest = hashlib.sha256(b"".join(digests) + labels.tobytes()).hexdigest()
     return Archive(images, torch.from_numpy(features), pixels, labels, bursts, digest)
+
+
+def read_pixels(sources: Sequence[Source], default: Pipeline) -> Tensor:
+    """As the small network is trained on them."""
+    pixels = []
+    with progress_bar("reading their pixels") as progress:
+        for decoded in map_in_threads(default.encoder.decode, sources, default.settings.threads):
+            pixels.append(halved(decoded))
+            progress(len(pixels), len(sources))
+    return torch.stack(pixels)
 
 
 def split_archive(archive: Archive) -> Split:
@@ -153,15 +163,6 @@ def _readable_rows(sources: Sequence[Source], default: Pipeline) -> dict[Source,
     if errors:
         warn(f"left out {counted(len(errors), 'image')}: {listing([str(error) for error in errors], 3)}")
     return rows
-
-
-def _halved_pixels(sources: Sequence[Source], default: Pipeline) -> list[Tensor]:
-    pixels = []
-    with progress_bar("reading their pixels") as progress:
-        for decoded in map_in_threads(default.encoder.decode, sources, default.settings.threads):
-            pixels.append(halved(decoded))
-            progress(len(pixels), len(sources))
-    return pixels
 
 
 def _bursts(features: np.ndarray, labels: Rows, digests: list[bytes], default: Pipeline) -> Rows:
