@@ -49,6 +49,12 @@ class Screen:
     def wait_for(self, selector):
         self.page.evaluate(WAIT_FOR, [selector, PATIENCE_MS])
 
+    def hold_back(self, pattern):
+        """The requests that match from now on. Each waits for its `continue_`."""
+        held = []
+        self.page.route(pattern, lambda route: held.append(route))
+        return held
+
     def settle(self):
         """Until every action is saved and the model has answered."""
         self.wait_for(f"body:has({STILL}):not(:has(.activity))")

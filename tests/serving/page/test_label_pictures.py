@@ -12,15 +12,9 @@ PICTURES = re.compile(r"/image\?")
 A_LONG_GLANCE_MS = 600
 
 
-def hold_back(screen, pattern):
-    held = []
-    screen.page.route(pattern, lambda route: held.append(route))
-    return held
-
-
 def test_no_key_or_button_labels_before_the_pictures_have_loaded(visit, begun):
     screen = opened(visit, begun)
-    held = hold_back(screen, PICTURES)
+    held = screen.hold_back(PICTURES)
     screen.page.reload(wait_until="domcontentloaded")
     screen.wait_for("main[aria-busy=false] .card")
     screen.page.wait_for_timeout(A_LONG_GLANCE_MS)
@@ -44,7 +38,7 @@ def test_no_key_or_button_labels_before_the_pictures_have_loaded(visit, begun):
 
 def test_the_large_view_waits_for_its_own_picture(visit, begun):
     screen = opened(visit, begun)
-    held, first = hold_back(screen, re.compile("size=large")), screen.cards()[0]["name"]
+    held, first = screen.hold_back(re.compile("size=large")), screen.cards()[0]["name"]
     with screen.page.expect_request(re.compile("size=large")):
         screen.press(" ", "Enter", "0")
     screen.saved()

@@ -187,8 +187,11 @@ def test_photos_past_the_servers_limit_are_shrunk_once_the_key_is_given(visit, s
 
 def test_the_example_on_a_phone(visit, server):
     screen = visit(f"{server.url}/playground", **PHONE)
-    screen.button("Load the example").tap()
+    screen.hold_back("**/adapt_and_predict")
+    with screen.page.expect_request("**/adapt_and_predict"):
+        screen.button("Load the example").tap()
     expect(screen.page.locator(".activity")).to_be_in_viewport()
+    screen.page.unroute("**/adapt_and_predict")
     screen.settle()
     assert len(screen.cards()) == len(list((EXAMPLE / "target").iterdir()))
     for part in (".card", ".meter", ".bar .primary"):

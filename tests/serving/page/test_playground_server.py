@@ -45,8 +45,7 @@ def test_images_wait_for_the_server(playground, toy_task, tmp_path):
 
 
 def test_enter_waits_for_a_picture_that_the_server_draws(playground, toy_task, tmp_path):
-    held = []
-    playground.page.route("**/thumbnail", lambda route: held.append(route))
+    held = playground.hold_back("**/thumbnail")
     playground.drop("[data-zone=examples]", toy_task.support)
     expect(playground.page.locator("[data-class]").first).to_be_visible()
     playground.drop("[data-zone=pile]", toy.write(tmp_path / "a.tif", toy.encode(toy.pixels("red", 7), "TIFF")))
