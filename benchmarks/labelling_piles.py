@@ -45,7 +45,7 @@ class Pile:
 
 
 def read_pile(folder: Path, model: handful.Model, work: Path) -> Pile:
-    if not (path := work / f"{folder.name}.features").exists():
+    if not (path := work / f"{folder.name}-{model.name}.features").exists():
         model.embed(folder).save(path)
     features = handful.Features.load(path)
     return Pile(features, np.unique([name.split("/")[0] for name in features.names], return_inverse=True)[1])

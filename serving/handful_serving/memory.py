@@ -14,7 +14,8 @@ from handful.core.errors import BusyError, LimitError
 from handful.core.shared_memory import empty_shared_memories
 from handful.features.mapped import MAX_BYTES_IN_MEMORY
 from handful.features.rows import FEATURE_TYPE
-from handful.heads.recall import FEW_BESIDE_KEPT, MOST_PAIRS
+from handful.heads.pile import FEW_BESIDE_KEPT
+from handful.heads.recall import MOST_PAIRS
 from handful.images.pixels.budget import return_freed_memory
 from handful.inputs import Support
 from handful.onnx.graph import close_idle_sessions

@@ -2,10 +2,25 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from handful.features.rows import FeatureRow, stack
+
+FEW_BESIDE_KEPT = 16
+"""Targets this many times fewer than a kept pile would hardly change what it taught, so it is not read again."""
+
+
+class Reading(NamedTuple):
+    """How a head that keeps a pile gets through new targets."""
+
+    sample: list[int]
+    """The places that it reads together. There are none if what it kept will do."""
+    filling: list[int]
+    """The numbers of the kept pile's rows that fill up that pass."""
+    passes: list[list[int]]
+    """The other places, each of which is answered by itself."""
 
 
 class Pile:
@@ -23,6 +38,12 @@ class Pile:
         """The images that are among `others` too: their places here, and their numbers there."""
         shared = {self.place_of[digest]: n for n, row in enumerate(others) if (digest := row.digest()) in self.place_of}
         return list(shared), np.array([*shared.values()], int)
+
+    def reading(self, kept: Sequence[FeatureRow], size: int, transductive: bool) -> Reading:
+        count = size if transductive and FEW_BESIDE_KEPT * len(self.ordered) > len(kept) else 0
+        sample, others = self.ordered[:count], self.ordered[count:]
+        filling = [n for n, row in enumerate(kept) if row.digest() not in self.place_of][: count - len(sample)]
+        return Reading(sample, filling, [others[start : start + size] for start in range(0, len(others), size)])
 
     def values(self, places: Sequence[int]) -> np.ndarray:
         return stack([self.rows[place] for place in places])

@@ -21,8 +21,6 @@ if TYPE_CHECKING:
 
 MOST_PAIRS = 1 << 16
 """Of a target and a class in one run, which bounds the memory."""
-FEW_BESIDE_KEPT = 16
-"""Targets this many times fewer than a kept pile would hardly change the critic's fit, so it is not made again."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,23 +49,22 @@ class RecallHead(SetHead):
     def scored_passes(
         self, adapted: Adapted, pile: Pile, transductive: bool, watch: Watch
     ) -> Iterator[tuple[list[int], Scores]]:
-        size, places, kept = self.pass_size(adapted), pile.ordered, adapted.state.tensors
+        kept = adapted.state.tensors
         earlier = adapted.state.pile if isinstance(adapted.state, StateWithPile) else []
-        if transductive and FEW_BESIDE_KEPT * len(places) > len(earlier):
-            sample, places = places[:size], places[size:]
-            filling = [row for row in earlier if row.digest() not in pile.place_of][: size - len(sample)]
-            features = np.concatenate([pile.values(sample), stack(filling)]) if filling else pile.values(sample)
+        sample, filling, passes = pile.reading(earlier, self.pass_size(adapted), transductive)
+        if sample:
+            features = stack([*(pile.rows[place] for place in sample), *(earlier[number] for number in filling)])
             scores, kept = self._read(adapted, features, watch)
             yield sample, scores.at(np.arange(len(sample)))
         elif not earlier:
             yield from super().scored_passes(adapted, pile, False, watch)
             return
-        for start in range(0, len(places), size):
-            features = pile.values(part := places[start : start + size])
+        for part in passes:
+            features = pile.values(part)
             inputs = {"target": features, **adapted.state.tensors, **kept, **self.weights}
             outputs = self.graph(RECALL_FILE, small_only=len(part) == 1).run(inputs, watch=watch)
             yield part, self.scores_of(adapted, features, _on_host(outputs))
-        if earlier and kept is adapted.state.tensors:
+        if not sample:
             places, numbers = pile.shared_with(earlier)
             yield places, adapted.state.answers.at(numbers)
 

@@ -18,7 +18,6 @@ from handful.features.rows import FeatureRow, HeldRow, columns_of, stack, unit
 from handful.heads.base import Adapted, Fit, Head
 from handful.heads.nearest import NEAREST, NOBODY
 from handful.heads.pile import Pile
-from handful.heads.recall import FEW_BESIDE_KEPT
 from handful.heads.scores import Scores
 from handful.onnx.graph import Graph
 
@@ -118,23 +117,20 @@ class WordsHead(Head):
         self, adapted: Adapted, pile: Pile, transductive: bool, watch: Watch
     ) -> Iterator[tuple[list[int], Scores]]:
         state: WordsState = adapted.state
-        size, places, kept = _pass_size(adapted), pile.ordered, state.kept
-        heard = self._heard(state, pile.rows, transductive, watch)
-        if transductive and FEW_BESIDE_KEPT * len(places) > len(state.pile):
-            sample, places = places[:size], places[size:]
-            features, known = pile.values(sample), heard.at(np.array(sample))
-            others = [n for n, row in enumerate(state.pile) if row.digest() not in pile.place_of][: size - len(sample)]
-            if others and state.pile_heard:
-                features = np.concatenate([features, stack([state.pile[n] for n in others])])
-                known = Scores.join([known, state.pile_heard.at(np.array(others))])
+        kept, heard = state.kept, self._heard(state, pile.rows, transductive, watch)
+        sample, filling, passes = pile.reading(state.pile, _pass_size(adapted), transductive)
+        if sample:
+            features = stack([*(pile.rows[place] for place in sample), *(state.pile[number] for number in filling)])
+            known = heard.at(np.array(sample))
+            if filling and state.pile_heard:
+                known = Scores.join([known, state.pile_heard.at(np.array(filling))])
             scores, kept = self._read(state, features, known, watch)
             yield sample, scores.at(np.arange(len(sample)))
-        for start in range(0, len(places), size):
-            part = places[start : start + size]
+        for part in passes:
             features, known = pile.values(part), heard.at(np.array(part))
             after = None if kept is state.plain else self._recall(kept, features, known.after, known.unknown, watch)
             yield part, self._scores(state, features, known, after, watch)
-        if state.answers and kept is state.kept:
+        if state.answers and not sample:
             places, numbers = pile.shared_with(state.pile)
             yield places, state.answers.at(numbers)
 
