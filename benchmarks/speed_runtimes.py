@@ -3,7 +3,7 @@
     pip install -e '.[dev]' openvino nncf && pip uninstall openvino-telemetry    # in an environment of its own
     python -m benchmarks.speed_runtimes --data FOLDER_OF_SETS [--model default|fast] [--images N] [--tasks N]
 
-All take turns on one thread, and the times are CPU times. The peers label by logistic regression.
+All take turns on one thread, and the times are CPU times. The peers merge no tokens, and label by logistic regression.
 """
 
 import sys
@@ -20,7 +20,7 @@ from transformers import AutoModel
 
 import handful
 from benchmarks import speed_turns
-from benchmarks.speed_turns import Trunk, accuracies, decoded, difference, graph_file, head_of, in_onnx_runtime
+from benchmarks.speed_turns import Trunk, accuracies, decoded, difference, head_of, in_onnx_runtime
 from handful.bundle.int8.editor import Editor
 from handful.features.rows import columns_of
 from handful.inputs import list_classes
@@ -83,20 +83,20 @@ def regression(columns: np.ndarray | slice, standardised: bool, c: float) -> spe
 
 
 def main() -> None:
-    options = speed_turns.options_of(__doc__)
+    options = speed_turns.parser_of(__doc__).parse_args()
     if find_spec("openvino_telemetry"):
         sys.exit("OpenVINO would send usage data: pip uninstall openvino-telemetry")
     model = handful.load(options.model, "cpu")
-    encoder, exact = model.pipeline.encoder, graph_file(model, "float32")
+    encoder, exact = model.pipeline.encoder, speed_turns.whole_graph(model, "float32")
     unscored = [each[-1] for folder in sorted(options.data.glob("*/")) for each in [*list_classes(folder).values()][:3]]
     trunks = {
-        "handful": in_onnx_runtime(graph_file(model, "int8")),
+        "handful": in_onnx_runtime(speed_turns.own_graph(model)),
         "OpenVINO, int8": in_openvino(exact, encoder.size, decoded(model, unscored)),
         "OpenVINO, bfloat16": in_openvino(exact, encoder.size, None),
         "PyTorch, bfloat16": in_pytorch(),
     }
     turns = speed_turns.take_turns(model, trunks | {"limit": limit(exact)}, options)
-    print("Our speed, as a share of the limit:", turns.speed_up("handful", "limit"))
+    print("Our speed, as a share of the whole trunk's limit:", turns.speed_up("handful", "limit"))
     ours = accuracies(head_of(model), turns.features["handful"], turns.features["handful"], options.tasks)
     print(f"Our accuracy: {ours.mean():.2f}, and error: {turns.error('handful'):.3f}")
 

@@ -1,37 +1,53 @@
-"""Compare a model's int8 trunk with plain dynamic int8, as ONNX Runtime's own quantizer makes it.
+"""Compare a model's int8 trunk with the whole trunk in plain dynamic int8, as ONNX Runtime's own quantizer makes it.
 
-    python -m benchmarks.speed_trunks --data FOLDER_OF_SETS [--model M] [--images N] [--tasks N]
+    python -m benchmarks.speed_trunks --data FOLDER_OF_SETS [--model M] [--images N] [--tasks N] [--smaller PIXELS]
 
-The two take turns on one thread, and the times are CPU times.
+The trunks take turns on one thread, and the times are CPU times.
 """
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+from PIL import Image
+
 import handful
-from benchmarks.speed_turns import accuracies, difference, graph_file, head_of, in_onnx_runtime, options_of, take_turns
+from benchmarks import speed_turns
+from benchmarks.speed_turns import Trunk, accuracies, difference, head_of, in_onnx_runtime, own_graph, whole_graph
+
+
+def on_fewer_pixels(model: handful.Model, size: int) -> Trunk:
+    trunk = in_onnx_runtime(whole_graph(model, "int8", size))
+    return lambda images: trunk(np.stack([Image.fromarray(each).resize((size, size)) for each in images]))
 
 
 def main() -> None:
     from onnxruntime.quantization import quantize_dynamic  # After handful, which turns its telemetry off.
 
-    options = options_of(__doc__)
+    parser = speed_turns.parser_of(__doc__)
+    parser.add_argument("--smaller", type=int, help="also run the whole trunk on images of this size")
+    options = parser.parse_args()
     model = handful.load(options.model, "cpu")
     with TemporaryDirectory() as scratch:
-        plain = Path(scratch, "plain.onnx")
-        exact = graph_file(model, "float32")
+        exact, plain = whole_graph(model, "float32"), Path(scratch, "plain.onnx")
         quantize_dynamic(exact, plain, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True)
-        trunks = {"plain": in_onnx_runtime(plain), "ours": in_onnx_runtime(graph_file(model, "int8"))}
-    turns = take_turns(model, trunks, options)
-    print("Speed-up of the trunk:", turns.speed_up("ours", "plain"))
-    print("From files to features:", turns.speed_up("ours", "plain", with_decoding=True))
-    print(f"Error: {turns.error('ours'):.3f}, and {turns.error('plain'):.3f} in plain int8")
+        trunks = {"plain": in_onnx_runtime(plain), "ours": in_onnx_runtime(own_graph(model))}
+    if options.smaller:
+        trunks["smaller"] = on_fewer_pixels(model, options.smaller)
+    turns, head = speed_turns.take_turns(model, trunks, options), head_of(model)
+    theirs = turns.features["plain"]
+    print(f"Error in plain int8: {turns.error('plain'):.3f}")
     if options.tasks:
-        head, ours, theirs = head_of(model), turns.features["ours"], turns.features["plain"]
         baseline = accuracies(head, theirs, theirs, options.tasks)
         print(f"Accuracy in plain int8: {baseline.mean():.2f}")
-        for name, examples in {"Ours": ours, "Ours, with the examples in plain int8": theirs}.items():
-            print(f"{name}:", difference(accuracies(head, examples, ours, options.tasks), baseline))
+    for name in list(trunks)[1:]:
+        print(f"{name}, from files to features:", turns.speed_up(name, "plain", with_decoding=True))
+        print(f"{name}, error: {turns.error(name):.3f}")
+        features = turns.features[name]
+        for whose, examples in {"its own": features, "plain": theirs}.items() if options.tasks else ():
+            scores = accuracies(head, examples, features, options.tasks)
+            worst = (scores - baseline).min()
+            print(f"{name}, with {whose} examples: {difference(scores, baseline)}, and {worst:+.1f} on the worst set")
 
 
 if __name__ == "__main__":

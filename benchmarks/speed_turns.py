@@ -5,16 +5,20 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from scipy import stats
 
 import handful
+from handful.bundle.manifest import EMBED_FILE
 from handful.bundle.trunk import embed_graph
 from handful.features.rows import HeldRow
 from handful.inputs import list_classes
 from handful.onnx.graph import Graph
+from handful_training.recipes.config import Config
 
 WAYS, SHOTS = 5, 2
 Trunk = Callable[[np.ndarray], np.ndarray]
@@ -41,7 +45,7 @@ class Turns:
         return "{:.2f} ({:.2f} to {:.2f})".format(*np.percentile(ratios, [50, 25, 75]))
 
     def error(self, name: str) -> float:
-        """The distance from the float32 features, as a share of that between two images of one set."""
+        """The distance from the whole trunk's float32 features, as a share of that between two images of one set."""
         squares = []
         for exact, rounded in zip(self.features["float32"], self.features[name], strict=True):
             exact = exact[:, 0]
@@ -49,19 +53,29 @@ class Turns:
         return float(np.sqrt(np.mean(squares)))
 
 
-def options_of(description: str | None) -> argparse.Namespace:
+def parser_of(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, required=True, help="a folder of sets, each of class folders")
     parser.add_argument("--model", default="default")
     parser.add_argument("--images", type=int, default=20, help="of each class")
     parser.add_argument("--tasks", type=int, default=30, help="for each set")
-    return parser.parse_args()
+    return parser
 
 
-def graph_file(model: handful.Model, precision: str) -> Path:
-    bundle, cache = model.pipeline.bundle, model.pipeline.settings.cache
-    trunk = bundle.manifest.trunk.model_copy(update={"precision": precision})
-    return embed_graph(bundle.folder, trunk, cuda=False, cache=cache)
+def own_graph(model: handful.Model) -> Path:
+    return model.pipeline.encoder.graph_file(cuda=False)
+
+
+@cache
+def whole_graph(model: handful.Model, precision: str, size: int | None = None) -> Path:
+    """The model's trunk without any merging of tokens, for images of its own size or of another."""
+    bundle, size = model.pipeline.bundle, size or model.pipeline.encoder.size
+    config = Config.model_validate(bundle.manifest.config).trunk
+    with TemporaryDirectory() as folder:
+        trunk = config.model_copy(update={"precision": precision, "merging": None}).write(
+            size, Path(folder, EMBED_FILE)
+        )
+        return embed_graph(Path(folder), trunk, cuda=False, cache=model.pipeline.settings.cache, size=size)
 
 
 def in_onnx_runtime(path: Path) -> Trunk:
@@ -76,7 +90,7 @@ def decoded(model: handful.Model, sources: list) -> np.ndarray:
 
 def take_turns(model: handful.Model, trunks: dict[str, Trunk], options: argparse.Namespace) -> Turns:
     """The float32 trunk reads the first image of each class."""
-    turns, exact = Turns(), in_onnx_runtime(graph_file(model, "float32"))
+    turns, exact = Turns(), in_onnx_runtime(whole_graph(model, "float32"))
     for trunk in trunks.values():
         trunk(np.zeros((options.images, *[model.pipeline.encoder.size] * 2, 3), np.uint8))
     for folder in sorted(options.data.glob("*/")):

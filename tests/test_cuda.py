@@ -80,7 +80,8 @@ def test_the_float16_trunk_gives_the_features_of_float32(name, settings):
     ).embed(images)
     centre = exact.mean(0)  # What all images share would hide an error.
     cosines = (unit(model.pipeline.encoder.embed(images) - centre) * unit(exact - centre)).sum(1)
-    assert cosines.min() > 0.999
+    merges = model.pipeline.bundle.manifest.config["trunk"].get("merging")  # Then rounding can change which tokens do.
+    assert cosines.min() > (0.95 if merges else 0.999)
 
 
 @each_with_a_trunk

@@ -94,7 +94,8 @@ def test_the_graphs_match_pytorch_built_from_the_shipped_config(name, settings):
     np.testing.assert_allclose(scores.after, expected.after.softmax(1), atol=1e-4)
 
 
-def test_the_trunk_matches_transformers(model, settings):
+def test_the_trunk_matches_transformers(settings):
+    model = load("sca")  # Its trunk merges no tokens.
     images = read_targets(TARGET, settings)[:2]
     size = model.pipeline.encoder.size
     pixels = torch.from_numpy(np.stack([decode(image, size, settings) for image in images]))

@@ -88,10 +88,11 @@ def _build(folder: Path, trunk: Trunk, precision: str, size: int | None, scratch
     joined, folded, converted = (scratch / f"{step}.onnx" for step in ("joined", "folded", "converted"))
     onnx.save(joined_graph(folder, trunk), joined)  # Through a file, so that memory holds fewer copies of the weights.
     options = onnxruntime.SessionOptions()
-    # The basic level folds constants and stays portable. The int8 rewrites look for products and sums apart.
+    # The basic level folds constants and stays portable.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.optimized_model_filepath = str(folded)
-    onnxruntime.InferenceSession(joined, options, ["CPUExecutionProvider"], disabled_optimizers=["MatMulAddFusion"])
+    hiding = ["MatMulAddFusion", "TransposeOptimizer"]  # They would hide patterns from the int8 rewrites.
+    onnxruntime.InferenceSession(joined, options, ["CPUExecutionProvider"], disabled_optimizers=hiding)
     if precision == "float32":
         return folded
     if precision == "float16":

@@ -34,18 +34,27 @@ embed (uint8[n, {size}, {size}, 3] pixels) => (float[n, {width}] features) {{
     q0 = MatMul(x, w_q)  q1 = Add(q0, b_q)  q2 = Reshape(q1, to_heads)  q = Transpose <perm = [0, 2, 1, 3]> (q2)
     k0 = MatMul(x, w_k)  k1 = Add(k0, b_k)  k2 = Reshape(k1, to_heads)  k = Transpose <perm = [0, 2, 3, 1]> (k2)
     v0 = MatMul(x, w_v)  v1 = Add(v0, b_v)  v2 = Reshape(v1, to_heads)  v = Transpose <perm = [0, 2, 1, 3]> (v2)
-    scores = MatMul(q, k)  scaled = Mul(scores, scale)  p = Softmax(scaled)  mixed = MatMul(p, v)
+    scores = MatMul(q, k)  scaled = Mul(scores, scale)  {softmax}  mixed = MatMul(p, v)
     o0 = Transpose <perm = [0, 2, 1, 3]> (mixed)  o1 = Reshape(o0, to_tokens)  o2 = MatMul(o1, w_o)  o = Add(o2, b_o)
     middle = Add(start, o)  y = LayerNormalization(middle, g_y, b_y)
     up0 = MatMul(y, w_up)  up = Add(up0, b_up)  hidden = Gelu(up)  {mlp}  m = Add(down, b_down)
     end = Add(middle, m)  z = LayerNormalization(end, g_z, b_z)
     {ending}
 }}"""
+PLAIN_SOFTMAX = "p = Softmax(scaled)"
 POOLED = "features = ReduceMean <keepdims = 0> (z, second)"
 VARIANTS = {
     "plain": {},
     "rescaled tokens": {"mlp": RESCALED_MLP},
     "many tokens": {"size": 36},
+    "merged tokens": {"softmax": "sized = Add(scaled, log_sizes)  p = Softmax(sized)"},
+    **{
+        f"the stream less its mean over {axis}": {
+            "ending": f"mid = ReduceMean(end, {axis})  rest = Sub(end, mid)  both = Add(z, rest)"
+            "  features = ReduceMax <keepdims = 0> (both, second)"
+        }
+        for axis in ("channels", "second")
+    },
     "a last Gemm": {
         "ending": "pooled = ReduceMean <keepdims = 0> (z, second)  features = Gemm <transB = 1> (pooled, w_q, b_q)"
     },
@@ -59,7 +68,7 @@ VARIANTS = {
 each_variant = pytest.mark.parametrize("variant", VARIANTS.values(), ids=VARIANTS)
 
 
-def transformer(size=SIZE, mlp=PLAIN_MLP, ending=POOLED):
+def transformer(size=SIZE, mlp=PLAIN_MLP, ending=POOLED, softmax=PLAIN_SOFTMAX):
     random, tokens = np.random.default_rng(0), (size // PATCH) ** 2
     floats = {f"w_{name}": random.normal(0, WIDTH**-0.5, (WIDTH, WIDTH)) for name in ("q", "k", "v", "o", "up", "down")}
     floats |= {f"b_{name}": random.normal(0, 0.3, WIDTH) for name in ("patch", *"qkvoxyz", "up", "down")}
@@ -67,8 +76,10 @@ def transformer(size=SIZE, mlp=PLAIN_MLP, ending=POOLED):
     floats |= {"kernel": random.normal(0, 0.3, (WIDTH, 3, PATCH, PATCH)), "scale": 0.25, "one": 1}
     floats |= {"mean": [[[124]], [[116]], [[104]]], "deviation": [[[58]], [[57]], [[56]]]}
     integers = {"to_flat": [-1, WIDTH, tokens], "to_heads": [-1, tokens, HEADS, WIDTH // HEADS], "last": [2]}
-    integers |= {"to_tokens": [-1, tokens, WIDTH], "second": [1]}
-    model = onnx.parser.parse_model(TRANSFORMER.format(size=size, width=WIDTH, patch=PATCH, mlp=mlp, ending=ending))
+    integers |= {"to_tokens": [-1, tokens, WIDTH], "second": [1], "channels": [-1]}
+    floats |= {"log_sizes": np.log(random.integers(1, 9, (1, 1, 1, tokens)))}
+    text = TRANSFORMER.format(size=size, width=WIDTH, patch=PATCH, mlp=mlp, ending=ending, softmax=softmax)
+    model = onnx.parser.parse_model(text)
     for constants, kind in ((floats, np.float32), (integers, np.int64)):
         for name, values in constants.items():
             model.graph.initializer.append(onnx.numpy_helper.from_array(np.array(values, kind), name))
@@ -114,7 +125,9 @@ def test_the_int8_graph_is_standard_onnx_and_near_float32(variant, tmp_path):
     assert (np.linalg.norm(run(model, pixels) - expected, axis=1) < 0.03 * np.linalg.norm(expected, axis=1)).all()
 
 
-@pytest.mark.parametrize(("name", "products"), [("plain", 9), ("many tokens", 8), ("a last Gemm", 10)])
+@pytest.mark.parametrize(
+    ("name", "products"), [("plain", 9), ("merged tokens", 9), ("many tokens", 8), ("a last Gemm", 10)]
+)
 def test_the_products_become_int8(name, products, tmp_path):
     assert operators(in_int8(VARIANTS[name], tmp_path))["MatMulInteger"] == products
 
@@ -143,15 +156,30 @@ def test_no_bytes_can_overflow_with_the_rounded_weights():
     assert np.abs(rounded).max() == 127 and 255 * np.abs(rounded[0] + rounded[1]).max() < 2**15
 
 
-@pytest.mark.parametrize(("name", "blocks", "count"), [("fast", 12, 12), ("detail", 8, 2)])
-def test_a_shipped_trunk_is_all_int8_and_nearer_float32_than_plain_int8(name, blocks, count, settings, tmp_path):
+def shipped(name, count, settings):
+    """Its graphs in float32 and in int8, and the pixels of some photos."""
     bundle = open_bundle(name, settings)
     trunks = (bundle.manifest.trunk.model_copy(update={"precision": each}) for each in ("float32", "int8"))
     exact, ours = (embed_graph(bundle.folder, trunk, cuda=False, cache=settings.cache) for trunk in trunks)
+    sources = read_targets(example_pile()[:count], settings)
+    return exact, ours, [decode(source, bundle.manifest.preprocessing.size, settings) for source in sources]
+
+
+@pytest.mark.parametrize(("name", "blocks", "count"), [("sca", 12, 12), ("detail", 8, 2)])
+def test_a_shipped_trunk_is_all_int8_and_nearer_float32_than_plain_int8(name, blocks, count, settings, tmp_path):
+    exact, ours, pixels = shipped(name, count, settings)
     assert operators(onnx.load(ours))["MatMulInteger"] == 1 + 8 * blocks
     plain = tmp_path / "plain.onnx"
     quantize_dynamic(exact, plain, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True)
-    sources = read_targets(example_pile()[:count], settings)
-    pixels = [decode(source, bundle.manifest.preprocessing.size, settings) for source in sources]
     expected = run(exact, pixels)
     assert np.linalg.norm(run(ours, pixels) - expected) < np.linalg.norm(run(plain, pixels) - expected)
+
+
+@pytest.mark.parametrize(("name", "merges"), [("default", 2), ("fast", 3)])
+def test_a_merging_trunk_gets_every_rewrite_and_stays_near_float32(name, merges, settings):
+    """Any rounding changes which tokens merge, so a finer one need not be nearer."""
+    exact, ours, pixels = shipped(name, 12, settings)
+    counts, expected = operators(onnx.load(ours)), run(exact, pixels)
+    assert counts["MatMulInteger"] == 1 + 8 * 12 + 2 * merges
+    assert counts["LayerNormalization"] == 4  # Those of the views. The blocks' are RMS norms.
+    assert np.linalg.norm(run(ours, pixels) - expected) < 0.25 * np.linalg.norm(expected - np.roll(expected, 1, 0))

@@ -52,10 +52,16 @@ class Transformer:
         square = places.T.reshape(self.width, self.pretrained_grid, self.pretrained_grid)
         return patches + (resize @ square @ resize.T).flatten(1).T
 
-    def attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        query, key, value = (each.unflatten(2, (self.heads, -1)).transpose(1, 2) for each in (query, key, value))
-        attention = (query @ key.transpose(2, 3) * (self.width // self.heads) ** -0.5).softmax(-1)
-        return (attention @ value).transpose(1, 2).flatten(2)
+    def attention(self, query: Tensor, key: Tensor, log_sizes: Tensor | None = None) -> Tensor:
+        """[B, heads, queries, keys]. `log_sizes` make a merged token count for all of its members."""
+        scores = self._by_head(query) @ self._by_head(key).transpose(2, 3) * (self.width // self.heads) ** -0.5
+        return (scores if log_sizes is None else scores + log_sizes).softmax(-1)
+
+    def attend(self, query: Tensor, key: Tensor, value: Tensor, log_sizes: Tensor | None = None) -> Tensor:
+        return (self.attention(query, key, log_sizes) @ self._by_head(value)).transpose(1, 2).flatten(2)
+
+    def _by_head(self, tokens: Tensor) -> Tensor:
+        return tokens.unflatten(2, (self.heads, -1)).transpose(1, 2)
 
     def feed_forward(
         self, inputs: Tensor, weights: Weights, activation: Callable[[Tensor], Tensor], scale: Tensor | None = None

@@ -21,12 +21,16 @@ from handful.bundle.weights import fetch_weights
 from handful.core.records import PLAIN_OUTPUTS, TrunkOutput
 from handful_training.onnx_graph import export
 from handful_training.trunks.base import TrunkSection
+from handful_training.trunks.dinov2 import BLOCKS, Dinov2
+from handful_training.trunks.merging import SHARES_LEFT, Merging, Tokens, corrected, learned_weights, merged
 from handful_training.trunks.plain import Plain
 from handful_training.trunks.records import DINOV2_SMALL, RECORDS, TrunkRecord
 from handful_training.trunks.transformer import Weights, part
 
 OPSET = 20
 """The first with a GELU operator."""
+LEARNED = "learned."
+"""Among a network's weights, the prefix of those that merging adds."""
 WINDOWS = {  # Gaussian windows as (x, y, standard deviation), in frame widths from the centre
     "centre": (0.0, 0.0, 0.2),
     "core": (0.0, 0.0, 0.11),
@@ -65,9 +69,13 @@ class _ViewsSection(TrunkSection):
         return (*first.outputs, *further, *(PLAIN_OUTPUTS if self.plain else ()))
 
     def write(self, size: int, path: Path) -> Trunk:
-        write_weightless(JoinedViews(self.records, size, self.plain), self.records, size, path)
+        self._write_graph(size, path)
         first, *joined = (record.source for record in self.records)
         return Trunk(source=first, joined=tuple(joined), precision=self.precision, outputs=self.outputs)
+
+    def _write_graph(self, size: int, path: Path) -> None:
+        networks = [Views(record, size) for record in self.records]
+        write_weightless(JoinedViews(networks, size, self.plain), self.records, size, path)
 
 
 class ViewsConfig(_ViewsSection):
@@ -86,10 +94,19 @@ class Dinov2ViewsConfig(_ViewsSection):
 
     kind: Literal["dinov2-views"] = "dinov2-views"
     name: ClassVar[str] = DINOV2_SMALL.source.repository
+    merging: Merging | None = None
+    """Which of the later blocks read fewer tokens, to save time."""
 
     @property
     def records(self) -> list[TrunkRecord]:
         return [DINOV2_SMALL]
+
+    def _write_graph(self, size: int, path: Path) -> None:
+        if self.merging is None:
+            return super()._write_graph(size, path)
+        own = {weight_prefix(0) + LEARNED + name: values for name, values in learned_weights(self.merging).items()}
+        views = JoinedViews([MergingViews(size, self.merging)], size, self.plain)
+        return write_weightless(views, self.records, size, path, own=own)
 
 
 class Views(nn.Module):
@@ -136,10 +153,51 @@ class Views(nn.Module):
                 return torch.bmm(self.windows[pooling].expand(patches.shape[0], 1, -1), patches)[:, 0]
 
 
+class MergingViews(Views):
+    """DINOv2-S's, from fewer tokens. Without a `merging` it merges none."""
+
+    network: Dinov2
+
+    def __init__(self, size: int, merging: Merging | None) -> None:
+        super().__init__(DINOV2_SMALL, size)
+        shares = SHARES_LEFT[merging] if merging else {}
+        self.left = {block: max(2, round(share * self.grid**2)) for block, share in shares.items()}
+        self.windows["whole"] = torch.full((1, self.grid**2), self.grid**-2)
+
+    def forward(self, pixels: Tensor, weights: Weights) -> Tensor:
+        learned = {name: values.float() for name, values in part(weights, LEARNED).items()}
+        weights = corrected(weights, learned)
+        _, views = self.through(Tokens(self.first_tokens(pixels, weights)), weights, learned, range(max(self.views)))
+        return views * learned["scale"] + learned["shift"]
+
+    def through(self, tokens: Tokens, weights: Weights, learned: Weights, blocks: range) -> tuple[Tokens, Tensor]:
+        """The tokens after these blocks, and the views on the way."""
+        views = []
+        for block in blocks:
+            if left := self.left.get(block):
+                gain = weights[f"{BLOCKS}{block}.norm1.weight"]
+                tokens = merged(tokens, left, gain, part(learned, f"importance.{block}."))
+            tokens = tokens._replace(values=self.network.block(tokens.values, weights, block, tokens.log_sizes))
+            if poolings := self.views.get(block + 1):
+                normalised = self.network.final_norm(tokens.values, weights)
+                views += [self.merged_view(normalised, tokens.members, weights, pooling) for pooling in poolings]
+        return tokens, torch.cat(views, 1)
+
+    def merged_view(self, tokens: Tensor, members: Tensor | None, weights: Weights, pooling: str) -> Tensor:
+        if members is None or pooling == "class":
+            return self.pooled_view(tokens, weights, pooling)
+        if pooling == "max":
+            return tokens[:, 1:].amax(1)
+        window = self.windows.get(pooling, self.windows["whole"])
+        shares = torch.bmm(window.expand(tokens.shape[0], 1, -1), members[:, 1:])
+        mean = torch.bmm(shares, tokens)
+        return (torch.bmm(shares, (tokens - mean).square()).sqrt() if pooling == "spread" else mean)[:, 0]
+
+
 class JoinedViews(nn.Module):
-    def __init__(self, records: Sequence[TrunkRecord], size: int, plain: bool = False) -> None:
+    def __init__(self, networks: Sequence[Views], size: int, plain: bool = False) -> None:
         super().__init__()
-        self.networks = nn.ModuleList(Views(record, size) for record in records)
+        self.networks = nn.ModuleList(networks)
         self.plain = Plain(size) if plain else None
 
     def forward(self, pixels: Tensor, weights: Weights) -> Tensor:
@@ -148,10 +206,18 @@ class JoinedViews(nn.Module):
 
 
 def write_weightless(
-    module: nn.Module, records: Sequence[TrunkRecord], size: int, path: Path, free_axes: int = 1
+    module: nn.Module,
+    records: Sequence[TrunkRecord],
+    size: int,
+    path: Path,
+    free_axes: int = 1,
+    own: Weights | None = None,
 ) -> None:
-    """The graph's further inputs are named after the hub's tensors that it reads. The pixels' first axes are free."""
-    weights: dict[str, Tensor] = {}
+    """The graph's further inputs are named after the hub's tensors that it reads. The pixels' first axes are free.
+
+    It holds its `own` weights. They are traced as inputs, or the exporter would multiply them out.
+    """
+    weights = dict(own := own or {})
     for number, record in enumerate(records):
         with safe_open(fetch_weights(record.source), "pt") as file:
             names = [name for name in file.keys() if name.startswith(record.network.prefix)]  # noqa: SIM118
@@ -167,4 +233,7 @@ def write_weightless(
         },
         opset_version=OPSET,
     )
+    for value in [value for value in graph.graph.input if value.name in own]:
+        graph.graph.initializer.append(onnx.numpy_helper.from_array(own[value.name].numpy(), value.name))
+        graph.graph.input.remove(value)
     onnx.save(graph, path)

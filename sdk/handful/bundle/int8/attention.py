@@ -34,6 +34,8 @@ class Attention(NamedTuple):
     value: Heads
     output: Heads
     scale: np.ndarray
+    scored: NodeProto
+    """What reads the scaled scores: the softmax, or the sum with the sizes of merged tokens before it."""
     softmax: NodeProto
     tokens: int
 
@@ -61,7 +63,7 @@ def quantize_attention(graph: Editor) -> None:
         keys, key_step = _to_signed_bytes(graph, attention.key.layer.output, MOST_IN_A_PAIR // 2)
         operands = attention.query.of(graph, queries), attention.key.of(graph, keys), query_zero
         steps = query_step, graph.add("Mul", key_step, attention.scale)
-        attention.softmax.input[0] = integer_product(graph, operands, steps)
+        attention.scored.input[0] = integer_product(graph, operands, steps)
         if attention.tokens <= MOST_TOKENS:
             _quantize_mixing(graph, attention)
 
@@ -108,9 +110,10 @@ def _attentions(graph: Editor) -> Iterator[Attention]:
         return Heads(layer, reshape, transpose) if layer and layer.is_affine else None
 
     for mixing in graph.nodes("MatMul"):
-        if not (chain := graph.makers(mixing.input[0], "Softmax", "Mul", "MatMul")):
+        chains = (graph.makers(mixing.input[0], "Softmax", *sizes, "Mul", "MatMul") for sizes in ([], ["Add"]))
+        if not (chain := next(filter(None, chains), None)):
             continue
-        softmax, scaling, scores = chain
+        softmax, (scored, scaling, scores) = chain[0], chain[-3:]
         query, key = split(scores.input[0], HEADS_FIRST), split(scores.input[1], TOKENS_LAST)
         value, output = split(mixing.input[1], HEADS_FIRST), merged(mixing.output[0])
         scale = graph.constants.get(scaling.input[1])
@@ -120,4 +123,4 @@ def _attentions(graph: Editor) -> Iterator[Attention]:
         is_self_attention = query.layer.input == key.layer.input == value.layer.input
         keeps_shape = graph.shapes[output.layer.input][1:] == shape[1:] and query.layer.bias.size == key.layer.bias.size
         if is_self_attention and keeps_shape and attribute(softmax, "axis", -1) in (-1, 3):
-            yield Attention(query, key, value, output, scale, softmax, tokens=shape[1])
+            yield Attention(query, key, value, output, scale, scored, softmax, tokens=shape[1])

@@ -62,9 +62,21 @@ def _stream(graph: Editor, name: str, layers: dict[str, Linear]) -> tuple[list[N
             elif reader.op_type == "Add" and reader.input[1] in layers and len(graph.readers(reader.input[1])) == 1:
                 sums.append(reader)
                 values.append(reader.output[0])
-            else:
+            elif not _only_centres(graph, reader):
                 return None
     return (sums, norms) if sums else None
+
+
+def _only_centres(graph: Editor, node: NodeProto) -> bool:
+    """Whether it is either node of `x - mean(x)`, over a token's channels."""
+    if node.op_type == "ReduceMean":
+        difference = graph.sole_reader(node.output[0], "Sub")
+        return difference is not None and _only_centres(graph, difference)
+    if node.op_type != "Sub" or not (chain := graph.makers(node.input[1], "ReduceMean")):
+        return False
+    mean, axes = chain[0], graph.constants.get(chain[0].input[-1], ())
+    is_last_axis = np.array_equal(axes, LAST_AXIS) and attribute(mean, "keepdims", 1)
+    return bool(is_last_axis) and mean.input[0] == node.input[0]
 
 
 def _as_rms_norm(graph: Editor, norm: NodeProto) -> None:

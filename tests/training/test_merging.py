@@ -1,0 +1,144 @@
+"""Trunks that merge tokens, and the distilling of their corrections."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+from typer.testing import CliRunner
+
+from handful.bundle import open_bundle
+from handful.bundle.trunk import embed_graph
+from handful.bundle.weights import fetch_weights
+from handful.core.errors import OutputError, SettingsError
+from handful.encoders.image import ImageEncoder
+from handful.images.decoder import decode
+from handful.inputs import read_targets
+from handful.onnx.graph import Graph
+from handful_training.distilling.__main__ import app
+from handful_training.recipes.config import load_config
+from handful_training.trunks.merging import Tokens, learned_weights, merged
+from handful_training.trunks.records import DINOV2_SMALL
+from handful_training.trunks.views import LEARNED, MergingViews, Views
+
+EXAMPLE = Path(__file__).parents[2] / "examples/clothing"
+NETWORK = DINOV2_SMALL.network
+pretrained = cache(lambda: load_file(fetch_weights(DINOV2_SMALL.source)))
+
+
+def random_tokens(seed, *shape):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(seed))
+
+
+def importance(seed, width):
+    shapes = {"hidden.weight": (4, width), "hidden.bias": (4,), "logit.weight": (1, 4), "logit.bias": (1,)}
+    return {name: random_tokens(seed, *shape) / width**0.5 for name, shape in shapes.items()}
+
+
+@torch.no_grad()
+def views(pixels, merging, learned):
+    own = {LEARNED + name: values for name, values in learned.items()}
+    return MergingViews(pixels.shape[1], merging)(pixels, pretrained() | own)
+
+
+@torch.no_grad()
+def errors(pixels, merging, learned):
+    """From the whole trunk's views: with all that was learned, and with the importances alone."""
+    whole = Views(DINOV2_SMALL, pixels.shape[1])(pixels, pretrained())
+    uncorrected = {name: values for name, values in learned.items() if name.startswith("importance.")}
+    uncorrected |= {"scale": torch.ones(1), "shift": torch.zeros(1)}
+    return [(views(pixels, merging, each) - whole).norm() for each in (learned, uncorrected)]
+
+
+def photos(folder, size, count, settings):
+    sources = read_targets(sorted(folder.rglob("*.jpg"))[:count], settings)
+    return sources, torch.from_numpy(np.stack([decode(source, size, settings) for source in sources]))
+
+
+def test_copies_of_a_token_merge_without_changing_what_a_block_makes_of_them():
+    distinct = random_tokens(0, 2, 15, NETWORK.width)
+    # Seven runs of like patches, each around one of the centres, and seven patches that are like no other.
+    tokens = distinct[:, [0, *(number for run in range(1, 8) for number in (run, run, run, run + 7))]]
+    fewer = merged(Tokens(tokens), 14, torch.ones(NETWORK.width), importance(0, NETWORK.width))
+    assert fewer.values.shape[1] == 15
+
+    def after_a_block(values, log_sizes=None):
+        return NETWORK.final_norm(NETWORK.block(values, pretrained(), 6, log_sizes), pretrained())
+
+    expected = after_a_block(tokens)
+    torch.testing.assert_close(
+        fewer.members @ after_a_block(fewer.values, fewer.log_sizes), expected, atol=1e-3, rtol=0
+    )
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_two_merges_lose_no_patch_keep_the_class_token_and_read_one_image_at_a_time(seed):
+    rng = np.random.default_rng(seed)
+    last, middle, patches = np.sort(rng.choice(np.arange(2, 60), 3, replace=False)).tolist()
+    values, gain = random_tokens(seed, 3, 1 + patches, 8), torch.ones(8)
+
+    def twice(values):
+        return merged(merged(Tokens(values), middle, gain, importance(seed, 8)), last, gain, importance(seed, 8))
+
+    tokens = twice(values)
+    sizes = tokens.members.sum(1)
+    assert (tokens.members.sum(2) == 1).all() and (sizes >= 1).all() and (sizes[:, 0] == 1).all()
+    torch.testing.assert_close(tokens.log_sizes.exp()[:, 0, 0], sizes)
+    torch.testing.assert_close(tokens.values[:, 0], values[:, 0] - values[:, 0].mean(1, keepdim=True))
+    torch.testing.assert_close(twice(values[2:]).values, tokens.values[2:])
+
+
+@pytest.mark.parametrize("name", ["default", "fast"])
+def test_a_shipped_graph_is_pytorchs_and_its_corrections_bring_it_nearer_the_whole_trunk(name, settings):
+    bundle, merging = open_bundle(name, settings), load_config(name).trunk.merging
+    size, trunk = bundle.manifest.preprocessing.size, bundle.manifest.trunk.model_copy(update={"precision": "float32"})
+    sources, pixels = photos(EXAMPLE / "target", size, 10, settings)
+    expected = views(pixels, merging, learned_weights(merging))
+    served = ImageEncoder(bundle.folder, trunk, size, settings, device="cpu").embed(sources)
+    np.testing.assert_allclose(served[:, : expected.shape[1]], expected, atol=2e-3)
+    ours, uncorrected = errors(pixels, merging, learned_weights(merging))
+    assert ours < 0.9 * uncorrected
+
+
+def test_the_graph_for_a_gpu_runs_a_batch_and_is_near_float32(settings):
+    bundle, (_, pixels) = open_bundle("fast", settings), photos(EXAMPLE / "target", 140, 4, settings)
+    half = embed_graph(bundle.folder, bundle.manifest.trunk, cuda=True, cache=settings.cache)
+    served = Graph(half, "cpu", threads=1, fixed_shapes=True).run({"pixels": pixels.numpy()})["features"].numpy()
+    expected = views(pixels, "early", learned_weights("early")).numpy()
+    errors = served[:, : expected.shape[1]] - expected
+    assert np.linalg.norm(errors) < 0.2 * np.linalg.norm(expected - np.roll(expected, 1, 0))
+
+
+def test_a_small_subject_keeps_more_tokens_than_its_share_of_the_frame(settings):
+    _, (subject,) = photos(EXAMPLE / "support/shoes", 70, 1, settings)
+    scene = torch.randint(90, 166, (196, 196, 3), generator=torch.Generator().manual_seed(0)).byte()
+    scene[14:84, 112:182] = subject
+    trunk, learned = MergingViews(196, "late"), {name: each.float() for name, each in learned_weights("late").items()}
+
+    def tokens_on_subject(learned):
+        first = Tokens(trunk.first_tokens(scene[None], pretrained()))
+        members = trunk.through(first, pretrained(), learned, range(10))[0].members
+        return len(members[0, 1:].argmax(1).view(14, 14)[1:6, 8:13].unique())
+
+    blind = {name: 0 * values for name, values in learned.items()}
+    assert tokens_on_subject(learned) > tokens_on_subject(blind)
+
+
+def test_distilling_lowers_the_error_and_overwrites_nothing(tmp_path, settings):
+    (config := tmp_path / "small.toml").write_text('extends = "default"\ndata.size = 56')
+    arguments = [str(config), str(EXAMPLE / "support"), str(out := tmp_path / "out.safetensors"), "--updates=20"]
+    CliRunner().invoke(app, arguments, catch_exceptions=False)
+    _, pixels = photos(EXAMPLE / "support", 56, 25, settings)
+    ours, uncorrected = errors(pixels, "late", load_file(out))
+    assert ours < 0.95 * uncorrected
+    with pytest.raises(OutputError, match="exists"):
+        CliRunner().invoke(app, arguments, catch_exceptions=False)
+    with pytest.raises(SettingsError, match="merges no tokens"):
+        CliRunner().invoke(app, ["sca", *arguments[1:]], catch_exceptions=False)
+
+
+def test_an_unknown_merging_names_the_known_ones():
+    with pytest.raises(SettingsError, match="late"):
+        load_config("default", ["trunk.merging=lots"])
