@@ -72,7 +72,7 @@ def whole_graph(model: handful.Model, precision: str, size: int | None = None) -
     bundle, size = model.pipeline.bundle, size or model.pipeline.encoder.size
     config = Config.model_validate(bundle.manifest.config).trunk
     with TemporaryDirectory() as folder:
-        trunk = config.model_copy(update={"precision": precision, "merging": None}).write(
+        trunk = config.model_copy(update={"precision": precision, "merging": False}).write(
             size, Path(folder, EMBED_FILE)
         )
         return embed_graph(Path(folder), trunk, cuda=False, cache=model.pipeline.settings.cache, size=size)

@@ -12,13 +12,12 @@ from typer.testing import CliRunner
 from handful.bundle import open_bundle
 from handful.bundle.trunk import embed_graph
 from handful.bundle.weights import fetch_weights
-from handful.core.errors import OutputError, SettingsError
+from handful.core.errors import OutputError
 from handful.encoders.image import ImageEncoder
 from handful.images.decoder import decode
 from handful.inputs import read_targets
 from handful.onnx.graph import Graph
 from handful_training.distilling.__main__ import app
-from handful_training.recipes.config import load_config
 from handful_training.trunks.merging import Tokens, learned_weights, merged
 from handful_training.trunks.records import DINOV2_SMALL
 from handful_training.trunks.views import LEARNED, MergingViews, Views
@@ -38,18 +37,18 @@ def importance(seed, width):
 
 
 @torch.no_grad()
-def views(pixels, merging, learned):
+def views(pixels, learned):
     own = {LEARNED + name: values for name, values in learned.items()}
-    return MergingViews(pixels.shape[1], merging)(pixels, pretrained() | own)
+    return MergingViews(pixels.shape[1])(pixels, pretrained() | own)
 
 
 @torch.no_grad()
-def errors(pixels, merging, learned):
+def errors(pixels, learned):
     """From the whole trunk's views: with all that was learned, and with the importances alone."""
     whole = Views(DINOV2_SMALL, pixels.shape[1])(pixels, pretrained())
     uncorrected = {name: values for name, values in learned.items() if name.startswith("importance.")}
     uncorrected |= {"scale": torch.ones(1), "shift": torch.zeros(1)}
-    return [(views(pixels, merging, each) - whole).norm() for each in (learned, uncorrected)]
+    return [(views(pixels, each) - whole).norm() for each in (learned, uncorrected)]
 
 
 def photos(folder, size, count, settings):
@@ -90,23 +89,22 @@ def test_two_merges_lose_no_patch_keep_the_class_token_and_read_one_image_at_a_t
     torch.testing.assert_close(twice(values[2:]).values, tokens.values[2:])
 
 
-@pytest.mark.parametrize("name", ["default", "fast"])
-def test_a_shipped_graph_is_pytorchs_and_its_corrections_bring_it_nearer_the_whole_trunk(name, settings):
-    bundle, merging = open_bundle(name, settings), load_config(name).trunk.merging
+def test_the_shipped_graph_is_pytorchs_and_its_corrections_bring_it_nearer_the_whole_trunk(settings):
+    bundle = open_bundle("default", settings)
     size, trunk = bundle.manifest.preprocessing.size, bundle.manifest.trunk.model_copy(update={"precision": "float32"})
     sources, pixels = photos(EXAMPLE / "target", size, 10, settings)
-    expected = views(pixels, merging, learned_weights(merging))
+    expected = views(pixels, learned_weights())
     served = ImageEncoder(bundle.folder, trunk, size, settings, device="cpu").embed(sources)
     np.testing.assert_allclose(served[:, : expected.shape[1]], expected, atol=2e-3)
-    ours, uncorrected = errors(pixels, merging, learned_weights(merging))
+    ours, uncorrected = errors(pixels, learned_weights())
     assert ours < 0.9 * uncorrected
 
 
 def test_the_graph_for_a_gpu_runs_a_batch_and_is_near_float32(settings):
-    bundle, (_, pixels) = open_bundle("fast", settings), photos(EXAMPLE / "target", 140, 4, settings)
+    bundle, (_, pixels) = open_bundle("default", settings), photos(EXAMPLE / "target", 196, 4, settings)
     half = embed_graph(bundle.folder, bundle.manifest.trunk, cuda=True, cache=settings.cache)
     served = Graph(half, "cpu", threads=1, fixed_shapes=True).run({"pixels": pixels.numpy()})["features"].numpy()
-    expected = views(pixels, "early", learned_weights("early")).numpy()
+    expected = views(pixels, learned_weights()).numpy()
     errors = served[:, : expected.shape[1]] - expected
     assert np.linalg.norm(errors) < 0.2 * np.linalg.norm(expected - np.roll(expected, 1, 0))
 
@@ -115,7 +113,7 @@ def test_a_small_subject_keeps_more_tokens_than_its_share_of_the_frame(settings)
     _, (subject,) = photos(EXAMPLE / "support/shoes", 70, 1, settings)
     scene = torch.randint(90, 166, (196, 196, 3), generator=torch.Generator().manual_seed(0)).byte()
     scene[14:84, 112:182] = subject
-    trunk, learned = MergingViews(196, "late"), {name: each.float() for name, each in learned_weights("late").items()}
+    trunk, learned = MergingViews(196), {name: each.float() for name, each in learned_weights().items()}
 
     def tokens_on_subject(learned):
         first = Tokens(trunk.first_tokens(scene[None], pretrained()))
@@ -127,18 +125,10 @@ def test_a_small_subject_keeps_more_tokens_than_its_share_of_the_frame(settings)
 
 
 def test_distilling_lowers_the_error_and_overwrites_nothing(tmp_path, settings):
-    (config := tmp_path / "small.toml").write_text('extends = "default"\ndata.size = 56')
-    arguments = [str(config), str(EXAMPLE / "support"), str(out := tmp_path / "out.safetensors"), "--updates=20"]
+    arguments = [str(EXAMPLE / "support"), str(out := tmp_path / "out.safetensors"), "--size=56", "--updates=20"]
     CliRunner().invoke(app, arguments, catch_exceptions=False)
     _, pixels = photos(EXAMPLE / "support", 56, 25, settings)
-    ours, uncorrected = errors(pixels, "late", load_file(out))
+    ours, uncorrected = errors(pixels, load_file(out))
     assert ours < 0.95 * uncorrected
     with pytest.raises(OutputError, match="exists"):
         CliRunner().invoke(app, arguments, catch_exceptions=False)
-    with pytest.raises(SettingsError, match="merges no tokens"):
-        CliRunner().invoke(app, ["sca", *arguments[1:]], catch_exceptions=False)
-
-
-def test_an_unknown_merging_names_the_known_ones():
-    with pytest.raises(SettingsError, match="late"):
-        load_config("default", ["trunk.merging=lots"])

@@ -165,7 +165,7 @@ def shipped(name, count, settings):
     return exact, ours, [decode(source, bundle.manifest.preprocessing.size, settings) for source in sources]
 
 
-@pytest.mark.parametrize(("name", "blocks", "count"), [("sca", 12, 12), ("detail", 8, 2)])
+@pytest.mark.parametrize(("name", "blocks", "count"), [("fast", 12, 12), ("detail", 8, 2)])
 def test_a_shipped_trunk_is_all_int8_and_nearer_float32_than_plain_int8(name, blocks, count, settings, tmp_path):
     exact, ours, pixels = shipped(name, count, settings)
     assert operators(onnx.load(ours))["MatMulInteger"] == 1 + 8 * blocks
@@ -175,11 +175,10 @@ def test_a_shipped_trunk_is_all_int8_and_nearer_float32_than_plain_int8(name, bl
     assert np.linalg.norm(run(ours, pixels) - expected) < np.linalg.norm(run(plain, pixels) - expected)
 
 
-@pytest.mark.parametrize(("name", "merges"), [("default", 2), ("fast", 3)])
-def test_a_merging_trunk_gets_every_rewrite_and_stays_near_float32(name, merges, settings):
+def test_a_merging_trunk_gets_every_rewrite_and_stays_near_float32(settings):
     """Any rounding changes which tokens merge, so a finer one need not be nearer."""
-    exact, ours, pixels = shipped(name, 12, settings)
+    exact, ours, pixels = shipped("default", 12, settings)
     counts, expected = operators(onnx.load(ours)), run(exact, pixels)
-    assert counts["MatMulInteger"] == 1 + 8 * 12 + 2 * merges
+    assert counts["MatMulInteger"] == 1 + 8 * 12 + 2 * 2  # Each merge has a network of two layers.
     assert counts["LayerNormalization"] == 4  # Those of the views. The blocks' are RMS norms.
     assert np.linalg.norm(run(ours, pixels) - expected) < 0.25 * np.linalg.norm(expected - np.roll(expected, 1, 0))

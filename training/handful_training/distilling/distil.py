@@ -1,4 +1,4 @@
-"""From a sample of images to all that a merging adds to the trunk's weights."""
+"""From a sample of images to all that merging adds to the trunk's weights."""
 
 import torch
 import torch.nn.functional as F
@@ -8,17 +8,16 @@ from handful.bundle.weights import fetch_weights
 from handful_training.distilling.corrections import learned_corrections
 from handful_training.distilling.importance import learned_importances
 from handful_training.distilling.lessons import Sets, lessons_from
-from handful_training.trunks.merging import Merging
 from handful_training.trunks.records import DINOV2_SMALL
 from handful_training.trunks.transformer import Weights
 from handful_training.trunks.views import MergingViews
 
 
-def distilled(merging: Merging, size: int, sets: Sets, updates: int) -> Weights:
+def distilled(size: int, sets: Sets, updates: int) -> Weights:
     """In half precision."""
     torch.manual_seed(0)
-    student, weights = MergingViews(size, merging), load_file(fetch_weights(DINOV2_SMALL.source))
-    lessons = lessons_from(MergingViews(size, None), weights, size, min(student.left), sets)
+    student, weights = MergingViews(size), load_file(fetch_weights(DINOV2_SMALL.source))
+    lessons = lessons_from(MergingViews(size, shares={}), weights, size, min(student.left), sets)
     importances = learned_importances(student, weights, lessons, updates // 3)
     learned = importances | learned_corrections(student, weights, importances, lessons, updates)
     earlier = sum(output.width for output in DINOV2_SMALL.outputs) - lessons.views.shape[1]

@@ -5,7 +5,7 @@ back some of what merging loses. `handful_training.distilling` learns both.
 """
 
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -14,10 +14,8 @@ from torch import Tensor
 
 from handful_training.trunks.transformer import NORM_EPSILON, Weights, linear
 
-Merging = Literal["late", "early"]
-SHARES_LEFT: dict[Merging, dict[int, float]] = {"late": {6: 0.43, 9: 0.26}, "early": {3: 0.55, 6: 0.36, 9: 0.22}}
+SHARES_LEFT = {6: 0.43, 9: 0.26}
 """Of the patches, after these blocks, from 1."""
-LEARNED = Path(__file__).with_name("mergings")
 CENTRES = 0.5
 """Of the tokens that are left, the share that others may join. The rest are those that would lose most by joining."""
 LEAST_IMPORTANCE = 0.5
@@ -33,8 +31,8 @@ class Tokens(NamedTuple):
     """[B, 1, 1, 1 + n], for attention."""
 
 
-def learned_weights(merging: Merging) -> Weights:
-    return load_file(LEARNED / f"{merging}.safetensors")
+def learned_weights() -> Weights:
+    return load_file(Path(__file__).with_suffix(".safetensors"))
 
 
 def corrected(weights: Weights, learned: Weights) -> Weights:

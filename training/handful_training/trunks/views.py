@@ -5,7 +5,7 @@ apart, and early blocks keep the colour and grain that later ones drop. The trun
 model learns which to trust in each task.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal
 
@@ -22,7 +22,7 @@ from handful.core.records import PLAIN_OUTPUTS, TrunkOutput
 from handful_training.onnx_graph import export
 from handful_training.trunks.base import TrunkSection
 from handful_training.trunks.dinov2 import BLOCKS, Dinov2
-from handful_training.trunks.merging import SHARES_LEFT, Merging, Tokens, corrected, learned_weights, merged
+from handful_training.trunks.merging import SHARES_LEFT, Tokens, corrected, learned_weights, merged
 from handful_training.trunks.plain import Plain
 from handful_training.trunks.records import DINOV2_SMALL, RECORDS, TrunkRecord
 from handful_training.trunks.transformer import Weights, part
@@ -94,18 +94,18 @@ class Dinov2ViewsConfig(_ViewsSection):
 
     kind: Literal["dinov2-views"] = "dinov2-views"
     name: ClassVar[str] = DINOV2_SMALL.source.repository
-    merging: Merging | None = None
-    """Which of the later blocks read fewer tokens, to save time."""
+    merging: bool = False
+    """Whether the later blocks read fewer tokens, to save time."""
 
     @property
     def records(self) -> list[TrunkRecord]:
         return [DINOV2_SMALL]
 
     def _write_graph(self, size: int, path: Path) -> None:
-        if self.merging is None:
+        if not self.merging:
             return super()._write_graph(size, path)
-        own = {weight_prefix(0) + LEARNED + name: values for name, values in learned_weights(self.merging).items()}
-        views = JoinedViews([MergingViews(size, self.merging)], size, self.plain)
+        own = {weight_prefix(0) + LEARNED + name: values for name, values in learned_weights().items()}
+        views = JoinedViews([MergingViews(size)], size, self.plain)
         return write_weightless(views, self.records, size, path, own=own)
 
 
@@ -154,13 +154,12 @@ class Views(nn.Module):
 
 
 class MergingViews(Views):
-    """DINOv2-S's, from fewer tokens. Without a `merging` it merges none."""
+    """DINOv2-S's, from fewer tokens."""
 
     network: Dinov2
 
-    def __init__(self, size: int, merging: Merging | None) -> None:
+    def __init__(self, size: int, shares: Mapping[int, float] = SHARES_LEFT) -> None:
         super().__init__(DINOV2_SMALL, size)
-        shares = SHARES_LEFT[merging] if merging else {}
         self.left = {block: max(2, round(share * self.grid**2)) for block, share in shares.items()}
         self.windows["whole"] = torch.full((1, self.grid**2), self.grid**-2)
 
