@@ -15,7 +15,7 @@ MOST_IMAGES, FIRST_READING_BLOCK, WIDTH, BATCH, LEARNING_RATE = 800, 8, 32, 16, 
 def learned_importances(student: MergingViews, weights: Weights, lessons: Lessons, updates: int) -> Weights:
     batches = lessons.tokens[:: len(lessons.tokens) // MOST_IMAGES + 1].split(BATCH)
     seen, attentions = zip(*(_observed(student, weights, batch.float()) for batch in batches), strict=True)
-    learned = {}
+    learned: Weights = {}
     for block in student.left:
         network = _fitted(torch.cat([each[block] for each in seen]), torch.cat(attentions), updates)
         learned |= {f"importance.{block}.{name}": values for name, values in network.items()}
