@@ -20,7 +20,7 @@ from handful.onnx.graph import Graph
 from handful_training.distilling.__main__ import app
 from handful_training.trunks.merging import Tokens, learned_weights, merged
 from handful_training.trunks.records import DINOV2_SMALL
-from handful_training.trunks.views import LEARNED, MergingViews, Views
+from handful_training.trunks.view_networks import LEARNED, MergingViews, Views
 
 EXAMPLE = Path(__file__).parents[2] / "examples/clothing"
 NETWORK = DINOV2_SMALL.network

@@ -9,7 +9,7 @@ from handful_training.distilling.lessons import Lessons
 from handful_training.trunks.dinov2 import BLOCKS
 from handful_training.trunks.merging import Tokens, corrected
 from handful_training.trunks.transformer import Weights
-from handful_training.trunks.views import MergingViews
+from handful_training.trunks.view_networks import MergingViews
 
 RANK, BATCH, LEARNING_RATE, WARM_UP, CLIP_NORM, REPORT_EVERY = 8, 8, 8e-3, 0.03, 0.1, 100
 CLASS_WEIGHT = 5

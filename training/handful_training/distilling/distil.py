@@ -10,7 +10,7 @@ from handful_training.distilling.importance import learned_importances
 from handful_training.distilling.lessons import Sets, lessons_from
 from handful_training.trunks.records import DINOV2_SMALL
 from handful_training.trunks.transformer import Weights
-from handful_training.trunks.views import MergingViews
+from handful_training.trunks.view_networks import MergingViews
 
 
 def distilled(size: int, sets: Sets, updates: int) -> Weights:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from handful_training.distilling.lessons import Lessons
 from handful_training.trunks.merging import importance_logits
 from handful_training.trunks.transformer import Weights
-from handful_training.trunks.views import MergingViews
+from handful_training.trunks.view_networks import MergingViews
 
 MOST_IMAGES, FIRST_READING_BLOCK, WIDTH, BATCH, LEARNING_RATE = 800, 8, 32, 16, 3e-3
 

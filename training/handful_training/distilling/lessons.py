@@ -16,7 +16,7 @@ from handful_training.data.sets import find_sets
 from handful_training.similarity.points import ViewReader
 from handful_training.trunks.merging import Tokens
 from handful_training.trunks.transformer import Weights
-from handful_training.trunks.views import MergingViews
+from handful_training.trunks.view_networks import MergingViews
 
 CLASSES, IMAGES = 8, 4
 """From each set, and from each class."""

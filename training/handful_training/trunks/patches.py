@@ -19,7 +19,8 @@ from handful_training.parts.folding import folded
 from handful_training.trunks.base import TrunkSection
 from handful_training.trunks.records import RECORDS
 from handful_training.trunks.transformer import Weights, part
-from handful_training.trunks.views import Repository, Views, write_weightless
+from handful_training.trunks.view_networks import Views
+from handful_training.trunks.views import Repository, write_weightless
 
 PLAIN_SHARE, PLAIN_WEIGHT = 0.02, 0.1
 """A patch is plain if its texture is under this share of its image's mean. Its weight then falls to as low as this."""
