@@ -12,14 +12,14 @@ FEW_BESIDE_KEPT = 16
 """Targets this many times fewer than a kept pile would hardly change what it taught, so it is not read again."""
 
 
-class Reading(NamedTuple):
+class Passes(NamedTuple):
     """How a head that keeps a pile gets through new targets."""
 
     sample: list[int]
     """The places that it reads together. There are none if what it kept will do."""
     filling: list[int]
     """The numbers of the kept pile's rows that fill up that pass."""
-    passes: list[list[int]]
+    others: list[list[int]]
     """The other places, each of which is answered by itself."""
 
 
@@ -39,11 +39,11 @@ class Pile:
         shared = {self.place_of[digest]: n for n, row in enumerate(others) if (digest := row.digest()) in self.place_of}
         return list(shared), np.array([*shared.values()], int)
 
-    def reading(self, kept: Sequence[FeatureRow], size: int, transductive: bool) -> Reading:
+    def reading(self, kept: Sequence[FeatureRow], size: int, transductive: bool) -> Passes:
         count = size if transductive and FEW_BESIDE_KEPT * len(self.ordered) > len(kept) else 0
         sample, others = self.ordered[:count], self.ordered[count:]
         filling = [n for n, row in enumerate(kept) if row.digest() not in self.place_of][: count - len(sample)]
-        return Reading(sample, filling, [others[start : start + size] for start in range(0, len(others), size)])
+        return Passes(sample, filling, [others[start : start + size] for start in range(0, len(others), size)])
 
     def values(self, places: Sequence[int]) -> np.ndarray:
         return stack([self.rows[place] for place in places])
