@@ -40,9 +40,10 @@ class Pile:
         return list(shared), np.array([*shared.values()], int)
 
     def reading(self, kept: Sequence[FeatureRow], size: int, transductive: bool) -> Passes:
-        count = size if transductive and FEW_BESIDE_KEPT * len(self.ordered) > len(kept) else 0
-        sample, others = self.ordered[:count], self.ordered[count:]
-        filling = [n for n, row in enumerate(kept) if row.digest() not in self.place_of][: count - len(sample)]
+        sample, filling, others = [], [], self.ordered
+        if transductive and FEW_BESIDE_KEPT * len(others) > len(kept):
+            sample, others = others[:size], others[size:]
+            filling = [n for n, row in enumerate(kept) if row.digest() not in self.place_of][: size - len(sample)]
         return Passes(sample, filling, [others[start : start + size] for start in range(0, len(others), size)])
 
     def values(self, places: Sequence[int]) -> np.ndarray:
