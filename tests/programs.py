@@ -50,11 +50,12 @@ class S3Server:
         assert self.process.poll() is None, (self._folder / "weed.log").read_text()
         with suppress(httpx.HTTPError, BaseError, FileNotFoundError):
             httpx.post(f"http://127.0.0.1:{self._ports['filer.port']}/buckets/{BUCKET}/", trust_env=False)
-            options = {"client_options": {"allow_http": True}, "retry_config": {"max_retries": 0}}
+            options = {"client_options": {"allow_http": True, "timeout": "1s"}, "retry_config": {"max_retries": 0}}
             store = S3Store(
                 BUCKET, endpoint=self.url, access_key_id=ACCESS_KEY, secret_access_key=SECRET_KEY, **options
             )
-            return store.put("ready", b"yes")
+            # A new server takes one write, which makes its first volume, and then holds others back for up to 20 s.
+            return store.put("first", b"yes") and store.put("second", b"yes")
 
     def kill(self):
         self.process.kill()
