@@ -95,7 +95,7 @@ def test_the_graphs_match_pytorch_built_from_the_shipped_config(name, settings):
 
 
 def test_the_trunk_matches_transformers(settings):
-    model = load("fast")  # Its trunk merges no tokens.
+    model = load("sca")  # Its trunk merges no tokens.
     images = read_targets(TARGET, settings)[:2]
     size = model.pipeline.encoder.size
     pixels = torch.from_numpy(np.stack([decode(image, size, settings) for image in images]))

@@ -1,11 +1,11 @@
 """Trunks that merge tokens, and the distilling of their corrections."""
 
-from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from safetensors import safe_open
 from safetensors.torch import load_file
 from typer.testing import CliRunner
 
@@ -19,12 +19,16 @@ from handful.inputs import read_targets
 from handful.onnx.graph import Graph
 from handful_training.distilling.__main__ import app
 from handful_training.trunks.merging import Tokens, learned_weights, merged
-from handful_training.trunks.records import DINOV2_SMALL
-from handful_training.trunks.view_networks import LEARNED, MergingViews, Views
+from handful_training.trunks.records import DINOV2_SMALL, SIGLIP2_BASE
+from handful_training.trunks.transformer import part
+from handful_training.trunks.view_networks import LEARNED, Views
 
 EXAMPLE = Path(__file__).parents[2] / "examples/clothing"
-NETWORK = DINOV2_SMALL.network
-pretrained = cache(lambda: load_file(fetch_weights(DINOV2_SMALL.source)))
+
+
+def pretrained(record=DINOV2_SMALL):
+    with safe_open(fetch_weights(record.source), "pt") as file:
+        return {name: file.get_tensor(name) for name in file.keys() if name.startswith(record.network.prefix)}  # noqa: SIM118
 
 
 def random_tokens(seed, *shape):
@@ -39,7 +43,7 @@ def importance(seed, width):
 @torch.no_grad()
 def views(pixels, learned):
     own = {LEARNED + name: values for name, values in learned.items()}
-    return MergingViews(pixels.shape[1])(pixels, pretrained() | own)
+    return Views(DINOV2_SMALL, pixels.shape[1], merging=True)(pixels, pretrained() | own)
 
 
 @torch.no_grad()
@@ -56,20 +60,26 @@ def photos(folder, size, count, settings):
     return sources, torch.from_numpy(np.stack([decode(source, size, settings) for source in sources]))
 
 
-def test_copies_of_a_token_merge_without_changing_what_a_block_makes_of_them():
-    distinct = random_tokens(0, 2, 15, NETWORK.width)
-    # Seven runs of like patches, each around one of the centres, and seven patches that are like no other.
-    tokens = distinct[:, [0, *(number for run in range(1, 8) for number in (run, run, run, run + 7))]]
-    fewer = merged(Tokens(tokens), 14, torch.ones(NETWORK.width), importance(0, NETWORK.width))
-    assert fewer.values.shape[1] == 15
+@pytest.mark.parametrize("record", [DINOV2_SMALL, SIGLIP2_BASE], ids=["dinov2", "siglip"])
+def test_copies_of_a_token_merge_without_changing_the_views(record):
+    trunk, width = Views(record, 7 * record.network.patch), record.network.width
+    # Twelve runs of like tokens, each around one of the centres, and others that are like no other.
+    runs = [number for run in range(1, 13) for number in (run, run + 12, run, run)]
+    tokens = random_tokens(0, 2, 25, width)[:, [0, *runs]]
+    trunk.windows = {name: window[:, : 49 - record.network.class_tokens] for name, window in trunk.windows.items()}
+    weights = part(pretrained(record), record.network.prefix)
+    fewer = merged(Tokens(tokens), 24, torch.ones(width), {})
+    assert fewer.values.shape[1] == 25
+    ours, expected = (trunk.through(each, weights, {}, range(11, 12))[1] for each in (fewer, Tokens(tokens)))
+    torch.testing.assert_close(ours, expected, atol=1e-3, rtol=0)
 
-    def after_a_block(values, log_sizes=None):
-        return NETWORK.final_norm(NETWORK.block(values, pretrained(), 6, log_sizes), pretrained())
 
-    expected = after_a_block(tokens)
-    torch.testing.assert_close(
-        fewer.members @ after_a_block(fewer.values, fewer.log_sizes), expected, atol=1e-3, rtol=0
-    )
+def test_an_outlying_token_is_not_averaged_with_one_that_points_its_way():
+    tokens = random_tokens(0, 1, 41, 64)
+    tokens[0, 1] = 30 * (tokens[0, 2] + 1.7 * tokens[0, 1])
+    blind = {name: 0 * values for name, values in importance(0, 64).items()}
+    ours, theirs = (merged(Tokens(tokens), 30, torch.ones(64), each).members[0] for each in ({}, blind))
+    assert (ours @ ours[1]).sum() == 1 < (theirs @ theirs[1]).sum()
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -89,11 +99,14 @@ def test_two_merges_lose_no_patch_keep_the_class_token_and_read_one_image_at_a_t
     torch.testing.assert_close(twice(values[2:]).values, tokens.values[2:])
 
 
-def test_the_shipped_graph_is_pytorchs_and_its_corrections_bring_it_nearer_the_whole_trunk(settings):
-    bundle = open_bundle("default", settings)
+@pytest.mark.parametrize(("name", "count"), [("default", 10), ("fast", 10), ("accurate", 2)])
+def test_a_shipped_graph_is_pytorchs_and_its_corrections_bring_it_nearer_the_whole_trunk(name, count, settings):
+    bundle = open_bundle(name, settings)
     size, trunk = bundle.manifest.preprocessing.size, bundle.manifest.trunk.model_copy(update={"precision": "float32"})
-    sources, pixels = photos(EXAMPLE / "target", size, 10, settings)
+    sources, pixels = photos(EXAMPLE / "target", size, count, settings)
     expected = views(pixels, learned_weights())
+    if trunk.joined:
+        expected = torch.cat([expected, Views(SIGLIP2_BASE, size, merging=True)(pixels, pretrained(SIGLIP2_BASE))], 1)
     served = ImageEncoder(bundle.folder, trunk, size, settings, device="cpu").embed(sources)
     np.testing.assert_allclose(served[:, : expected.shape[1]], expected, atol=2e-3)
     ours, uncorrected = errors(pixels, learned_weights())
@@ -113,7 +126,10 @@ def test_a_small_subject_keeps_more_tokens_than_its_share_of_the_frame(settings)
     _, (subject,) = photos(EXAMPLE / "support/shoes", 70, 1, settings)
     scene = torch.randint(90, 166, (196, 196, 3), generator=torch.Generator().manual_seed(0)).byte()
     scene[14:84, 112:182] = subject
-    trunk, learned = MergingViews(196), {name: each.float() for name, each in learned_weights().items()}
+    trunk, learned = (
+        Views(DINOV2_SMALL, 196, merging=True),
+        {name: each.float() for name, each in learned_weights().items()},
+    )
 
     def tokens_on_subject(learned):
         first = Tokens(trunk.first_tokens(scene[None], pretrained()))

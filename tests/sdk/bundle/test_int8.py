@@ -165,7 +165,7 @@ def shipped(name, count, settings):
     return exact, ours, [decode(source, bundle.manifest.preprocessing.size, settings) for source in sources]
 
 
-@pytest.mark.parametrize(("name", "blocks", "count"), [("fast", 12, 12), ("detail", 8, 2)])
+@pytest.mark.parametrize(("name", "blocks", "count"), [("sca", 12, 12), ("detail", 8, 2)])
 def test_a_shipped_trunk_is_all_int8_and_nearer_float32_than_plain_int8(name, blocks, count, settings, tmp_path):
     exact, ours, pixels = shipped(name, count, settings)
     assert operators(onnx.load(ours))["MatMulInteger"] == 1 + 8 * blocks

@@ -9,7 +9,7 @@ from handful_training.distilling.lessons import Lessons
 from handful_training.trunks.dinov2 import BLOCKS
 from handful_training.trunks.merging import Tokens, corrected
 from handful_training.trunks.transformer import Weights
-from handful_training.trunks.view_networks import MergingViews
+from handful_training.trunks.view_networks import Views
 
 RANK, BATCH, LEARNING_RATE, WARM_UP, CLIP_NORM, REPORT_EVERY = 8, 8, 8e-3, 0.03, 0.1, 100
 CLASS_WEIGHT = 5
@@ -17,7 +17,7 @@ CLASS_WEIGHT = 5
 
 
 def learned_corrections(
-    student: MergingViews, weights: Weights, importances: Weights, lessons: Lessons, updates: int
+    student: Views, weights: Weights, importances: Weights, lessons: Lessons, updates: int
 ) -> Weights:
     rng, blocks = np.random.default_rng(0), range(min(student.left), max(student.views))
     poolings = [pooling for block in blocks for pooling in student.views.get(block + 1, ())]

@@ -10,14 +10,14 @@ from handful_training.distilling.importance import learned_importances
 from handful_training.distilling.lessons import Sets, lessons_from
 from handful_training.trunks.records import DINOV2_SMALL
 from handful_training.trunks.transformer import Weights
-from handful_training.trunks.view_networks import MergingViews
+from handful_training.trunks.view_networks import Views
 
 
 def distilled(size: int, sets: Sets, updates: int) -> Weights:
     """In half precision."""
     torch.manual_seed(0)
-    student, weights = MergingViews(size), load_file(fetch_weights(DINOV2_SMALL.source))
-    lessons = lessons_from(MergingViews(size, shares={}), weights, size, min(student.left), sets)
+    student, weights = Views(DINOV2_SMALL, size, merging=True), load_file(fetch_weights(DINOV2_SMALL.source))
+    lessons = lessons_from(Views(DINOV2_SMALL, size), weights, size, min(student.left), sets)
     importances = learned_importances(student, weights, lessons, updates // 3)
     learned = importances | learned_corrections(student, weights, importances, lessons, updates)
     earlier = sum(output.width for output in DINOV2_SMALL.outputs) - lessons.views.shape[1]

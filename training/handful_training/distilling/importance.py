@@ -5,14 +5,15 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from handful_training.distilling.lessons import Lessons
+from handful_training.trunks.dinov2 import Dinov2
 from handful_training.trunks.merging import importance_logits
 from handful_training.trunks.transformer import Weights
-from handful_training.trunks.view_networks import MergingViews
+from handful_training.trunks.view_networks import Views
 
 MOST_IMAGES, FIRST_READING_BLOCK, WIDTH, BATCH, LEARNING_RATE = 800, 8, 32, 16, 3e-3
 
 
-def learned_importances(student: MergingViews, weights: Weights, lessons: Lessons, updates: int) -> Weights:
+def learned_importances(student: Views, weights: Weights, lessons: Lessons, updates: int) -> Weights:
     batches = lessons.tokens[:: len(lessons.tokens) // MOST_IMAGES + 1].split(BATCH)
     seen, attentions = zip(*(_observed(student, weights, batch.float()) for batch in batches), strict=True)
     learned: Weights = {}
@@ -23,16 +24,17 @@ def learned_importances(student: MergingViews, weights: Weights, lessons: Lesson
 
 
 @torch.no_grad()
-def _observed(student: MergingViews, weights: Weights, tokens: Tensor) -> tuple[dict[int, Tensor], Tensor]:
+def _observed(student: Views, weights: Weights, tokens: Tensor) -> tuple[dict[int, Tensor], Tensor]:
     """Without merging: the patches where each merge would be, and their shares of the later attention."""
-    patches, attentions = {}, []
+    network, patches, attentions = student.network, {}, []
+    assert isinstance(network, Dinov2)
     for block in range(min(student.left), max(student.views)):
         if block in student.left:
             patches[block] = F.layer_norm(tokens[:, 1:], tokens.shape[-1:])
         with torch.autocast("cpu", torch.bfloat16):
             if block >= FIRST_READING_BLOCK:
-                attentions.append(student.network.class_attention(tokens, weights, block).float())
-            tokens = student.network.block(tokens, weights, block)
+                attentions.append(network.class_attention(tokens, weights, block).float())
+            tokens = network.block(tokens, weights, block)
     return patches, F.normalize(torch.stack(attentions).sum(0), p=1)
 
 

@@ -16,7 +16,7 @@ from handful_training.data.sets import find_sets
 from handful_training.similarity.points import ViewReader
 from handful_training.trunks.merging import Tokens
 from handful_training.trunks.transformer import Weights
-from handful_training.trunks.view_networks import MergingViews
+from handful_training.trunks.view_networks import Views
 
 CLASSES, IMAGES = 8, 4
 """From each set, and from each class."""
@@ -47,7 +47,7 @@ def sample_classes(data: Path) -> Sets:
 
 
 @torch.no_grad()
-def lessons_from(whole: MergingViews, weights: Weights, size: int, first_merge: int, sets: Sets) -> Lessons:
+def lessons_from(whole: Views, weights: Weights, size: int, first_merge: int, sets: Sets) -> Lessons:
     settings, tokens, views = Settings.from_environment(), [], []
     with progress_bar("reading the sets") as progress:
         for done, classes in enumerate(sets, 1):

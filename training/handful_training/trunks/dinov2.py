@@ -10,6 +10,8 @@ BLOCKS = "encoder.layer."
 
 
 class Dinov2(Transformer):
+    class_tokens = 1
+
     def embed(self, image: Tensor, weights: Weights, resize: Tensor) -> Tensor:
         weights = part(weights, "embeddings.")
         places = weights["position_embeddings"][0]
@@ -23,6 +25,9 @@ class Dinov2(Transformer):
         normalised = norm(tokens, weights, "norm2")
         return tokens + self.feed_forward(normalised, weights, F.gelu, weights["layer_scale2.lambda1"])
 
+    def first_gain(self, weights: Weights, number: int) -> Tensor:
+        return weights[f"{BLOCKS}{number}.norm1.weight"]
+
     def class_attention(self, tokens: Tensor, weights: Weights, number: int) -> Tensor:
         """[B, patches]: where the class token looks in that block, which these tokens enter."""
         query, key, _ = _projections(tokens, part(weights, f"{BLOCKS}{number}."))
@@ -31,7 +36,7 @@ class Dinov2(Transformer):
     def final_norm(self, tokens: Tensor, weights: Weights) -> Tensor:
         return norm(tokens, weights, "layernorm")
 
-    def image_embedding(self, tokens: Tensor, weights: Weights) -> Tensor:
+    def image_embedding(self, tokens: Tensor, weights: Weights, log_sizes: Tensor | None) -> Tensor:
         return tokens[:, 0]
 
 

@@ -1,7 +1,7 @@
-"""Less work in DINOv2's later blocks: like patches become one token, as in ToMe (Bolya et al. 2023).
+"""Less work in a trunk's later blocks: like patches become one token, as in ToMe (Bolya et al. 2023).
 
-A small network keeps apart the patches that the class token will read, and low-rank corrections to the later blocks win
-back some of what merging loses. `handful_training.distilling` learns both.
+In DINOv2-S, a small network keeps apart the patches that the class token will read, and low-rank corrections to the
+later blocks win back some of what merging loses. `handful_training.distilling` learns both.
 """
 
 from pathlib import Path
@@ -14,8 +14,6 @@ from torch import Tensor
 
 from handful_training.trunks.transformer import NORM_EPSILON, Weights, linear
 
-SHARES_LEFT = {6: 0.43, 9: 0.26}
-"""Of the patches, after these blocks, from 1."""
 CENTRES = 0.5
 """Of the tokens that are left, the share that others may join. The rest are those that would lose most by joining."""
 LEAST_IMPORTANCE = 0.5
@@ -24,7 +22,7 @@ LEAST_IMPORTANCE = 0.5
 
 class Tokens(NamedTuple):
     values: Tensor
-    """[B, 1 + n, width], the class token first."""
+    """[B, 1 + n, width], of which the first never merges, as it may be a class token."""
     members: Tensor | None = None
     """[B, 1 + patches, 1 + n], one-hot: the token that each of the first block's has become part of."""
     log_sizes: Tensor | None = None
@@ -53,13 +51,17 @@ def importance_logits(normalised: Tensor, network: Weights) -> Tensor:
 
 
 def merged(tokens: Tokens, left: int, gain: Tensor, importance: Weights) -> Tokens:
-    """Each patch's token goes where it adds the least variance, under the next norm's `gain`."""
+    """Each patch's token goes where it adds the least variance, under the next norm's `gain`.
+
+    Without a network for their `importance`, longer tokens count for more, which helps to keep outliers apart.
+    """
     values = tokens.values - tokens.values.mean(-1, keepdim=True)  # Only norms read them, so this changes nothing.
     lengths = (_mean_squares(values) + NORM_EPSILON).sqrt()
     sizes = torch.ones_like(lengths) if tokens.members is None else tokens.members.sum(1)[..., None]
     with torch.no_grad():
         patches, patch_sizes = (values / lengths)[:, 1:], sizes[:, 1:]
-        masses = (importance_logits(patches, importance) + patch_sizes.log()).softmax(1)
+        logits = importance_logits(patches, importance) if importance else lengths[:, 1:].log()
+        masses = (logits + patch_sizes.log()).softmax(1)
         masses = masses + LEAST_IMPORTANCE * patch_sizes / patch_sizes.sum(1, keepdim=True)
         places = F.pad(1 + _places(patches * gain, masses, left), (1, 0))
         joined = (places[..., None] == torch.arange(1 + left)).to(values.dtype)

@@ -20,6 +20,11 @@ class TrunkRecord:
     """The poolings taken after each block, from 1. Blocks past the last of these are not run."""
     in_vectors: tuple[str, ...]
     """The outputs that make `Features.vectors`."""
+    merges: dict[int, float]
+    """With `merging`, the tokens that are left after these blocks, for each row of patches.
+
+    So a smaller image, which has fewer like patches to spare, keeps a larger share.
+    """
 
     @property
     def outputs(self) -> tuple[TrunkOutput, ...]:
@@ -46,6 +51,7 @@ DINOV2_SMALL = TrunkRecord(
         12: ("class", "mean", "max", "centre", "core"),
     },
     in_vectors=("block12.class", "block12.centre"),
+    merges={6: 6, 9: 3.65},
 )
 DINOV2_BASE = replace(
     DINOV2_SMALL,
@@ -58,6 +64,7 @@ DINOV2_BASE = replace(
     ),
     network=Dinov2(patch=14, width=768, heads=12, pretrained_grid=37, has_outliers=True),
     in_vectors=("block12.class",),
+    merges={},
 )
 SIGLIP2_BASE = TrunkRecord(
     source=TrunkSource(
@@ -73,6 +80,7 @@ SIGLIP2_BASE = TrunkRecord(
     deviation=(0.5, 0.5, 0.5),
     views={3: ("mean",), 6: ("mean", "centre"), 9: ("mean", "centre"), 12: ("class", "mean", "centre")},
     in_vectors=("block12.class",),
+    merges={6: 10},
 )
 
 RECORDS = {record.source.repository: record for record in (DINOV2_SMALL, DINOV2_BASE, SIGLIP2_BASE)}

@@ -26,19 +26,25 @@ class Transformer:
     """Whether a few tokens grow a hundred times larger than the rest, which one int8 scale would round to zero."""
     prefix: ClassVar[str] = ""
     """The prefix of the tensors that belong to the image network."""
+    class_tokens: ClassVar[int] = 0
+    """How many tokens come before the patches."""
 
     def embed(self, image: Tensor, weights: Weights, resize: Tensor) -> Tensor:
         """[B, 3, size, size] to tokens [B, n, width], the patches last. `resize` is from `resize_matrix`."""
         raise NotImplementedError
 
-    def block(self, tokens: Tensor, weights: Weights, number: int) -> Tensor:
+    def block(self, tokens: Tensor, weights: Weights, number: int, log_sizes: Tensor | None = None) -> Tensor:
         """`number` counts from 0."""
+        raise NotImplementedError
+
+    def first_gain(self, weights: Weights, number: int) -> Tensor:
+        """Of the norm through which that block reads its tokens."""
         raise NotImplementedError
 
     def final_norm(self, tokens: Tensor, weights: Weights) -> Tensor:
         raise NotImplementedError
 
-    def image_embedding(self, tokens: Tensor, weights: Weights) -> Tensor:
+    def image_embedding(self, tokens: Tensor, weights: Weights, log_sizes: Tensor | None) -> Tensor:
         """The vector [B, width] that pretraining read, from tokens after `final_norm`."""
         raise NotImplementedError
 

@@ -24,7 +24,7 @@ from handful_training.trunks.base import TrunkSection
 from handful_training.trunks.merging import learned_weights
 from handful_training.trunks.records import DINOV2_SMALL, RECORDS, TrunkRecord
 from handful_training.trunks.transformer import Weights
-from handful_training.trunks.view_networks import LEARNED, JoinedViews, MergingViews, Views
+from handful_training.trunks.view_networks import LEARNED, JoinedViews, Views
 
 OPSET = 20
 """The first with a GELU operator."""
@@ -42,6 +42,8 @@ Repository = Annotated[str, AfterValidator(_has_record)]
 class _ViewsSection(TrunkSection):
     plain: bool = False
     """Whether the outputs end with colour histograms and a deep image's level."""
+    merging: bool = False
+    """Whether the later blocks of DINOv2-S and SigLIP 2 read fewer tokens, to save time."""
 
     @property
     def records(self) -> list[TrunkRecord]:
@@ -58,13 +60,13 @@ class _ViewsSection(TrunkSection):
         return (*first.outputs, *further, *(PLAIN_OUTPUTS if self.plain else ()))
 
     def write(self, size: int, path: Path) -> Trunk:
-        self._write_graph(size, path)
+        networks, own = [Views(record, size, self.merging) for record in self.records], {}
+        if self.merging and DINOV2_SMALL in self.records:
+            prefix = weight_prefix(self.records.index(DINOV2_SMALL)) + LEARNED
+            own = {prefix + name: values for name, values in learned_weights().items()}
+        write_weightless(JoinedViews(networks, size, self.plain), self.records, size, path, own=own)
         first, *joined = (record.source for record in self.records)
         return Trunk(source=first, joined=tuple(joined), precision=self.precision, outputs=self.outputs)
-
-    def _write_graph(self, size: int, path: Path) -> None:
-        networks = [Views(record, size) for record in self.records]
-        write_weightless(JoinedViews(networks, size, self.plain), self.records, size, path)
 
 
 class ViewsConfig(_ViewsSection):
@@ -83,19 +85,10 @@ class Dinov2ViewsConfig(_ViewsSection):
 
     kind: Literal["dinov2-views"] = "dinov2-views"
     name: ClassVar[str] = DINOV2_SMALL.source.repository
-    merging: bool = False
-    """Whether the later blocks read fewer tokens, to save time."""
 
     @property
     def records(self) -> list[TrunkRecord]:
         return [DINOV2_SMALL]
-
-    def _write_graph(self, size: int, path: Path) -> None:
-        if not self.merging:
-            return super()._write_graph(size, path)
-        own = {weight_prefix(0) + LEARNED + name: values for name, values in learned_weights().items()}
-        views = JoinedViews([MergingViews(size)], size, self.plain)
-        return write_weightless(views, self.records, size, path, own=own)
 
 
 def write_weightless(
