@@ -9,6 +9,7 @@ from handful_training.data.episodes import NO_CLASS
 from handful_training.data.pool import Pool
 from handful_training.data.task_source import TaskSource
 from handful_training.data.wide import WideTasks
+from handful_training.similarity.points import ViewReader
 
 OUTPUTS = (TrunkOutput(name="a", width=32, in_vectors=True), TrunkOutput(name="b", width=32), *PLAIN_OUTPUTS)
 NO_TRAITS = {name: 0 for name in WideTasks.model_fields if name.endswith("_share")}
@@ -75,3 +76,20 @@ def test_another_encoder_may_have_few_dimensions():
 def test_tasks_follow_from_their_seed():
     for first, second in zip(tasks(30), tasks(30), strict=True):
         torch.testing.assert_close(first, second)
+
+
+def test_a_held_out_task_is_whitened_by_other_families_alone():
+    own, derived, other = pool("own", [9] * 4, 1), pool("own-grey", [9] * 4, 2), pool("other", [20] * 4, 3)
+    reader = ViewReader([each.width for each in OUTPUTS], embedding_size=1)
+    reader.calibrate(other.inputs[rows] for rows in other.classes)
+
+    def drawn(pools, share):
+        source = TaskSource(WideTasks(**NO_TRAITS | {"held_out_share": share}), pools, outputs=OUTPUTS)
+        return [source.for_training(0, update, 0) for update in range(20)]
+
+    pairs = zip(*(drawn([own, derived, other], share) for share in (0, 1)), strict=True)
+    pairs = [(plain, held_out) for plain, held_out in pairs if plain.support[0, 0] < 3]
+    assert len(pairs) > 5
+    for plain, held_out in pairs:
+        torch.testing.assert_close((held_out.support, held_out.target), (reader(plain.support), reader(plain.target)))
+    torch.testing.assert_close(drawn([own, derived], 1), drawn([own, derived], 0))

@@ -28,6 +28,11 @@ class Pool:
             numbers[rows] = number
         return numbers
 
+    @property
+    def families(self) -> set[str]:
+        """A set that is derived from another starts with its name, and `+` joins the names of pooled sets."""
+        return {name.split("-")[0] for name in self.name.split("+")}
+
     def task(self, episode: Episode) -> TaskTensors:
         def gather(rows: Rows, labels: Rows) -> Tensor:
             inputs = self.inputs[torch.from_numpy(rows)]

@@ -13,7 +13,7 @@ from handful_training.parts.component import Layout
 
 GROUPINGS = {"plain": 0.67, "few looks": 0.07, "many looks": 0.11, "everything else": 0.15}
 PILES = {"even": 0.27, "skewed": 0.2, "long tail": 0.15, "absent": 0.24, "dominated": 0.07, "one class": 0.07}
-SMALL_PILE, ORDINARY_PILE, ORDINARY_SHOTS, MOST_EXAMPLES, MOST_PAIRS = 12, 30, 24, 320, 16_000
+SMALL_PILE, ORDINARY_PILE, ORDINARY_SHOTS, MOST_EXAMPLES, MOST_PAIRS = 12, 30, 24, 320, 24_000
 MIN_TO_GROUP = 4
 
 
@@ -58,6 +58,8 @@ class WideTasks(TasksSection):
     """The images are deep, and their level may or may not tell the classes apart."""
     foreign_share: float = share(0.12)
     """The head gets a few views and is not told which, as with another encoder's features."""
+    held_out_share: float = share(0)
+    """The views are whitened by the other sets alone, as those of a new domain are."""
 
     def layout(self, input_shape: tuple[int, ...]) -> Layout:
         return Layout(input_shape, self.max_ways, self.max_shots, self.max_targets)

@@ -11,6 +11,7 @@ from torch import Tensor
 from handful.core.records import LEVEL_OUTPUT, PLAIN_OUTPUTS, TrunkOutput
 from handful_training.data.distortions import Distorter
 from handful_training.data.episodes import NO_CLASS, Episode, log_uniform
+from handful_training.data.held_out import HeldOutWhitening
 from handful_training.data.pool import Pool
 from handful_training.data.wide import WideTasks
 from handful_training.parts.task import TaskTensors
@@ -34,6 +35,8 @@ class WideSource:
         self.pools = [pool for pool in pools if CAMERA_MARK not in pool.name and pool.name != FRAMES_SET] or list(pools)
         frames = next((pool for pool in pools if pool.name == FRAMES_SET), None)
         self.shakes = _within_classes(frames) if frames else None
+        widths = [output.width for output in self.outputs]
+        self.held_out = HeldOutWhitening(self.pools, widths) if sampler.held_out_share else None
 
     def draw(self, rng: np.random.Generator) -> TaskTensors:
         sampler, distorter = self.sampler, Distorter(self.outputs, rng)
@@ -73,7 +76,9 @@ class WideSource:
             task = distorter.without(task, PLAIN_OUTPUTS)
         if happens(sampler.mislabel_share):
             task = _with_wrong_labels(task, rng)
-        return distorter.as_foreign(task) if is_foreign else task
+        if is_foreign:
+            return distorter.as_foreign(task)
+        return self.held_out(task, pool) if self.held_out and happens(sampler.held_out_share) else task
 
     def _any(self, rng: np.random.Generator) -> Pool:
         return self.pools[rng.integers(len(self.pools))]
@@ -94,9 +99,7 @@ def _within_classes(pool: Pool) -> Tensor:
 
 
 def _are_akin(pool: Pool, other: Pool) -> bool:
-    """A set that is derived from another starts with its name."""
-    words = [{name.split("-")[0] for name in each.name.split("+")} for each in (pool, other)]
-    return bool(words[0] & words[1])
+    return bool(pool.families & other.families)
 
 
 def _with_hard_examples(episode: Episode, pool: Pool, rng: np.random.Generator) -> Episode:

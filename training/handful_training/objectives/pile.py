@@ -18,7 +18,7 @@ from handful_training.parts.task import Stage, TaskTensors, target_accuracy, tar
 
 LATE_EVERY, LATE_SHARE = 4, 4
 """In one task of four, a quarter of the targets arrive after the critic has read the pile."""
-MISSED_STRANGER_COST, MISSED_MISLABEL_COST = 2, 10
+MISSED_STRANGER_COST, MISSED_MISLABEL_COST = 3, 12
 """A false alarm costs 1."""
 DECISIVENESS = 3
 """Multiplies the logits for a smooth F1, which should follow the labels and not their confidence."""
