@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn.metrics.pairwise import cosine_similarity
 
 import handful
 from handful import Features, TaskError, Text
@@ -64,11 +65,17 @@ def test_a_bad_search_says_what_to_do(toy_model, query, count, cause):
         toy_model.search(query, toy_model.embed(toy.png("red")), count)
 
 
-def test_words_and_an_example_both_find_the_hats():
+def test_words_and_examples_both_find_the_hats():
     hats = {name for name, label in TRUTH.items() if label == "hat"}
-    for query in (Text("a hat"), [Text("ein Hut"), Text("a cap")], example("hat")):
+    for query in (Text("a hat"), [Text("ein Hut"), Text("a cap")], example("hat").parent):
         assert {name for name, _ in accurate().search(query, pile(), count=len(hats))} == hats
-    assert accurate().search(pile()[4], pile(), count=50) == ranked(pile(), pile()[4])
+
+
+def test_two_networks_count_alike():
+    shares = {"block12.class": 0.25, "block12.centre": 0.25, "siglip2-base-patch16-224.block12.class": 0.5}
+    scores = sum(share * cosine_similarity(pile().outputs[name])[4] for name, share in shares.items())
+    found = dict(accurate().search(pile()[4], pile(), count=50))
+    assert found == pytest.approx(dict(zip(pile().names, scores, strict=True)), abs=1e-5)
 
 
 def test_your_own_embeddings_can_be_searched_by_each_other_and_not_by_words():

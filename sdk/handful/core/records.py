@@ -18,6 +18,11 @@ class TrunkOutput(Record):
     in_vectors: bool = False
     """Whether it is part of `Features.vectors`."""
 
+    @property
+    def network(self) -> str:
+        """A joined network's outputs are called NETWORK.BLOCK.POOLING. The first network's have no such prefix."""
+        return ".".join(self.name.split(".")[:-2])
+
 
 LEVEL_OUTPUT = TrunkOutput(name="level", width=2, in_vectors=False)
 """The asinh of a deep image's mean and of its white, in its own units. An image of bytes has zeros."""

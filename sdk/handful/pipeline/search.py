@@ -1,6 +1,7 @@
 """Ranking images by their likeness to words, or to other images."""
 
 import operator
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
@@ -54,14 +55,18 @@ def search_sources(
 
 
 def query_directions(pipeline: Pipeline, query: Sequence[Source]) -> Directions:
-    """The score is the mean cosine with the query's texts, or with its images' `Features.vectors`."""
+    """The score is the mean cosine with the query's texts, or with its images, in which each network counts alike."""
     if texts := [source.text for source in query if isinstance(source, TextSource)]:
         encoder = pipeline.text_encoder()
         return {encoder.tower.output: np.mean([encoder.vector(text) for text in texts], axis=0)}
     outputs = vector_outputs(pipeline.embedder_record().outputs)
     rows = pipeline.encoder.embed(query, outputs=outputs)
     parts = np.split(rows, np.cumsum([output.width for output in outputs])[:-1], axis=1)
-    return {output: unit(part).mean(0) / len(outputs) for output, part in zip(outputs, parts, strict=True)}
+    networks = Counter(output.network for output in outputs)
+    return {
+        output: unit(part).mean(0) / (len(networks) * networks[output.network])
+        for output, part in zip(outputs, parts, strict=True)
+    }
 
 
 def checked_count(count: int) -> int:

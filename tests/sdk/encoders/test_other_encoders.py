@@ -12,7 +12,7 @@ import handful
 from handful.core.records import TrunkOutput
 from handful.features.rows import HeldRow
 from handful.images.decoder import decode
-from handful.inputs import Source
+from handful.inputs import Source, read_targets
 from tests import toy
 
 EXAMPLE = Path(__file__).parents[3] / "examples/clothing"
@@ -49,9 +49,14 @@ def test_images_are_read_by_the_encoder_of_the_features_beside_them(default, tmp
     assert expected.model_id == default.model_id
     assert_allclose(default.adapt_and_predict(support, TARGETS).probabilities, expected.probabilities)
     assert_allclose(default.adapt_and_predict(folders, fast.embed(TARGETS)).probabilities, expected.probabilities)
-    # A classifier reads its own copies of the examples, and two targets are of neither class, so labels may tie.
-    from_copies = default.adapt(folders).predict(fast.embed(TARGETS))
-    assert_allclose(from_copies.probabilities, expected.probabilities, atol=0.05)
+    # A classifier reads its own copies of the examples, which have its model's size.
+    encoder = default.pipeline.encoder
+    copies = {
+        label: fast.embed([encoder.decode(each) for each in read_targets(folder, default.pipeline.settings)])
+        for label, folder in folders.items()
+    }
+    from_copies = default.adapt_and_predict(copies, fast.embed(TARGETS)).probabilities
+    assert_allclose(default.adapt(folders).predict(fast.embed(TARGETS)).probabilities, from_copies, atol=1e-5)
     default.adapt(support).save(tmp_path / "saved.handful")
     assert_allclose(default.adapt(tmp_path / "saved.handful").predict(TARGETS).probabilities, expected.probabilities)
     with pytest.raises(handful.TaskError, match=r"196px.*140px"):
