@@ -5,13 +5,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from safetensors import safe_open
 from safetensors.torch import load_file
 from typer.testing import CliRunner
 
 from handful.bundle import open_bundle
 from handful.bundle.trunk import embed_graph
-from handful.bundle.weights import fetch_weights
 from handful.core.errors import OutputError
 from handful.encoders.image import ImageEncoder
 from handful.images.decoder import decode
@@ -26,11 +24,6 @@ from handful_training.trunks.view_networks import LEARNED, Views
 EXAMPLE = Path(__file__).parents[2] / "examples/clothing"
 
 
-def pretrained(record=DINOV2_SMALL):
-    with safe_open(fetch_weights(record.source), "pt") as file:
-        return {name: file.get_tensor(name) for name in file.keys() if name.startswith(record.network.prefix)}  # noqa: SIM118
-
-
 def random_tokens(seed, *shape):
     return torch.randn(shape, generator=torch.Generator().manual_seed(seed))
 
@@ -43,13 +36,13 @@ def importance(seed, width):
 @torch.no_grad()
 def views(pixels, learned):
     own = {LEARNED + name: values for name, values in learned.items()}
-    return Views(DINOV2_SMALL, pixels.shape[1], merging=True)(pixels, pretrained() | own)
+    return Views(DINOV2_SMALL, pixels.shape[1], merging=True)(pixels, DINOV2_SMALL.read_weights() | own)
 
 
 @torch.no_grad()
 def errors(pixels, learned):
     """From the whole trunk's views: with all that was learned, and with the importances alone."""
-    whole = Views(DINOV2_SMALL, pixels.shape[1])(pixels, pretrained())
+    whole = Views(DINOV2_SMALL, pixels.shape[1])(pixels, DINOV2_SMALL.read_weights())
     uncorrected = {name: values for name, values in learned.items() if name.startswith("importance.")}
     uncorrected |= {"scale": torch.ones(1), "shift": torch.zeros(1)}
     return [(views(pixels, each) - whole).norm() for each in (learned, uncorrected)]
@@ -67,11 +60,15 @@ def test_copies_of_a_token_merge_without_changing_the_views(record):
     runs = [number for run in range(1, 13) for number in (run, run + 12, run, run)]
     tokens = random_tokens(0, 2, 25, width)[:, [0, *runs]]
     trunk.windows = {name: window[:, : 49 - record.network.class_tokens] for name, window in trunk.windows.items()}
-    weights = part(pretrained(record), record.network.prefix)
+    weights = part(record.read_weights(), record.network.prefix)
     fewer = merged(Tokens(tokens), 24, torch.ones(width), {})
     assert fewer.values.shape[1] == 25
-    ours, expected = (trunk.through(each, weights, {}, range(11, 12))[1] for each in (fewer, Tokens(tokens)))
+    (after, ours), (whole, expected) = (
+        trunk.through(each, weights, {}, range(11, 12)) for each in (fewer, Tokens(tokens))
+    )
     torch.testing.assert_close(ours, expected, atol=1e-3, rtol=0)
+    each_token, expected = (record.network.final_norm(each.values, weights) for each in (after, whole))
+    torch.testing.assert_close(after.members @ each_token, expected, atol=1e-3, rtol=0)
 
 
 def test_an_outlying_token_is_not_averaged_with_one_that_points_its_way():
@@ -106,7 +103,8 @@ def test_a_shipped_graph_is_pytorchs_and_its_corrections_bring_it_nearer_the_who
     sources, pixels = photos(EXAMPLE / "target", size, count, settings)
     expected = views(pixels, learned_weights())
     if trunk.joined:
-        expected = torch.cat([expected, Views(SIGLIP2_BASE, size, merging=True)(pixels, pretrained(SIGLIP2_BASE))], 1)
+        siglip = Views(SIGLIP2_BASE, size, merging=True)
+        expected = torch.cat([expected, siglip(pixels, SIGLIP2_BASE.read_weights())], 1)
     served = ImageEncoder(bundle.folder, trunk, size, settings, device="cpu").embed(sources)
     np.testing.assert_allclose(served[:, : expected.shape[1]], expected, atol=2e-3)
     ours, uncorrected = errors(pixels, learned_weights())
@@ -132,8 +130,8 @@ def test_a_small_subject_keeps_more_tokens_than_its_share_of_the_frame(settings)
     )
 
     def tokens_on_subject(learned):
-        first = Tokens(trunk.first_tokens(scene[None], pretrained()))
-        members = trunk.through(first, pretrained(), learned, range(10))[0].members
+        first = Tokens(trunk.first_tokens(scene[None], DINOV2_SMALL.read_weights()))
+        members = trunk.through(first, DINOV2_SMALL.read_weights(), learned, range(10))[0].members
         return len(members[0, 1:].argmax(1).view(14, 14)[1:6, 8:13].unique())
 
     blind = {name: 0 * values for name, values in learned.items()}

@@ -2,9 +2,7 @@
 
 import torch
 import torch.nn.functional as F
-from safetensors.torch import load_file
 
-from handful.bundle.weights import fetch_weights
 from handful_training.distilling.corrections import learned_corrections
 from handful_training.distilling.importance import learned_importances
 from handful_training.distilling.lessons import Sets, lessons_from
@@ -16,7 +14,7 @@ from handful_training.trunks.view_networks import Views
 def distilled(size: int, sets: Sets, updates: int) -> Weights:
     """In half precision."""
     torch.manual_seed(0)
-    student, weights = Views(DINOV2_SMALL, size, merging=True), load_file(fetch_weights(DINOV2_SMALL.source))
+    student, weights = Views(DINOV2_SMALL, size, merging=True), DINOV2_SMALL.read_weights()
     lessons = lessons_from(Views(DINOV2_SMALL, size), weights, size, min(student.left), sets)
     importances = learned_importances(student, weights, lessons, updates // 3)
     learned = importances | learned_corrections(student, weights, importances, lessons, updates)

@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass, replace
 
+from safetensors import safe_open
+
 from handful.bundle.manifest import TrunkSource
+from handful.bundle.weights import fetch_weights
 from handful.core.records import TrunkOutput
 from handful_training.trunks.dinov2 import Dinov2
 from handful_training.trunks.siglip import Siglip
-from handful_training.trunks.transformer import Transformer
+from handful_training.trunks.transformer import Transformer, Weights
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,11 @@ class TrunkRecord:
         names = [f"block{block}.{pooling}" for block in sorted(self.views) for pooling in self.views[block]]
         width = self.network.width
         return tuple(TrunkOutput(name=name, width=width, in_vectors=name in self.in_vectors) for name in names)
+
+    def read_weights(self) -> Weights:
+        """The image network's tensors, under the hub's names."""
+        with safe_open(fetch_weights(self.source), "pt") as file:
+            return {name: file.get_tensor(name) for name in file.keys() if name.startswith(self.network.prefix)}  # noqa: SIM118
 
 
 DINOV2_SMALL = TrunkRecord(

@@ -12,12 +12,10 @@ from typing import Annotated, ClassVar, Literal
 import onnx
 import torch
 from pydantic import AfterValidator
-from safetensors import safe_open
 from torch import nn
 
 from handful.bundle.manifest import Trunk
 from handful.bundle.trunk import weight_prefix
-from handful.bundle.weights import fetch_weights
 from handful.core.records import PLAIN_OUTPUTS, TrunkOutput
 from handful_training.onnx_graph import export
 from handful_training.trunks.base import TrunkSection
@@ -105,9 +103,7 @@ def write_weightless(
     """
     weights = dict(own := own or {})
     for number, record in enumerate(records):
-        with safe_open(fetch_weights(record.source), "pt") as file:
-            names = [name for name in file.keys() if name.startswith(record.network.prefix)]  # noqa: SIM118
-            weights |= {weight_prefix(number) + name: file.get_tensor(name) for name in names}
+        weights |= {weight_prefix(number) + name: values for name, values in record.read_weights().items()}
     graph = export(
         module,
         kwargs={"pixels": torch.zeros(2, size, size, 3, dtype=torch.uint8), "weights": weights},
