@@ -124,6 +124,16 @@ def test_the_graphs_match_pytorch(model, good, pile, result):
     assert_allclose(result.maps.max((1, 2)), alone.maps.amax((1, 2)) * revised.map_gains, rtol=5e-3)
 
 
+def test_the_first_search_loses_no_spot_that_a_whole_one_finds(model, good, pile, result, monkeypatch):
+    monkeypatch.setattr(patch_heat, "THINNING", 1)
+    learner = stored_learner(model.pipeline.bundle, np.asarray(good).shape[1:])
+    state = learner.adapt(torch.tensor(np.asarray(good)), torch.ones(len(good), 1))
+    whole = learner.predict(state, torch.tensor(np.asarray(pile)))
+    served = model.adapt_and_predict({"good": good}, pile, transductive=False).maps
+    assert_allclose(served.max((1, 2)), whole.maps.amax((1, 2)), rtol=0.01)
+    assert (np.abs(served - whole.maps.numpy()).mean((1, 2)) < 0.05 * served.max((1, 2))).all()
+
+
 def test_the_whitener_is_the_inverse_root_that_eigenvectors_give():
     rows = torch.randn(500, 384, generator=torch.Generator().manual_seed(0)) * 0.9 ** torch.arange(384)
     variances, axes = torch.linalg.eigh(rows.double().T @ rows.double())

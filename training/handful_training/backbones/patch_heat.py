@@ -8,6 +8,7 @@ from torch import Tensor
 
 from handful_training.backbones.patch_memory import (
     FAR,
+    NEIGHBOURS,
     PatchGrid,
     best_rotation,
     coreset,
@@ -22,6 +23,7 @@ from handful_training.parts.looping import for_each
 
 MIN_HEAT = MIN_LENGTH = 1e-3
 SAMPLE_SHARE, SAMPLE_PARTS = 4, 2
+THINNING, SUSPECT_SHARE = 4, 8
 RESIDUAL_PENALTY, PATCH_PENALTY = 3, 0.3
 SURROUND, CONTRAST_POWER = 2, 0.3
 """A patch is compared with those up to this many steps away. If it resembles them, its heat is reduced."""
@@ -95,15 +97,30 @@ def _inspect_image(
 ) -> list[Tensor]:
     rotated = vectors @ best_rotation(vectors[1:], rotations, normal.sample, in_sample)
     mean, patches = rotated[:1], unit(rotated[1:])
-    error = (residuals(patches, normal.memory, in_memory) @ normal.residual_whitener).square().sum(1)
     texture_weight = vectors[1:].square().sum(1).clamp(max=1)
-    heat = error * texture_weight * _contrast(patches) ** CONTRAST_POWER + MIN_HEAT
+    heat = _heat(patches, texture_weight * _contrast(patches) ** CONTRAST_POWER, normal, in_memory)
     first_peaks, places = heat.topk(SPOTS)
     rarity = _rarity(unit(vectors[1:][places] @ rotations), normal, in_memory)
     peaks, order = (first_peaks * rarity + MIN_HEAT).topk(SPOTS)
     directions = normal.whitened(torch.cat([mean, patches[places[order]]]))
     # Rarity is better at detecting a defect but worse at locating it, so it only scales the map.
     return [peaks.log(), directions, peaks[0] * (heat / first_peaks[0]) ** MAP_FALL]
+
+
+def _heat(patches: Tensor, weights: Tensor, normal: NormalModel, left_out: Tensor | None) -> Tensor:
+    """Every patch is rebuilt from a part of the memory, and only the hottest from all of it, which halves the time."""
+
+    def measured(patches: Tensor, weights: Tensor, memory: Tensor, left_out: Tensor | None) -> Tensor:
+        return weights * (residuals(patches, memory, left_out) @ normal.residual_whitener).square().sum(1) + MIN_HEAT
+
+    rough = measured(patches, weights, _thinned(normal.memory), None if left_out is None else _thinned(left_out))
+    overstated, suspects = rough.topk(max(SPOTS, patches.shape[0] // SUSPECT_SHARE))
+    exact = measured(patches[suspects], weights[suspects], normal.memory, left_out)
+    return (rough * exact.sum() / overstated.sum()).scatter(0, suspects, exact)
+
+
+def _thinned(of_memory: Tensor) -> Tensor:
+    return of_memory.unflatten(0, (NEIGHBOURS, -1))[:, ::THINNING].flatten(0, 1)
 
 
 def _rarity(rotated: Tensor, normal: NormalModel, left_out: Tensor | None) -> Tensor:
