@@ -23,6 +23,10 @@ class TrunkOutput(Record):
         """A joined network's outputs are called NETWORK.BLOCK.POOLING. The first network's have no such prefix."""
         return ".".join(self.name.split(".")[:-2])
 
+    @property
+    def name_in_network(self) -> str:
+        return self.name.removeprefix(f"{self.network}.")
+
 
 LEVEL_OUTPUT = TrunkOutput(name="level", width=2, in_vectors=False)
 """The asinh of a deep image's mean and of its white, in its own units. An image of bytes has zeros."""

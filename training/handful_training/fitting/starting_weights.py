@@ -72,7 +72,7 @@ def _view_embeddings(trunk: Trunk, new: Tensors, known_trunk: Trunk, known: Tens
 
     def view_names(trunk: Trunk, weights: Tensors) -> list[str]:
         width = weights[f"{READER}columns"].shape[1]
-        return [".".join(each.name.split(".")[-2:]) for each in trunk.outputs for _ in range(0, each.width, width)]
+        return [each.name_in_network for each in trunk.outputs for _ in range(0, each.width, width)]
 
     rows = dict(zip(view_names(known_trunk, known), known[VIEW_EMBEDDINGS], strict=True))
     blank = torch.zeros_like(known[VIEW_EMBEDDINGS][0])
