@@ -18,9 +18,10 @@ from handful.bundle import read_bundle
 from handful.bundle.trunk import joined_graph
 from handful.inputs import Source
 from handful_training.data.sets import ImageSet
+from handful_training.parts.layers import GAIN
 from handful_training.runs.stored_learner import stored_learner
 from handful_training.specialising import archive as archives
-from handful_training.specialising import course, specialise
+from handful_training.specialising import course, head, specialise
 from handful_training.specialising.archive import Archive, read_archive, split_archive
 from handful_training.specialising.augmentation import harmless_changes
 from handful_training.specialising.joining import graph_with
@@ -106,6 +107,12 @@ def test_a_stopped_run_leaves_no_bundle_and_resumes_without_repeating_a_stage(sp
     for name in ("backbone.gates.read.weight", "critic.first_state.weight"):
         assert 0 < np.abs(ours[name] - general[name]).max() < 0.01
     assert "It paid, on new classes." in (specialised.folder / "README.md").read_text()
+
+
+def test_the_first_fit_hardly_reads_a_network_that_knows_the_examples_by_heart(specialised):
+    weights = specialised.model.pipeline.head.host_weights
+    priors = GAIN * weights["backbone.reader.embeddings"][-2:] @ weights["backbone.view_prior.weight"].T
+    np.testing.assert_allclose(priors, [[-head.DISCOUNT, 0, 0]] * 2, atol=1)  # Untrained views start at 0.
 
 
 def test_the_comparison_has_held_out_images_and_classes(specialised):

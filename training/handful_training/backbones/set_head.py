@@ -115,6 +115,11 @@ class SetHead(Backbone[SetFit, SetBatch]):
     def calibrate(self, classes: Iterable[Tensor]) -> None:
         self.reader.calibrate(classes)
 
+    @torch.no_grad()
+    def shift_first_logits(self, views: slice, change: float) -> None:
+        """Reweigh these views in the first fit, by the least change to their embeddings that keeps the other priors."""
+        self.reader.embeddings[views] += change * torch.linalg.pinv(GAIN * self.view_prior.weight)[:, 0]
+
     def standardise(self, inputs: Tensor) -> Tensor:
         views: Tensor = self.reader(inputs)
         return views

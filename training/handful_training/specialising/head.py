@@ -1,5 +1,6 @@
 """Fits the default head to a domain: its whitening in closed form, and its gates and critic by meta-training."""
 
+import copy
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -17,11 +18,14 @@ from handful_training.model.learner import Learner
 from handful_training.model.weights import load_weights, stored_weights
 from handful_training.parts.task import Stage
 from handful_training.recipes.config import Config
+from handful_training.trunks.specialised import POOLINGS
 
 SHRINKAGE = 4
 """More than in the default model, which has far more images to measure its whitening on."""
 GENERAL_ORIGIN_SHARE = 0.25
 """The origin stays this far towards the default's, so that images from other domains still stand out."""
+DISCOUNT = 4
+"""How far the logits of the network's views are lowered in the head's first fit."""
 TASKS_PER_UPDATE, CLIP_NORM, VIEW_RATE, NETWORK_RATE = 2, 1, 1e-2, 1e-4
 ARCHIVE_SHARE, ARCHIVE_WAYS, ARCHIVE_EXAMPLES = 0.25, 10, 240
 TASKS = WideTasks(
@@ -57,6 +61,18 @@ def whiten(learner: Learner, features: Tensor, classes: list[Rows], default_weig
     reader, general = learner.backbone.reader, default_weights[f"{READER}mean"]
     reader.calibrate((features[rows] for rows in classes), SHRINKAGE)
     reader.mean[: len(general)].lerp_(general, GENERAL_ORIGIN_SHARE)
+
+
+def discounted(learner: Learner) -> Learner:
+    """A copy for a network that has trained on since the head last did.
+
+    The gates are set by how well the examples predict each other in the first fit. A network that knows them by heart
+    would make that fit look flawless.
+    """
+    learner = copy.deepcopy(learner)
+    assert isinstance(learner.backbone, SetHead)
+    learner.backbone.shift_first_logits(slice(-len(POOLINGS), None), -DISCOUNT)
+    return learner
 
 
 def meta_train(learner: Learner, config: Config, pool: Pool, seen: list[Rows], steps: Iterable[float]) -> None:

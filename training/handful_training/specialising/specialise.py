@@ -92,7 +92,8 @@ class Apprentice(nn.Module):
         self._train(course, SECOND, split.second, SHARES[SECOND] * course.seconds_left)
         say(f"comparing with {DEFAULT_MODEL}")
         default = Contender(stored_learner(self.default, archive.features.shape[1:]), archive.features)
-        findings.verdict = compare(default, Contender(self.learner, self._whitened(split.second)), archive, split)
+        features = self._whitened(split.second)
+        findings.verdict = compare(default, Contender(head.discounted(self.learner), features), archive, split)
         course.save()
         return findings.verdict
 
@@ -108,7 +109,7 @@ class Apprentice(nn.Module):
         config = self._config(updates)
         assert start.trunk and config.trunk and verdict
         export_learner(
-            self.learner.eval(),
+            head.discounted(self.learner).eval(),
             config,
             start.trunk.model_copy(update={"outputs": config.trunk.outputs}),
             graph_with(self.network, self.default),
