@@ -19,6 +19,9 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.speed_bench import SHOTS, TARGETS_PER_CLASS, WAYS, spread
+from handful.bundle.catalog import FOR_USE
+
 WORKER = """
 import json, sys, time, handful
 model = handful.load(sys.argv[1], "cpu")
@@ -32,7 +35,7 @@ Task = tuple[dict[str, list[str]], list[str]]
 
 def tasks(data: Path, model: str) -> Iterator[Task]:
     """No image comes twice, so no cache holds it. The first task is a small one, to warm up."""
-    ways, shots, images = (1, 8, 40) if model == "detail" else (5, 5, 20)
+    ways, shots, images = (1, 8, 40) if model == "detail" else (WAYS, SHOTS, SHOTS + TARGETS_PER_CLASS)
     classes = [sorted(map(str, folder.iterdir())) for folder in sorted(data.glob("*/"))]
     yield {str(number): files[:2] for number, files in enumerate(classes[:ways])}, classes[0][2:3]
     for start in range(3, min(map(len, classes)) - images + 1, images):
@@ -66,11 +69,11 @@ def main() -> None:
     if not (options.other / "handful").is_dir():
         parser.error(f"{options.other} holds no package called handful")
 
-    for model in options.model or ("fast", "default", "accurate", "detail"):
+    for model in options.model or FOR_USE:
         with timer(model, options.other) as theirs, timer(model, None) as ours:
             turns = list(tasks(options.data, model))[: 1 + options.turns]
             times = np.array([(theirs(task), ours(task)) for task in turns])[1:]
-        ratio = "{:.2f} ({:.2f} to {:.2f})".format(*np.percentile(times[:, 0] / times[:, 1], [50, 0, 100]))
+        ratio = spread(times[:, 0] / times[:, 1], "")
         before, after = np.median(times, 0)
         print(f"{model}: {ratio} times as fast, {after:.2f} s against {before:.2f} s in {len(times)} turns", flush=True)
 

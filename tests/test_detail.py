@@ -124,7 +124,7 @@ def test_the_graphs_match_pytorch(model, good, pile, result):
     assert_allclose(result.maps.max((1, 2)), alone.maps.amax((1, 2)) * revised.map_gains, rtol=5e-3)
 
 
-def test_the_first_search_loses_no_spot_that_a_whole_one_finds(model, good, pile, result, monkeypatch):
+def test_the_first_search_loses_no_spot_that_a_whole_one_finds(model, good, pile, monkeypatch):
     monkeypatch.setattr(patch_heat, "THINNING", 1)
     learner = stored_learner(model.pipeline.bundle, np.asarray(good).shape[1:])
     state = learner.adapt(torch.tensor(np.asarray(good)), torch.ones(len(good), 1))

@@ -129,9 +129,11 @@ def test_a_small_subject_keeps_more_tokens_than_its_share_of_the_frame(settings)
         {name: each.float() for name, each in learned_weights().items()},
     )
 
+    weights = DINOV2_SMALL.read_weights()
+    first = Tokens(trunk.first_tokens(scene[None], weights))
+
     def tokens_on_subject(learned):
-        first = Tokens(trunk.first_tokens(scene[None], DINOV2_SMALL.read_weights()))
-        members = trunk.through(first, DINOV2_SMALL.read_weights(), learned, range(10))[0].members
+        members = trunk.through(first, weights, learned, range(10))[0].members
         return len(members[0, 1:].argmax(1).view(14, 14)[1:6, 8:13].unique())
 
     blind = {name: 0 * values for name, values in learned.items()}
